@@ -1,0 +1,36 @@
+BIN := $(CURDIR)/.venv/bin
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+OUT ?= out
+PORT ?= 5006
+export PATH := $(BIN):$(PATH)
+
+.PHONY: env study app lab test bench
+
+env: .venv/.ready
+
+.venv/.ready: environment.yml pyproject.toml
+ifeq ($(CONDA),)
+	test -x "$(BIN)/python" || python3 -m venv .venv
+else
+	test -x "$(BIN)/python" || "$(CONDA)" env create --yes --prefix ./.venv --file environment.yml
+endif
+	"$(BIN)/python" -m pip install --editable ".[train,text,cluster,dev]"
+	touch $@
+
+study: env
+	"$(BIN)/shiftlens" study --out "$(OUT)/study"
+
+app: env
+	"$(BIN)/shiftlens" app --port $(PORT)
+
+lab: env
+	"$(BIN)/jupyter" lab notebooks
+
+test: env
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist worksteal
+
+bench: env
+	for benchmark in tests/benchmarks/bench_*.py; do "$(BIN)/python" $$benchmark || exit; done

@@ -1,0 +1,47 @@
+name: shiftlens
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - hatchling
+  # theory, tables, command line
+  - numpy
+  - scipy
+  - numba
+  - pandas
+  - pyarrow
+  - openpyxl
+  - pyyaml
+  - tqdm
+  - filelock
+  - threadpoolctl
+  - scikit-learn
+  # app and figures
+  - panel
+  - holoviews
+  - plotly
+  # training and notebooks
+  - pytorch
+  - torchvision
+  - timm
+  - safetensors
+  - pillow
+  - pydantic
+  - papermill
+  - ipykernel
+  - nbconvert
+  - jupyterlab
+  - jupyter_bokeh
+  # text models, clusters
+  - transformers
+  - sentencepiece
+  - distributed
+  # checks
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy
+  - types-pyyaml

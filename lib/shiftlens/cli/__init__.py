@@ -1,0 +1,51 @@
+"""The command line. Its modules parse arguments and print; each imports the library only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from shiftlens.cli import theory
+from shiftlens.errors import InputError, SolverError
+
+COMMANDS = [theory]
+
+_EXTRAS = {
+    "train": "torch torchvision timm papermill nbformat nbconvert ipykernel pydantic yaml filelock "
+    "sklearn safetensors threadpoolctl",
+    "text": "transformers sentencepiece",
+    "cluster": "dask distributed",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="shiftlens", description="Predict and plan for subpopulation shift.")
+    parser.add_argument("--version", action="version", version=f"shiftlens {version('shiftlens')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        module.register(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments) or 0
+    except (InputError, OSError) as error:
+        return _fail(str(error), 2)
+    except SolverError as error:
+        return _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        for extra, packages in _EXTRAS.items():
+            if (error.name or "").partition(".")[0] in packages.split():
+                return _fail(f'This needs {error.name}. In the checkout, run: pip install ".[{extra}]"', 2)
+        raise
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"shiftlens: {message}", file=sys.stderr)
+    return status

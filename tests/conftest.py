@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Tests run side by side, and several thread pools on the same cores are far slower than one thread each.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data that may not be redistributed."""
+    folder = os.environ.get("SHIFTLENS_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real data that the project cannot ship; set SHIFTLENS_TEST_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHIFTLENS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
