@@ -1,0 +1,10 @@
+"""Encoders, methods, the training loop and evaluation.
+
+The names here load without torch. `models.build_model`, `loop.train` and `evaluation.evaluate` need it.
+"""
+
+from shiftlens.training.methods import METHODS, register_method
+from shiftlens.training.presets import PRESETS
+from shiftlens.training.recipe import Recipe
+
+__all__ = ["METHODS", "PRESETS", "Recipe", "register_method"]

@@ -1,0 +1,189 @@
+"""How a model is built and trained: flat, validated settings that load without torch."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from shiftlens.datasets.base import Dataset, Features, Texts
+from shiftlens.errors import InputError
+from shiftlens.training.methods import METHODS, Count, Positive, Share, Weight
+from shiftlens.training.presets import PRESETS, preset_settings
+
+NO_ENCODER = ("pixels", "features")
+BUILT_IN = (*NO_ENCODER, "small_cnn")
+Interval = Annotated[int, Field(ge=0)]
+
+_OPTIMISATION = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "batch_size", "epochs"}
+_BY_EPOCH = {"validate_every", "early_stopping", "dfr_every"}
+
+
+class Recipe(BaseModel):
+    """Also takes `preset=`, and any method's options by their own names, which it gathers in `options`.
+
+    >>> Recipe(preset="separability_resnet50", method="irm", penalty_weight=10).options
+    {'penalty_weight': 10.0, 'switch': 0.1}
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    encoder: str = "resnet18"  # one of BUILT_IN, a timm name, or a transformers model's name or folder
+    weights: str = "pretrained"  # or "random", or a checkpoint file
+    frozen: bool = False  # train on cached features
+    image_size: Annotated[int, Field(ge=8, le=2048)] = 224
+    max_tokens: Annotated[int, Field(ge=4)] = 220
+    standardize: bool = True  # fixed features, by the training rows' mean and SD
+    hidden: Count = 128  # width of the trainable layer on fixed features
+    method: str = "erm"
+    options: dict[str, Any] = Field(default_factory=dict)
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: Positive = 3e-4
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: Weight = 1e-4
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup: Share = 0.0  # of all steps
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    epochs: Count = 10
+    augmentation: Literal["none", "default", "mixup", "random_erasing", "augmix"] = "default"
+    validate_every: Interval = 1  # epochs; 0 validates the final model only
+    early_stopping: bool | Literal["also"] = False  # "also" reports it beside the last epoch, as es_*
+    dfr: bool = False  # also retrain the last layer on the validation split
+    dfr_every: Interval = 0  # epochs between DFR evaluations during training
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = dict(given)
+        given = dict(given.pop("options", None) or {}) | given
+        method = _known("method", given.get("method", "erm"), METHODS)
+        if preset := given.pop("preset", None):
+            given = preset_settings(_known("preset", preset, PRESETS), method) | given
+        given = _defaults_for(given) | given
+        options = {name: given.pop(name) for name in option_names() & set(given) - set(cls.model_fields)}
+        options = {name: value for name, value in options.items() if value is not None}
+        return given | {"options": _method_options(method, options)}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.method == "linear_probe" and self.encoder == "small_cnn":
+            raise InputError(
+                "small_cnn has no pretrained features to probe; use encoder pixels or method erm."
+            )
+        if self.early_stopping and not self.validate_every:
+            raise InputError("early_stopping picks among validated epochs; set validate_every to 1 or more.")
+        if clash := set(self.options) & set(Recipe.model_fields):
+            raise InputError(
+                f"Method {self.method} has an option named like a setting; rename {clash.pop()}."
+            )
+        return self
+
+    @property
+    def fixed_features(self) -> bool:
+        """Whether training sees vectors that never change."""
+        return self.frozen or self.encoder in NO_ENCODER or self.method == "linear_probe"
+
+    @property
+    def balance(self) -> str:
+        return self.options.get("balance", METHODS[self.method].balance)
+
+    @property
+    def needs_attribute(self) -> bool:
+        return METHODS[self.method].needs_attribute or self.balance == "groups"
+
+    @property
+    def group_labels(self) -> str:
+        """The splits whose attribute labels shape the reported model. A search uses validation's as well."""
+        stopped = self.early_stopping is True and self.method != "linear_probe"
+        validation = stopped or self.options.get("anchors") == "validation"
+        return " and ".join(["training"] * self.needs_attribute + ["validation"] * validation) or "none"
+
+    def identity(self, dataset: Dataset) -> dict[str, Any]:
+        """The settings that a run on this dataset uses, flat, with local files named by their contents."""
+        unused = self._unused(dataset) | {"options"}
+        used = {name: getattr(self, name) for name in Recipe.model_fields if name not in unused}
+        used |= self.encoder_identity(dataset) | {"frozen": self.fixed_features}
+        return used | {name: value for name, value in self.options.items() if value is not None}
+
+    def encoder_identity(self, dataset: Dataset) -> dict[str, Any]:
+        """What decides the features before any training."""
+        names = {"encoder", "weights", "image_size", "max_tokens"} - self._unused(dataset)
+        used = {name: getattr(self, name) for name in sorted(names)}
+        if isinstance(dataset.inputs, Features):
+            return used | {"encoder": self.encoder if self.encoder in NO_ENCODER else "features"}
+        if self.encoder not in BUILT_IN and (Path(self.encoder).expanduser() / "config.json").is_file():
+            used["encoder"] = _content_name(self.encoder)
+        if used.get("weights", "random") not in ("pretrained", "random"):
+            used["weights"] = _content_name(self.weights)
+        return used
+
+    def _unused(self, dataset: Dataset) -> set[str]:
+        text, vectors = isinstance(dataset.inputs, Texts), isinstance(dataset.inputs, Features)
+        probe = self.method == "linear_probe"
+        unused_when = [
+            (self.encoder in BUILT_IN, {"weights"}),
+            (text or vectors, {"image_size"}),
+            (not text, {"max_tokens"}),
+            (text or self.fixed_features, {"augmentation"}),
+            (not self.fixed_features, {"standardize", "hidden"}),
+            (self.optimizer != "sgd", {"momentum"}),
+            (probe, {"hidden"} | _OPTIMISATION | _BY_EPOCH),
+        ]
+        return {name for applies, names in unused_when if applies for name in names}
+
+
+def option_names() -> set[str]:
+    """The options of all registered methods."""
+    return {name for method in METHODS.values() for name in method.options}
+
+
+def _known(kind: str, name: Any, names: Iterable[str]) -> str:
+    if isinstance(name, str) and name in names:
+        return name
+    close = get_close_matches(str(name).lower(), list(names), n=1)
+    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}."
+    raise InputError(f"Unknown {kind} {name!r}; {hint}")
+
+
+def _defaults_for(given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that depend on the encoder: one learning rate cannot suit them all."""
+    encoder = str(given.get("encoder", ""))
+    if encoder in BUILT_IN:
+        return {"image_size": 28, "augmentation": "none", "lr": 1e-3, "standardize": encoder != "pixels"}
+    if given.get("frozen"):
+        return {"lr": 1e-3}
+    return {"lr": 3e-5} if re.search("vit|deit|beit|dino|swin|bert", encoder.lower()) else {}
+
+
+def _method_options(method: str, given: dict[str, Any]) -> dict[str, Any]:
+    """This method's options with their defaults. Other methods' are dropped, so one sweep can list both."""
+    options = METHODS[method].options_model.model_validate(given).model_dump()
+    if method == "linear_probe":
+        if options["l2"] and options["C"]:
+            raise InputError("l2 and C both set the probe's penalty; give one of them.")
+        if not options["l2"]:
+            options["C"] = options["C"] or 0.01
+    return options
+
+
+def _content_name(location: str) -> str:
+    path = Path(location).expanduser()
+    if not path.exists():
+        raise InputError(
+            f"weights must be pretrained, random or a checkpoint file; {location} does not exist."
+        )
+    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+    digests = "".join(_digest(file, file.stat().st_mtime_ns) for file in files)
+    return "sha256:" + hashlib.sha256(digests.encode()).hexdigest()[:16]
+
+
+@cache
+def _digest(file: Path, modified: int) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
