@@ -1,0 +1,72 @@
+"""The colours, names and frame that every figure shares. Theory is a line; measurements are points."""
+
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.bokeh  # registers the options that the figures set
+from bokeh.models import NumeralTickFormatter
+
+from shiftlens.groups import GROUPS, SHIFTS
+
+INK = "#1f2933"
+MUTED = "#5f6b7a"
+RULE = "#e1e5ea"
+ACCENT = "#1f5fa8"
+FONT = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif"
+
+# The hue is the class; the darker shade is where class and attribute agree.
+GROUP_COLOURS = dict(zip(GROUPS, ("#1f5fa8", "#6fb1e4", "#f0a63c", "#c4501b"), strict=True))
+GROUP_LABELS = {group: f"class {group[0]}, attribute {group[1]}" for group in GROUPS}
+
+# For series that are not groups. Readers with any common colour blindness can tell them apart.
+PALETTE = ("#117733", "#882255", "#332288", "#44aa99", "#cc6677", "#999933", "#88ccee", "#aa4499", "#777777")
+SHIFT_COLOURS = dict(zip(SHIFTS, PALETTE, strict=False))
+SHIFT_LABELS = dict(
+    zip(SHIFTS, ("Class imbalance", "Spurious correlation", "Under-representation"), strict=True)
+)
+METRIC_LABELS = {
+    "adjusted_accuracy": "Adjusted accuracy (AA)",
+    "worst_group_accuracy": "Worst-group accuracy (WGA)",
+}
+
+
+def show_in_notebook() -> None:
+    """Call once at the top of a notebook. Its figures then need no internet, also when rendered to HTML."""
+    hv.extension("bokeh", inline=True, logo=False)
+
+
+def percent() -> NumeralTickFormatter:
+    """For `xformatter` and `yformatter`. Bokeh lets a formatter belong to one page, so each is new."""
+    return NumeralTickFormatter(format="0.[0]%")
+
+
+def framed(figure: Any, **options: Any) -> Any:
+    """An element or overlay in the house style, 440 by 320 unless `options` has a size or `responsive`."""
+    size = {"height": 320} if options.get("responsive") else {"width": 440, "height": 320}
+    return figure.opts(**{"show_grid": True, "toolbar": None, "hooks": [_quieten], **size, **options})
+
+
+def _quieten(plot: Any, _element: Any) -> None:
+    figure = plot.state
+    if figure.outline_line_color is None:  # hooks run again on every live update
+        return
+    figure.outline_line_color = None
+    figure.toolbar.active_drag = figure.toolbar.active_scroll = None  # leave swipes and the wheel to the page
+    figure.title.update(text_font=FONT, text_font_size="13px", text_color=INK)
+    figure.grid.grid_line_color = RULE
+    for axis in figure.axis:
+        axis.update(
+            axis_line_color=RULE,
+            major_tick_line_color=RULE,
+            minor_tick_line_color=None,
+            major_label_text_color=MUTED,
+            major_label_text_font=FONT,
+            axis_label_text_color=MUTED,
+            axis_label_text_font=FONT,
+            axis_label_text_font_size="12px",
+            axis_label_text_font_style="normal",
+        )
+    for legend in figure.legend:
+        legend.update(
+            border_line_color=None, label_text_font=FONT, label_text_font_size="11px", label_text_color=INK
+        )
