@@ -28,6 +28,7 @@ dependencies:
   - timm
   - safetensors
   - pillow
+  - platformdirs
   - pydantic
   - papermill
   - ipykernel

@@ -1,16 +1,33 @@
 """What every dataset yields: inputs, labels, attributes and splits."""
 
-from collections.abc import Sequence
+import hashlib
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftlens.errors import InputError
 from shiftlens.groups import Ints, group_index, group_names
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
-UNKNOWN = -1
+UNUSED = -1  # a split
+UNKNOWN = -1  # an attribute or a group
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of arrays and JSON values."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).data)
+        else:
+            total.update(json.dumps(part).encode())
+    return total.hexdigest()[:20]
 
 
 class Gatherable(Protocol):
@@ -23,15 +40,41 @@ class Gatherable(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class BuiltOnDemand:
+    shape: tuple[int, ...]
+    build: Callable[[Ints], NDArray]
+
+    def __getitem__(self, rows: Ints) -> NDArray:
+        return self.build(rows)
+
+
+@dataclass(frozen=True, eq=False)
 class Features:
     """One vector a sample: `values[rows]` is float32 of shape (len(rows), d)."""
 
     values: Gatherable
 
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        blocks = np.split(np.arange(len(self)), range(4096, len(self), 4096))
+        return digest([digest(self.values[rows]) for rows in blocks])
+
 
 class Images(Protocol):
-    def pixels(self, side: int) -> Gatherable:
-        """Every image, decoded once at `side` × `side`: `[rows]` is uint8 of shape (len(rows), H, W, C)."""
+    def __len__(self) -> int: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def native_shape(self) -> tuple[int, int, int] | None:
+        """Height, width and channels of small images that need no resizing; None for photographs."""
+
+    def pixels(self, side: int | None) -> Gatherable:
+        """`[rows]` is uint8 of shape (len(rows), side, side, 3), or of `native_shape` if `side` is None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +83,13 @@ class Texts:
 
     first: Sequence[str]
     second: Sequence[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(list(self.first), None if self.second is None else list(self.second))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +101,51 @@ class Dataset:
     split: Ints
     class_names: tuple[str, ...]
     attribute_names: tuple[str, ...]
-    fingerprint: str  # a hash of the contents, never of a path
+    grouping: Literal["label_and_attribute", "attribute"] = "label_and_attribute"
+    unscored_groups: tuple[int, ...] = ()  # trained on, but left out of every score
+    metric: Literal["accuracy", "auc"] = "accuracy"
+    unit: Ints | None = None  # rows of one unit, such as a patient or a premise, stay in one split
+    # Composed datasets set the order in which each group's training rows are drawn, to reuse parts least.
+    draw_order: Callable[[np.random.Generator], list[Ints]] | None = None
 
-    @property
+    def __post_init__(self) -> None:
+        ranges = {
+            "y": range(len(self.class_names)),
+            "a": range(UNKNOWN, len(self.attribute_names)),
+            "split": range(UNUSED, TEST + 1),
+        }
+        for field, allowed in ranges.items():
+            values = np.asarray(getattr(self, field))
+            if values.shape != (len(self.inputs),):
+                raise InputError(
+                    f"{self.name} has {len(self.inputs)} inputs, but {field} has shape {values.shape}."
+                )
+            if (wrong := values[~np.isin(values, allowed)]).size:
+                raise InputError(
+                    f"In {self.name}, {field} must be a whole number from {allowed.start} to "
+                    f"{allowed.stop - 1}; got {wrong[0]}."
+                )
+            object.__setattr__(self, field, values.astype(np.int64))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the contents, never of a path."""
+        return digest(self.inputs.fingerprint, self.y, self.a, self.split)
+
+    @cached_property
     def group(self) -> Ints:
+        if self.grouping == "attribute":
+            return self.a
         return np.where(self.a == UNKNOWN, UNKNOWN, group_index(self.y, self.a, len(self.attribute_names)))
 
     @property
+    def scored_group(self) -> Ints:
+        return np.where(np.isin(self.group, self.unscored_groups), UNKNOWN, self.group)
+
+    @property
     def group_names(self) -> list[str]:
+        if self.grouping == "attribute":
+            return [name.lower() for name in self.attribute_names]
         return group_names(len(self.class_names), len(self.attribute_names))
 
     def rows(self, split: int) -> Ints:
@@ -67,3 +154,20 @@ class Dataset:
     def group_counts(self, rows: Ints) -> Ints:
         group = self.group[rows]
         return np.bincount(group[group != UNKNOWN], minlength=len(self.group_names))
+
+    @cached_property
+    def training_pools(self) -> list[Ints]:
+        """The training rows of each group."""
+        rows = self.rows(TRAIN)
+        return [rows[self.group[rows] == group] for group in range(len(self.group_names))]
+
+
+def worst_auc(score: NDArray, y: Ints, group: Ints) -> float:
+    """The lowest AUC of all negatives against one group of positives. NaN without either."""
+    from sklearn.metrics import roc_auc_score
+
+    negative = y == 0
+    contests = [negative | (group == g) for g in np.unique(group[~negative & (group != UNKNOWN)])]
+    if not contests or not negative.any():
+        return np.nan
+    return float(min(roc_auc_score(y[rows], score[rows]) for rows in contests))

@@ -1,0 +1,153 @@
+"""Image files, decoded once into a memory-mapped byte cache."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+from shiftlens.datasets.base import BuiltOnDemand, Gatherable, digest
+from shiftlens.datasets.folders import cache_folder
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+
+CACHE_VERSION = 1
+_BLOCK = 256
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFiles:
+    """Photographs under `root`. `fit` makes one of them a square of a given side."""
+
+    root: Path
+    names: Sequence[str]
+    fit: str = "stretch"  # or "crop": the largest centred square
+    native_shape = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(files_digest([self.root / name for name in self.names]), self.fit)
+
+    def pixels(self, side: int | None) -> Gatherable:
+        return cached_pixels(self.fingerprint, len(self), side, self._render)
+
+    def _render(self, row: int, side: int) -> Bytes:
+        image = read_image(self.root / self.names[row])
+        resize = ImageOps.fit if self.fit == "crop" else Image.Image.resize
+        return np.asarray(resize(image, (side, side), Image.Resampling.BILINEAR))
+
+
+class _BrokenImage(Exception):
+    pass
+
+
+def read_image(path: Path, mode: str = "RGB") -> Image.Image:
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
+            if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return image.convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise _BrokenImage(str(path)) from None
+
+
+def files_digest(paths: Sequence[Path]) -> str:
+    """A hash of the files' bytes, which are read again only when a size or a modification time changes."""
+    stamps, missing = hashlib.sha256(), []
+    for path in paths:
+        if not path.is_file():
+            missing.append(str(path))
+            continue
+        status = path.stat()
+        stamps.update(os.fsencode(f"{path.absolute()} {status.st_size} {status.st_mtime_ns}\n"))
+    _refuse(missing, "missing")
+
+    def write(partial: Path) -> None:
+        progress = tqdm(paths, "Checking images", delay=2, leave=False)
+        partial.write_text(digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in progress]))
+
+    return _write_once(f"{stamps.hexdigest()[:20]}.txt", write).read_text()
+
+
+def cached_pixels(key: str, count: int, side: int | None, render: Callable[[int, int], Bytes]) -> Gatherable:
+    """The images `render(row, side)`, made on the first call with this key and read from disk ever after."""
+    if side is None:
+        raise InputError("These images differ in size; set image_size.")
+    shape = (count, side, side, 3)
+    path = _write_once(f"{key}_{side}.u8", lambda partial: _decode_all(partial, shape, render))
+
+    def gather(rows: Ints) -> Bytes:
+        # A map that outlived the call would keep every page it ever touched in this process's memory.
+        return np.array(np.memmap(path, np.uint8, "r", shape=shape)[rows])
+
+    return BuiltOnDemand(shape, gather)
+
+
+def _write_once(name: str, write: Callable[[Path], None]) -> Path:
+    """Only a whole file gets its final name, so a killed writer leaves nothing that a reader would trust."""
+    path = cache_folder() / f"images_v{CACHE_VERSION}" / name
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        with FileLock(path.with_suffix(".lock")):
+            try:
+                if not path.exists():
+                    write(partial)
+                    partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+    return path
+
+
+def _decode_all(path: Path, shape: tuple[int, int, int, int], render: Callable[[int, int], Bytes]) -> None:
+    count, side = shape[:2]
+    broken: list[str] = []
+
+    def attempt(row: int) -> bytes:
+        try:
+            return render(row, side).tobytes()
+        except _BrokenImage as error:
+            broken.append(str(error))
+            return b""
+
+    with path.open("wb") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+        if (size := np.prod(shape)) > shutil.disk_usage(path).free:
+            raise InputError(
+                f"The decoded images need {size / 1e9:.1f} GB in {path.parent}; "
+                "set SHIFTLENS_CACHE to a larger disk, or lower image_size."
+            )
+        with tqdm(total=count, desc=f"Decoding at {side} px", unit="image", delay=2) as progress:
+            for start in range(0, count, _BLOCK):
+                rows = range(start, min(start + _BLOCK, count))
+                file.writelines(pool.map(attempt, rows))
+                progress.update(len(rows))
+        file.flush()
+        os.fsync(file.fileno())
+    _refuse(broken, "unreadable")
+
+
+def _refuse(paths: Sequence[str], fault: str) -> None:
+    if not (paths := sorted(set(paths))):
+        return
+    named = ", ".join(paths[:5])
+    if len(paths) > 5:
+        listing = cache_folder() / f"{fault}_images_{digest(paths)[:8]}.txt"
+        listing.write_text("\n".join(paths) + "\n", encoding="utf-8")
+        named += f", … (all are listed in {listing})"
+    subject = "1 image is" if len(paths) == 1 else f"{len(paths):,} images are"
+    raise InputError(f"{subject} {fault}: {named}. Restore the files or remove their rows from the table.")

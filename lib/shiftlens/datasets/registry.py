@@ -1,0 +1,57 @@
+"""Datasets by name."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import replace
+
+from shiftlens.datasets.base import Dataset
+from shiftlens.datasets.settings import DataSettings
+from shiftlens.datasets.splits import arrange_splits
+from shiftlens.errors import InputError
+
+Loader = Callable[[DataSettings], Dataset]
+LOADERS: dict[str, Loader] = {}
+
+
+def register_dataset(name: str) -> Callable[[Loader], Loader]:
+    """Decorate a function from `DataSettings` to a `Dataset`, to make it loadable as `name`."""
+
+    def register(loader: Loader) -> Loader:
+        LOADERS[name] = loader
+        return loader
+
+    return register
+
+
+def loader_of(name: str) -> Loader:
+    if name in LOADERS:
+        return LOADERS[name]
+    if ":" not in name:
+        raise InputError(
+            f"Unknown dataset {name!r}; choose from {', '.join(sorted(LOADERS))}, or give module:function."
+        )
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the dataset {name!r} ({error}); is it on PYTHONPATH?") from None
+
+
+def load(settings: DataSettings) -> Dataset:
+    """The dataset, arranged so that its `TEST` rows are the ones that `settings` asks to evaluate."""
+    dataset = loader_of(settings.dataset)(settings)
+    if settings.positive_label is not None:
+        dataset = _one_against_rest(dataset, settings.positive_label)
+    return arrange_splits(dataset, settings)
+
+
+def _one_against_rest(dataset: Dataset, label: str) -> Dataset:
+    if dataset.draw_order is not None:
+        raise InputError(f"The classes of {dataset.name} are fixed; leave positive_label out.")
+    if label not in dataset.class_names:
+        raise InputError(f"positive_label {label!r} is not a class; choose from {list(dataset.class_names)}.")
+    others = [name for name in dataset.class_names if name != label]
+    return replace(
+        dataset,
+        y=(dataset.y == dataset.class_names.index(label)).astype(int),
+        class_names=(others[0] if len(others) == 1 else f"not {label}", label),
+    )
