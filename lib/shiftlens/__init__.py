@@ -1,6 +1,18 @@
 """Predict how a model trained on skewed data fails by group, and plan which data to collect."""
 
-from shiftlens.errors import InputError
+from shiftlens.errors import InputError, SolverError
 from shiftlens.groups import GROUPS, Mix
+from shiftlens.theory.gaussian import GaussianFeatures, LinearRule
+from shiftlens.theory.prediction import Prediction, landscape, predict
 
-__all__ = ["GROUPS", "InputError", "Mix"]
+__all__ = [
+    "GROUPS",
+    "GaussianFeatures",
+    "InputError",
+    "LinearRule",
+    "Mix",
+    "Prediction",
+    "SolverError",
+    "landscape",
+    "predict",
+]

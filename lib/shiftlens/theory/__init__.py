@@ -1,0 +1,1 @@
+"""The equations. Arrays in, arrays out; no files and no plots."""

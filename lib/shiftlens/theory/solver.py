@@ -1,0 +1,201 @@
+"""The best linear rule for one attribute: every root of Theorem 1's equations, and the best of them.
+
+With L = logit α₊ + logit α₋ made positive by flipping the attribute, every root has 0 < τ ≤ tanh(L/4) and
+exactly one b for its τ. So the search walks along log τ, polishes each local optimum that it brackets,
+and keeps the one with the lowest training error.
+
+All compiled code is in this file because Numba's cache does not notice edits elsewhere. The kernels are
+serial and release the GIL: Numba's own thread pool aborts when two threads enter it at once.
+"""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from shiftlens.groups import Floats
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+_EMPTY_GROUP_LOGIT = 1e9  # stands for infinity without making NaNs; its exponential is exactly 0
+_WIDEST_STEP = 1.0  # in log τ
+_FINEST_STEP = 1e-5
+_CHUNK = 2048
+
+TAU, BIAS, TRAIN_ERROR, GROUP_ACCURACY = 0, 1, 2, slice(3, 7)
+
+
+class _Problem(NamedTuple):
+    logit_pos: float
+    logit_neg: float
+    log_majority_ratio: float  # log(r₁₁ / r₀₀)
+    m1: float
+    m2: float
+
+
+class _Point(NamedTuple):
+    """One τ with its best bias. `pull` is positive where a larger τ lowers the training error."""
+
+    log_tau: float
+    pull: float
+    pull_slope: float
+    bias: float  # 2b / (m₁ + τ²m₂)
+    bias_slope: float
+
+
+@_compiled
+def _logit(p: float) -> float:
+    return math.log(p / (1 - p)) if 0 < p < 1 else math.copysign(_EMPTY_GROUP_LOGIT, p - 0.5)
+
+
+@_compiled
+def _softplus(x: float) -> tuple[float, float]:
+    """log(1 + eˣ) and its slope."""
+    small = math.exp(-abs(x))
+    return max(x, 0.0) + math.log1p(small), (1.0 if x > 0 else small) / (1 + small)
+
+
+@_compiled
+def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
+    logit_pos, logit_neg, log_majority_ratio, m1, m2 = problem
+    tau = math.exp(log_tau)
+    lean = tau * m2
+    variance = m1 + tau * lean
+    overlap = 2 * m1 * lean / variance
+    overlap_slope = overlap * (m1 - tau * lean) / variance
+    # Past L/2 there is no root and b is not unique. Capping keeps b unique and the pull negative there.
+    half_l = (logit_pos + logit_neg) / 2
+    capped, capped_slope = (overlap, overlap_slope) if overlap < half_l else (half_l, 0.0)
+
+    # The equation for b has one inflection. Newton's method cannot cycle if it stays on the root's side.
+    inflection = (logit_pos - logit_neg) / (2 * lean)
+    above = log_majority_ratio > (m1 + lean) * inflection
+    bias = near.bias + near.bias_slope * (log_tau - near.log_tau)
+    for _ in range(200):
+        bias = max(bias, inflection) if above else min(bias, inflection)
+        # Each class's minority group: its log weight, and its share of the class, at the boundary.
+        log_pos, minority_pos = _softplus(capped + lean * bias - logit_pos)
+        log_neg, minority_neg = _softplus(capped - lean * bias - logit_neg)
+        agreement = max(1 - minority_pos - minority_neg, 0.0)
+        stiffness = m1 + lean * agreement
+        step = (log_majority_ratio - (m1 + lean) * bias + log_pos - log_neg) / stiffness
+        bias += step
+        if abs(lean * step) < 1e-6:
+            break
+    else:
+        bias = math.nan
+    log_weights = log_pos + log_neg + (minority_pos - minority_neg) * lean * step
+
+    imbalance = minority_pos - minority_neg
+    bias_slope = (capped_slope * imbalance - lean * bias * agreement) / stiffness
+    weights_slope = capped_slope * (minority_pos + minority_neg) + imbalance * lean * (bias + bias_slope)
+    # The equation for τ, rearranged so that nothing underflows: exp(first) + exp(second) = 1.
+    first, second = 2 * (overlap - half_l), log_tau + log_weights
+    excess, lesser_share = _softplus(-abs(first - second))
+    first_share = lesser_share if first < second else 1 - lesser_share
+    slope = first_share * 2 * overlap_slope + (1 - first_share) * (1 + weights_slope)
+    return _Point(log_tau, -max(first, second) - excess, -slope, bias, bias_slope)
+
+
+@_compiled
+def _may_hide_roots(left: _Point, right: _Point) -> bool:
+    """Whether the two tangents, met halfway, cross zero more often than the two ends admit."""
+    half = (right.log_tau - left.log_tau) / 2
+    start, end = left.pull > 0, right.pull > 0
+    from_left, from_right = left.pull + half * left.pull_slope > 0, right.pull - half * right.pull_slope > 0
+    return int(start != from_left) + int(from_left != from_right) + int(from_right != end) > 1
+
+
+@_compiled
+def _polish(problem: _Problem, left: _Point, right: _Point) -> tuple[float, float]:
+    """(τ, b) at the root between two points, by Newton's method with bisection as its safeguard."""
+    low, high = left.log_tau, right.log_tau
+    point = left if left.pull < -right.pull else right
+    last_step = math.inf
+    for _ in range(200):
+        step = -point.pull / point.pull_slope
+        if abs(step) < 1e-7 or high - low < 1e-12:
+            step = step if abs(step) < 1e-7 else 0.0
+            tau = math.exp(point.log_tau + step)
+            return tau, (point.bias + point.bias_slope * step) * (problem.m1 + tau * tau * problem.m2) / 2
+        if not (low < point.log_tau + step < high and abs(step) < 0.7 * last_step):
+            step = (low + high) / 2 - point.log_tau
+        last_step = abs(step)
+        point = _point(problem, point.log_tau + step, point)
+        low, high = (point.log_tau, high) if point.pull > 0 else (low, point.log_tau)
+    return math.nan, math.nan
+
+
+@_compiled
+def _score(
+    row: Floats, tau: float, b: float, pos: float, neg: float, beta: float, m1: float, m2: float
+) -> None:
+    """Write this rule into `row` unless the row already holds a better one."""
+    scale = 1 / math.sqrt(2 * (m1 + tau * tau * m2))
+    e00 = math.erfc((m1 + tau * m2 - b) * scale) / 2
+    e01 = math.erfc((m1 - tau * m2 - b) * scale) / 2
+    e10 = math.erfc((m1 - tau * m2 + b) * scale) / 2
+    e11 = math.erfc((m1 + tau * m2 + b) * scale) / 2
+    error = (1 - beta) * (neg * e00 + (1 - neg) * e01) + beta * ((1 - pos) * e10 + pos * e11)
+    if not error >= row[TRAIN_ERROR]:
+        row[TAU], row[BIAS], row[TRAIN_ERROR] = tau, b, error
+        row[3], row[4], row[5], row[6] = 1 - e00, 1 - e01, 1 - e10, 1 - e11
+
+
+@_compiled
+def _solve_one(row: Floats, pos: float, neg: float, beta: float, m1: float, m2: float) -> None:
+    row[:] = math.nan
+    logit_pos, logit_neg, logit_beta = _logit(pos), _logit(neg), _logit(beta)
+    dependence = abs(pos - (1 - neg))
+    if m2 < 1e-200 or dependence < 1e-14:  # independent, up to the rounding of α
+        _score(row, 0.0, logit_beta / 2, pos, neg, beta, m1, m2)
+        return
+    sign = 1.0 if pos > 1 - neg else -1.0
+    majority_ratio = pos / neg if sign > 0 else (1 - pos) / (1 - neg)
+    problem = _Problem(sign * logit_pos, sign * logit_neg, logit_beta + math.log(majority_ratio), m1, m2)
+    total = problem.logit_pos + problem.logit_neg
+
+    # While τ·m₂ is this small, the right side of τ's equation is at least `dependence` times `shrink`.
+    lean = min(total / 16, 0.125, m1 / (2 * abs(logit_beta) + 1), m2 * dependence)
+    shrink = math.exp(-4 * lean - lean * (abs(logit_beta) + 2 * lean) / m1) * (1 - 4 * lean / total)
+    first = math.log(min(lean / m2, dependence * shrink)) - 0.01
+    last = math.log(math.tanh(total / 4)) + 0.01
+
+    left = _point(problem, first, _Point(first, 0.0, 0.0, logit_beta / m1, 0.0))
+    width = _WIDEST_STEP
+    while left.log_tau < last:
+        right = _point(problem, min(left.log_tau + width, last), left)
+        if math.isnan(right.bias):
+            row[:] = math.nan
+            return
+        if width > _FINEST_STEP and _may_hide_roots(left, right):
+            width = (right.log_tau - left.log_tau) / 2
+            continue
+        if left.pull > 0 >= right.pull:
+            tau, b = _polish(problem, left, right)
+            _score(row, sign * tau, b, pos, neg, beta, m1, m2)
+            if math.isnan(tau):
+                return
+        left, width = right, min(2 * width, _WIDEST_STEP)
+
+
+@_compiled
+def _solve_rows(settings: Floats, rows: Floats) -> None:
+    for i in range(len(rows)):
+        _solve_one(rows[i], settings[i, 0], settings[i, 1], settings[i, 2], settings[i, 3], settings[i, 4])
+
+
+def solve(settings: Floats) -> Floats:
+    """For each row (α₊, α₋, β, m₁, m₂): τ, b, the training error and four accuracies, or NaN on failure."""
+    settings = np.ascontiguousarray(settings, dtype=np.float64)
+    rows = np.empty((len(settings), 7))
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK)]
+    if len(chunks) <= 1:
+        _solve_rows(settings, rows)
+        return rows
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        list(pool.map(lambda chunk: _solve_rows(settings[chunk], rows[chunk]), chunks))
+    return rows
