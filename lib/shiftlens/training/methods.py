@@ -25,6 +25,7 @@ SHARED_SEARCH = {"lr": (1e-4, 3e-4, 1e-3, 3e-3), "weight_decay": (1e-4, 1e-2, 1.
 class Method:
     """`loss(batch, options)` returns the loss, or the loss and whether its penalty acted on this batch.
 
+    A loss of None skips the batch.
     A function may be given by its name in `losses`. An option is a default, or a (type, default) pair.
     """
 
@@ -35,6 +36,7 @@ class Method:
     binary: bool = False  # defined for two classes and two attribute values only
     balance: Balance = "none"  # what an epoch draws equally often; an option of this name overrides it
     subsample: Balance = "none"  # what is cut to equal sizes, once, before training
+    before_epoch: Callable[..., None] | str | None = None  # called with (model, dataset, rows, options)
 
     @cached_property
     def options_model(self) -> type[BaseModel]:
@@ -67,11 +69,16 @@ METHODS: dict[str, Method] = {
         needs_attribute=True,
     ),
     "reg": _penalised("reg", _AROUND_ONE, binary=True),
-    "nc": _penalised(
+    "nc": Method(
         "nc",
-        _AROUND_ONE,
-        anchors=(Literal["validation", "training"], "validation"),
-        incomplete_batches=(Literal["skip", "use"], "skip"),
+        {
+            "penalty_weight": (Weight, 1.0),
+            "anchors": (Literal["validation", "training"], "validation"),
+            "incomplete_batches": (Literal["skip", "use"], "skip"),
+        },
+        {"penalty_weight": _AROUND_ONE},
+        needs_attribute=True,
+        before_epoch="set_head_to_anchors",
     ),
     "rwy": Method(balance="classes"),
     "rwg": Method(balance="groups", needs_attribute=True),

@@ -72,10 +72,8 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.method == "linear_probe" and self.encoder == "small_cnn":
-            raise InputError(
-                "small_cnn has no pretrained features to probe; use encoder pixels or method erm."
-            )
+        if self.fixed_features and self.encoder == "small_cnn":
+            raise InputError("small_cnn has no pretrained features to freeze or probe; try encoder pixels.")
         if self.early_stopping and not self.validate_every:
             raise InputError("early_stopping picks among validated epochs; set validate_every to 1 or more.")
         if clash := set(self.options) & set(Recipe.model_fields):
@@ -104,6 +102,9 @@ class Recipe(BaseModel):
         validation = stopped or self.options.get("anchors") == "validation"
         return " and ".join(["training"] * self.needs_attribute + ["validation"] * validation) or "none"
 
+    def takes_native_pixels(self, dataset: Dataset) -> bool:
+        return self.encoder in BUILT_IN and getattr(dataset.inputs, "native_shape", None) is not None
+
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """The settings that a run on this dataset uses, flat, with local files named by their contents."""
         unused = self._unused(dataset) | {"options"}
@@ -115,8 +116,6 @@ class Recipe(BaseModel):
         """What decides the features before any training."""
         names = {"encoder", "weights", "image_size", "max_tokens"} - self._unused(dataset)
         used = {name: getattr(self, name) for name in sorted(names)}
-        if isinstance(dataset.inputs, Features):
-            return used | {"encoder": self.encoder if self.encoder in NO_ENCODER else "features"}
         if self.encoder not in BUILT_IN and (Path(self.encoder).expanduser() / "config.json").is_file():
             used["encoder"] = _content_name(self.encoder)
         if used.get("weights", "random") not in ("pretrained", "random"):
@@ -128,7 +127,7 @@ class Recipe(BaseModel):
         probe = self.method == "linear_probe"
         unused_when = [
             (self.encoder in BUILT_IN, {"weights"}),
-            (text or vectors, {"image_size"}),
+            (text or vectors or self.takes_native_pixels(dataset), {"image_size"}),
             (not text, {"max_tokens"}),
             (text or self.fixed_features, {"augmentation"}),
             (not self.fixed_features, {"standardize", "hidden"}),

@@ -1,0 +1,174 @@
+"""Measuring a model: after each epoch, and in full at the end."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.datasets.base import TEST, VALIDATION, Dataset
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.training import metrics
+from shiftlens.training.checkpoints import History
+from shiftlens.training.encoders import weights_name
+from shiftlens.training.features import save_features
+from shiftlens.training.models import Classifier
+from shiftlens.training.recipe import Recipe
+
+Encoded = dict[int, NDArray]  # features by split, all from the same weights
+_SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc")
+
+
+@dataclass(frozen=True)
+class Result:
+    metrics: dict[str, Any]  # flat, under the runs table's column names
+    curves: list[dict[str, float]]
+    warnings: list[str]
+
+
+def evaluate(
+    model: Classifier,
+    dataset: Dataset,
+    rows: Ints,
+    recipe: Recipe,
+    history: History,
+    split: int = TEST,
+    seed: int = 0,
+    features_file: Path | None = None,
+) -> Result:
+    """Score the model as `train` left it, reusing the features that `history` holds. `rows` trained it."""
+    scored, encoded = dataset.rows(split), history.features
+    if not len(scored):
+        raise InputError(f"{dataset.name} has no rows to score in split {split}; check its split column.")
+    measured = _all_metrics(model, dataset, rows, recipe, encoded, split, seed)
+    if recipe.early_stopping == "also":
+        measured |= _early_stopped(model, dataset, rows, recipe, history, split, seed, measured)
+    for share in ("inactive_share", "skipped_share"):
+        measured[share] = float(np.mean([epoch[share] for epoch in history.curves]))
+    measured |= history.metrics
+    if features_file:
+        features, held_out = _held_out(model, dataset, encoded, split)
+        save_features(features_file, features, model.logits(features), dataset, held_out)
+    predicted = model.logits(encoded[split]).argmax(axis=1)
+    warnings = metrics.warnings_for(predicted, dataset, scored) + _method_warnings(
+        dataset, rows, recipe, measured
+    )
+    if "weights" in recipe.identity(dataset) and not recipe.fixed_features:
+        measured["initial_weights"] = weights_name(model.encoder, recipe)
+    return Result(measured, history.curves, warnings)
+
+
+def epoch_metrics(
+    model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, history: History, seed: int
+) -> dict[str, float]:
+    """What the recipe asks for after the epoch that has just been trained."""
+    epoch = len(history.curves) + 1
+
+    def due(every: int) -> bool:
+        return epoch == recipe.epochs or (every > 0 and epoch % every == 0)
+
+    measured = (
+        _validation_metrics(model, dataset, rows, history.features) if due(recipe.validate_every) else {}
+    )
+    if recipe.dfr_every and due(recipe.dfr_every):
+        scores = _scores(model, dataset, rows, history.features, TEST)
+        measured |= {name: scores[name] for name in _SUMMARIES if name in scores}
+        measured |= _dfr_metrics(model, dataset, history.features, TEST, seed)
+    return measured
+
+
+def selection_score(curve: dict[str, float]) -> float:
+    """What early stopping maximises. An epoch that was not validated is never chosen."""
+    return curve.get("val_worst_auc", curve.get("val_worst_group_accuracy", -np.inf))
+
+
+def _features(model: Classifier, dataset: Dataset, encoded: Encoded, split: int) -> NDArray:
+    if split not in encoded:
+        encoded[split] = model.encode(dataset.rows(split))
+    return encoded[split]
+
+
+def _held_out(model: Classifier, dataset: Dataset, encoded: Encoded, split: int) -> tuple[NDArray, Ints]:
+    splits = sorted({VALIDATION, split})
+    features = np.concatenate([_features(model, dataset, encoded, part) for part in splits])
+    return features, np.concatenate([dataset.rows(part) for part in splits])
+
+
+def _scores(
+    model: Classifier, dataset: Dataset, rows: Ints, encoded: Encoded, split: int
+) -> dict[str, float]:
+    scored, logits = dataset.rows(split), model.logits(_features(model, dataset, encoded, split))
+    correct = logits.argmax(axis=1) == dataset.y[scored]
+    return metrics.accuracy_metrics(correct, dataset, scored, rows) | metrics.auc_metrics(
+        logits, dataset, scored
+    )
+
+
+def _validation_metrics(
+    model: Classifier, dataset: Dataset, rows: Ints, encoded: Encoded
+) -> dict[str, float]:
+    if not len(dataset.rows(VALIDATION)):
+        return {}
+    scores = _scores(model, dataset, rows, encoded, VALIDATION)
+    return {"val_" + name.removeprefix("test_"): scores[name] for name in _SUMMARIES if name in scores}
+
+
+def _dfr_metrics(
+    model: Classifier, dataset: Dataset, encoded: Encoded, split: int, seed: int
+) -> dict[str, float]:
+    from shiftlens.training.dfr import dfr_metrics
+
+    features, rows = _held_out(model, dataset, encoded, split)
+    return dfr_metrics(features, dataset, rows, split=split, seed=seed)
+
+
+def _all_metrics(
+    model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, encoded: Encoded, split: int, seed: int
+) -> dict[str, Any]:
+    measured = _scores(model, dataset, rows, encoded, split) | _validation_metrics(
+        model, dataset, rows, encoded
+    )
+    measured |= metrics.separability_metrics(encoded[split], dataset, dataset.rows(split))
+    return measured | (_dfr_metrics(model, dataset, encoded, split, seed) if recipe.dfr else {})
+
+
+def _early_stopped(
+    model: Classifier,
+    dataset: Dataset,
+    rows: Ints,
+    recipe: Recipe,
+    history: History,
+    split: int,
+    seed: int,
+    last_epoch: dict[str, Any],
+) -> dict[str, Any]:
+    measured = last_epoch
+    if history.metrics["best_epoch"] < recipe.epochs:
+        best = deepcopy(model, {id(model.inputs): model.inputs})
+        best.load_state_dict(history.best_weights)
+        measured = _all_metrics(best, dataset, rows, recipe, {}, split, seed)
+    return {f"es_{name}": value for name, value in measured.items() if not name.startswith("n_test_")}
+
+
+def _method_warnings(dataset: Dataset, rows: Ints, recipe: Recipe, measured: dict[str, Any]) -> list[str]:
+    def empty(counts: Ints) -> str:
+        left_out = dataset.unscored_groups
+        return ", ".join(
+            name for g, name in enumerate(dataset.group_names) if not counts[g] and g not in left_out
+        )
+
+    method, warnings = recipe.method, []
+    if (share := measured["skipped_share"]) > 0.5:
+        warnings.append(f"{method} skipped {share:.0%} of its batches for lack of a group; raise batch_size.")
+    elif (share := measured["inactive_share"]) > 0.5:
+        warnings.append(f"{method}'s penalty was inactive in {share:.0%} of batches, for lack of a group.")
+    if measured.get("jtt_errors") == 0:
+        warnings.append("JTT's first stage made no training errors, so this run is ERM; lower first_stage.")
+    if recipe.needs_attribute and (names := empty(dataset.group_counts(rows))):
+        warnings.append(f"{method} left out the groups with no training sample: {names}.")
+    if recipe.early_stopping and (names := empty(dataset.group_counts(dataset.rows(VALIDATION)))):
+        warnings.append(f"Early stopping left out the groups with no validation sample: {names}.")
+    return warnings

@@ -1,0 +1,62 @@
+"""Features that training does not change: given ones, pixels, or a frozen encoder's, extracted once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from shiftlens.datasets import cache_folder
+from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Images, Texts, digest
+from shiftlens.groups import Ints
+from shiftlens.training.recipe import Recipe
+from shiftlens.training.requirements import check_encoder
+
+FORMAT_VERSION = 1
+
+
+def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) -> Gatherable:
+    """`[rows]` is float32 of shape (len(rows), d). Loads torch only if an encoder has to run."""
+    check_encoder(recipe, dataset)
+    inputs = dataset.inputs
+    if isinstance(inputs, Features):
+        return inputs.values
+    if recipe.encoder == "pixels" and not isinstance(inputs, Texts):
+        pixels = whole_images(dataset, inputs, recipe)
+        shape = len(inputs), int(np.prod(pixels.shape[1:]))
+        return BuiltOnDemand(shape, lambda rows: pixels[rows].reshape(-1, shape[1]) / np.float32(255))
+
+    def extract(path: Path) -> None:
+        from shiftlens.training.models import save_frozen_features
+
+        save_frozen_features(dataset, recipe, device, path)
+
+    key = [inputs.fingerprint, recipe.encoder_identity(dataset)]
+    return np.load(cached_file("features", key, ".npy", extract), mmap_mode="r")
+
+
+def whole_images(dataset: Dataset, images: Images, recipe: Recipe) -> Gatherable:
+    """Images with no margin to crop, for the encoders that have no pretrained weights."""
+    return images.pixels(None if recipe.takes_native_pixels(dataset) else recipe.image_size)
+
+
+def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], None]) -> Path:
+    path = cache_folder() / f"{kind}_v{FORMAT_VERSION}" / f"{digest(key)}{suffix}"
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            write(partial := path.with_suffix(".partial"))
+            partial.replace(path)
+    return path
+
+
+def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Dataset, rows: Ints) -> None:
+    """A finished model's view of these dataset rows, which is all that `diagnose` needs."""
+    labels = {"y": dataset.y, "a": dataset.a, "group": dataset.scored_group, "split": dataset.split}
+    arrays: dict[str, Any] = {name: values[rows] for name, values in labels.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (partial := path.with_suffix(".partial")).open("wb") as file:
+        np.savez(file, features=features, logits=logits, version=FORMAT_VERSION, **arrays)
+    partial.replace(path)

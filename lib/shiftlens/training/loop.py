@@ -1,0 +1,176 @@
+"""The one training loop that every method shares."""
+
+import math
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from shiftlens.datasets.base import UNKNOWN, Dataset, digest
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.training import augment, checkpoints, losses, sampling
+from shiftlens.training.checkpoints import History
+from shiftlens.training.evaluation import epoch_metrics, selection_score
+from shiftlens.training.inputs import on_device
+from shiftlens.training.methods import METHODS
+from shiftlens.training.models import Classifier, seeded
+from shiftlens.training.recipe import Recipe
+from shiftlens.training.requirements import check
+
+_STANDARDIZING_ROWS = 20_000
+
+
+def train(
+    model: Classifier,
+    dataset: Dataset,
+    rows: Ints,
+    recipe: Recipe,
+    seed: int = 0,
+    checkpoint: Path | None = None,
+) -> History:
+    """Train `model` in place on these dataset rows. A `checkpoint` is written every epoch and resumed from."""
+    check(recipe, dataset, rows)
+    if recipe.method == "linear_probe":
+        raise InputError("The linear probe is solved, not trained by epochs; use shiftlens.training.probe.")
+    run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
+    rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
+    optimizer, history = _optimizer(model, recipe), History(metrics=facts)
+    if checkpoint and checkpoint.exists():
+        history = checkpoints.restore(checkpoint, run, model, optimizer)
+    for epoch in range(len(history.curves), recipe.epochs):
+        started = time.perf_counter()
+        with seeded(model.inputs.device, seed, 1 + epoch) as generator:
+            curve = _train_epoch(model, optimizer, dataset, rows, recipe, epoch, history, generator)
+        curve["seconds"] = time.perf_counter() - started
+        history.features.clear()
+        curve |= epoch_metrics(model, dataset, rows, recipe, history, seed)
+        if recipe.early_stopping and selection_score(curve) > max(
+            map(selection_score, history.curves), default=-math.inf
+        ):
+            history.best_weights = deepcopy(model.state_dict())
+            history.metrics["best_epoch"] = epoch + 1
+        history.curves.append(curve)
+        if epoch + 1 == recipe.epochs:
+            optimizer.state.clear()  # two thirds of a checkpoint, and of no more use
+        if checkpoint:
+            checkpoints.save(checkpoint, run, model, optimizer, history)
+    if recipe.early_stopping is True and history.metrics["best_epoch"] < recipe.epochs:
+        model.load_state_dict(history.best_weights)
+        history.features.clear()
+    return history
+
+
+def _train_epoch(
+    model: Classifier,
+    optimizer: torch.optim.Optimizer,
+    dataset: Dataset,
+    rows: Ints,
+    recipe: Recipe,
+    epoch: int,
+    history: History,
+    generator: np.random.Generator,
+) -> dict[str, float]:
+    method, counts, device = METHODS[recipe.method], _counts(dataset, rows), model.inputs.device
+    if method.before_epoch:
+        _function(method.before_epoch)(model, dataset, rows, recipe.options)
+    drawn = sampling.epoch_rows(dataset, rows, recipe.balance, generator)
+    batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
+    mixes = recipe.identity(dataset).get("augmentation") == "mixup"
+    total, updates, inactive = torch.zeros((), device=device), 0, 0
+    model.train()
+    for step, chosen in enumerate(
+        tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
+    ):
+        progress = (epoch * len(batches) + step) / (recipe.epochs * len(batches))
+        inputs, targets = model.inputs.batch(chosen, True), on_device(dataset.y[chosen], device)
+        if mixes:
+            inputs, targets = augment.mixup(inputs, targets, len(dataset.class_names))
+        features, labels = model(inputs), (dataset.y[chosen], dataset.a[chosen], dataset.group[chosen])
+        batch = losses.Batch(
+            features, model.head(features), targets, *labels, *counts, progress, history.method_state
+        )
+        outcome = _function(method.loss)(batch, recipe.options)
+        loss, active = outcome if isinstance(outcome, tuple) else (outcome, outcome is not None)
+        inactive += not active
+        if loss is not None:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate(recipe, progress, 1 / (recipe.epochs * len(batches)))
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            total, updates = total + loss.detach(), updates + 1
+    if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
+        raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")
+    return {
+        "epoch": epoch + 1,
+        "loss": total.item() / updates if updates else math.nan,
+        "inactive_share": inactive / len(batches),
+        "skipped_share": 1 - updates / len(batches),
+    }
+
+
+def learning_rate(recipe: Recipe, progress: float, step: float) -> float:
+    """`progress` is the share of all steps already taken, and `step` the share of one."""
+    if progress < recipe.warmup:
+        return recipe.lr * min(1, (progress + step) / recipe.warmup)
+    decayed = (progress - recipe.warmup) / (1 - recipe.warmup)
+    factors = {"constant": 1, "linear": 1 - decayed, "cosine": (1 + math.cos(math.pi * decayed)) / 2}
+    return recipe.lr * factors[recipe.schedule]
+
+
+def _optimizer(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
+    text = model.inputs.lengths is not None  # text models' biases and norms are exempt from decay
+    groups = [
+        {"params": [p for p in model.parameters() if (text and p.ndim < 2) == exempt], "weight_decay": decay}
+        for exempt, decay in ((False, recipe.weight_decay), (True, 0.0))
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
+    return torch.optim.AdamW(groups, recipe.lr, fused=True)
+
+
+def _prepare(
+    model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, seed: int, checkpoint: Path | None
+) -> tuple[Ints, dict[str, Any]]:
+    """The work before the first epoch. Returns the rows to train on, and what to record about them."""
+    if recipe.fixed_features and recipe.standardize:
+        sample = rows[:: -(-len(rows) // _STANDARDIZING_ROWS)]
+        model.encoder[0].fit(model.inputs.batch(sample, False))  # type: ignore[index]
+    if recipe.method == "jtt":
+        errors = _first_stage_errors(model, dataset, rows, recipe, seed, checkpoint)
+        return np.concatenate([rows, np.tile(errors, recipe.options["upweight"])]), {
+            "jtt_errors": len(errors)
+        }
+    if (balance := METHODS[recipe.method].subsample) != "none":
+        kept = sampling.subsample(dataset, rows, balance, np.random.default_rng([seed, 0, 1]))
+        return kept, {"subsample_size": len(kept)}
+    return rows, {}
+
+
+def _first_stage_errors(
+    model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, seed: int, checkpoint: Path | None
+) -> Ints:
+    """JTT's first stage: the rows that a briefly trained copy of the model gets wrong."""
+    epochs = max(1, round(recipe.options["first_stage"] * recipe.epochs))
+    plain = {"method": "erm", "options": {}, "epochs": epochs, "early_stopping": False, "dfr_every": 0}
+    first = deepcopy(model, {id(model.inputs): model.inputs})
+    file = checkpoint and checkpoint.with_name(f"first_stage_{checkpoint.name}")
+    train(first, dataset, rows, recipe.model_copy(update=plain | {"validate_every": 0}), seed, file)
+    return rows[first.logits(first.encode(rows)).argmax(axis=1) != dataset.y[rows]]
+
+
+def _counts(dataset: Dataset, rows: Ints) -> tuple[Ints, Ints, Ints]:
+    joint = np.zeros((len(dataset.class_names), len(dataset.attribute_names)), dtype=np.int64)
+    known = rows[dataset.a[rows] != UNKNOWN]
+    np.add.at(joint, (dataset.y[known], dataset.a[known]), 1)
+    return np.bincount(dataset.y[rows], minlength=len(joint)), dataset.group_counts(rows), joint
+
+
+def _function(named: Callable[..., Any] | str) -> Callable[..., Any]:
+    return getattr(losses, named) if isinstance(named, str) else named

@@ -1,0 +1,101 @@
+"""What is measured on a model's predictions and features, under the runs table's column names."""
+
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.datasets.base import UNKNOWN, Dataset, worst_auc
+from shiftlens.groups import Ints, accuracy_by_group
+
+NEAR_CHANCE = 1.25  # times the accuracy of guessing
+ONE_CLASS = 0.99  # of all predictions
+_SMALLEST_CLUSTER = 4  # two samples in each half
+
+
+def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
+    """`correct[i]` says whether dataset row `rows[i]` was classified right."""
+    names = dataset.group_names
+    groups = accuracy_by_group(correct, dataset.scored_group[rows], len(names))
+    metrics = {f"acc_{name}": float(value) for name, value in zip(names, groups.accuracy, strict=True)}
+    metrics |= {f"n_test_{name}": int(count) for name, count in zip(names, groups.count, strict=True)}
+    shares = dataset.group_counts(train_rows)
+    shares_known = shares.sum() == len(train_rows)
+    shares[list(dataset.unscored_groups)] = 0
+    scored = groups.count.any()
+    return metrics | {
+        "adjusted_accuracy": groups.adjusted if scored else np.nan,
+        "worst_group_accuracy": groups.worst if scored else np.nan,
+        "test_accuracy": float(np.mean(correct)),
+        "train_weighted_accuracy": groups.weighted(shares) if shares_known else np.nan,
+    }
+
+
+def auc_metrics(logits: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:
+    """Empty unless the dataset is scored by AUC."""
+    if dataset.metric != "auc":
+        return {}
+    score, y = logits[:, 1] - logits[:, 0], dataset.y[rows]
+    return {"worst_auc": worst_auc(score, y, dataset.scored_group[rows]), "auc": worst_auc(score, y, y)}
+
+
+def separability_metrics(features: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:
+    """How far apart the classes lie in `features`, and the attribute values, as if the groups were balanced.
+
+    `*_distance` is the Euclidean distance between centres. `*_separability` is that distance in within-group
+    SDs along the line that joins them, which does not change when features are rescaled.
+    """
+    known = dataset.scored_group[rows] != UNKNOWN
+    features, y, a = features[known], dataset.y[rows][known], dataset.a[rows][known]
+    metrics = {}
+    for name, target, other in (("label", y, a), ("attribute", a, y)):
+        clusters = [
+            _clusters(features[target == value], other[target == value]) for value in np.unique(target)
+        ]
+        gaps = [
+            _gap([first[key] for key in shared], [second[key] for key in shared])
+            for first, second in combinations(clusters, 2)
+            if (shared := sorted(first.keys() & second.keys()))
+        ]
+        distance, separability = np.mean(gaps, axis=0) if gaps else (np.nan, np.nan)
+        metrics |= {f"{name}_distance": float(distance), f"{name}_separability": float(separability)}
+    return metrics
+
+
+def _clusters(features: NDArray, values: Ints) -> dict[int, NDArray]:
+    present, sizes = np.unique(values, return_counts=True)
+    return {value: features[values == value] for value in present[sizes >= _SMALLEST_CLUSTER]}
+
+
+def _gap(first: list[NDArray], second: list[NDArray]) -> tuple[float, float]:
+    def difference(part: slice) -> NDArray:
+        centres = [
+            np.mean([cluster[part].mean(axis=0) for cluster in side], axis=0) for side in (first, second)
+        ]
+        return centres[1] - centres[0]
+
+    # A direction measured on the samples that chose it would show a gap in pure noise.
+    even, odd = slice(0, None, 2), slice(1, None, 2)
+    ratios = []
+    for chooser, measured in ((even, odd), (odd, even)):
+        direction = difference(chooser)
+        variance = np.mean([np.var(cluster[measured] @ direction, ddof=1) for cluster in first + second])
+        ratios.append(difference(measured) @ direction / np.sqrt(variance) if variance else np.nan)
+    return float(np.linalg.norm(difference(slice(None)))), float(np.mean(ratios))
+
+
+def warnings_for(predicted: Ints, dataset: Dataset, rows: Ints) -> list[str]:
+    """A sentence if the model ended on one class or near chance."""
+    advice = "Unless the mix is that extreme, try other weights, another learning rate or more epochs."
+    shares = np.bincount(predicted) / len(predicted)
+    if shares.max() >= ONE_CLASS:
+        name = dataset.class_names[shares.argmax()]
+        return [f"The model predicts one class ({name}) for {shares.max():.1%} of samples. {advice}"]
+    n_classes, y = len(dataset.class_names), dataset.y[rows]
+    balanced = accuracy_by_group(predicted == y, y, n_classes).adjusted
+    if balanced < NEAR_CHANCE / n_classes:
+        return [
+            f"The model is near chance: class-balanced accuracy is {balanced:.1%}, and guessing gives "
+            f"{1 / n_classes:.1%}. {advice}"
+        ]
+    return []
