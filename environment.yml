@@ -13,6 +13,7 @@ dependencies:
   - pandas
   - pyarrow
   - openpyxl
+  - beautifulsoup4
   - pyyaml
   - tqdm
   - filelock

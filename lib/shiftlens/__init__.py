@@ -2,6 +2,7 @@
 
 from shiftlens.errors import InputError, SolverError
 from shiftlens.groups import GROUPS, Mix
+from shiftlens.table import read_runs, write_runs
 from shiftlens.theory.gaussian import GaussianFeatures, LinearRule
 from shiftlens.theory.prediction import Prediction, landscape, predict
 
@@ -15,4 +16,6 @@ __all__ = [
     "SolverError",
     "landscape",
     "predict",
+    "read_runs",
+    "write_runs",
 ]

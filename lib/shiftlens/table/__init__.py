@@ -1,0 +1,36 @@
+"""The runs table, which is all that the experiments and the theory share, and the reader of users' tables."""
+
+from shiftlens.table.columns import ACCURACIES, COUNTS, SETTING_COLUMNS, TEST_COUNTS
+from shiftlens.table.files import export_csv, find_column, read_table
+from shiftlens.table.query import (
+    accuracies_of,
+    counts_of,
+    mix_of,
+    require_one_setting,
+    select,
+    split_by,
+    summaries_of,
+    test_counts_of,
+)
+from shiftlens.table.runs import read_counts, read_runs, write_runs
+
+__all__ = [
+    "ACCURACIES",
+    "COUNTS",
+    "SETTING_COLUMNS",
+    "TEST_COUNTS",
+    "accuracies_of",
+    "counts_of",
+    "export_csv",
+    "find_column",
+    "mix_of",
+    "read_counts",
+    "read_runs",
+    "read_table",
+    "require_one_setting",
+    "select",
+    "split_by",
+    "summaries_of",
+    "test_counts_of",
+    "write_runs",
+]

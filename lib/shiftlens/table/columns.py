@@ -1,0 +1,55 @@
+"""The names of the runs table's columns, and their other spellings."""
+
+import re
+from collections.abc import Iterable
+
+from shiftlens.groups import GROUPS
+from shiftlens.table.files import column_key
+
+COUNTS = [f"n_{group}" for group in GROUPS]
+DRAWN = [f"drawn_{group}" for group in GROUPS]
+TEST_COUNTS = [f"n_test_{group}" for group in GROUPS]
+ACCURACIES = [f"acc_{group}" for group in GROUPS]
+RATES = ["alpha_pos", "alpha_neg", "beta"]
+SUMMARIES = ["adjusted_accuracy", "worst_group_accuracy"]
+
+# What makes two runs different experiments. `settings_id` comes last, so a message names a readable cause.
+SETTING_COLUMNS = [
+    *("dataset", "data", "task", "label", "attribute", "evaluate_on"),
+    *("encoder", "model", "architecture", "arch", "backbone", "network", "weights", "pretrained", "frozen"),
+    *("image_size", "resolution", "components", "standardize"),
+    *("method", "algorithm", "loss", "options", "balance", "preset", "recipe", "optimizer", "optimiser"),
+    *("lr", "learning_rate", "momentum", "weight_decay", "wd", "l2", "C", "dropout", "schedule", "scheduler"),
+    *("batch_size", "epochs", "augmentation", "early_stopping"),
+    "settings_id",
+]
+
+KNOWN = [
+    *COUNTS,
+    *TEST_COUNTS,
+    *ACCURACIES,
+    *RATES,
+    *SUMMARIES,
+    "shift",
+    "zeta",
+    "n",
+    "seed",
+    "format_version",
+]
+_BY_KEY = {column_key(column): column for column in [*KNOWN, *SETTING_COLUMNS]}
+_GROUP_COLUMN = re.compile(r"(n_test|n|drawn|acc)_?(?:([0-9])([0-9])|([0-9]+)_([0-9]+))")
+PERCENT_UNIT = re.compile(r"\s*[(\[]?\s*%\s*[)\]]?\s*$")
+
+
+def canonical(header: object) -> str:
+    """Our spelling of a header that we know ("Acc_0_1 (%)" is acc_01); any other header as it is."""
+    key = column_key(PERCENT_UNIT.sub("", str(header)))
+    if match := _GROUP_COLUMN.fullmatch(key):
+        prefix, y, a = (part for part in match.groups() if part)
+        return f"{prefix}_{y}{a}" if len(y + a) == 2 else f"{prefix}_{y}_{a}"
+    return _BY_KEY.get(key, str(header).strip())
+
+
+def group_columns(columns: Iterable[str], *prefixes: str) -> list[str]:
+    """The columns with one of these prefixes and a group's suffix, binary or not."""
+    return [column for column in columns if (m := _GROUP_COLUMN.fullmatch(column)) and m[1] in prefixes]
