@@ -39,7 +39,8 @@ def augmix(images: Tensor) -> Tensor:
     """For values from 0 to 1."""
     from torchvision.transforms.v2 import AugMix, InterpolationMode
 
-    mix = AugMix(severity=1, interpolation=InterpolationMode.BILINEAR)
+    # The original's severity 1 averages 5.5% of full strength. Here 1 means 0%, and 2 means 5.6%.
+    mix = AugMix(severity=2, interpolation=InterpolationMode.BILINEAR)
     return torch.cat([mix(chunk) for chunk in (images * 255).round().byte().split(_AUGMIX_CHUNK)]) / 255
 
 

@@ -164,7 +164,7 @@ def _with_file_weights(network: nn.Module, recipe: Recipe) -> nn.Module:
     if missing:
         raise InputError(
             f"{recipe.weights} does not fit {recipe.encoder}: {len(missing)} of {len(wanted)} tensors are "
-            f"missing or of another shape, such as {min(missing)}. Set encoder to the network it was saved from."
+            f"missing or of another shape, such as {min(missing)}. Name the encoder it was saved from."
         )
     network.load_state_dict(found, strict=False)
     return network

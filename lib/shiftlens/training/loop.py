@@ -34,7 +34,7 @@ def train(
     seed: int = 0,
     checkpoint: Path | None = None,
 ) -> History:
-    """Train `model` in place on these dataset rows. A `checkpoint` is written every epoch and resumed from."""
+    """Train `model` in place on these dataset rows. A `checkpoint` is saved each epoch and resumed from."""
     check(recipe, dataset, rows)
     if recipe.method == "linear_probe":
         raise InputError("The linear probe is solved, not trained by epochs; use shiftlens.training.probe.")

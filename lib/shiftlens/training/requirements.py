@@ -44,7 +44,7 @@ def check_encoder(recipe: Recipe, dataset: Dataset) -> None:
     elif isinstance(dataset.inputs, Texts):
         if recipe.encoder in (*BUILT_IN, Recipe().encoder):
             raise InputError(
-                f"{dataset.name} holds text; set encoder to a text model, such as google-bert/bert-base-uncased."
+                f"{dataset.name} holds text; set encoder to a model like google-bert/bert-base-uncased."
             )
     elif recipe.encoder == "features":
         raise InputError(
