@@ -9,6 +9,8 @@ from platformdirs import user_cache_path
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 
+_DEEPEST = 3
+
 
 def cache_folder() -> Path:
     """`SHIFTLENS_CACHE`, or else the user's cache folder. Anything in it can be deleted between runs."""
@@ -18,17 +20,23 @@ def cache_folder() -> Path:
 
 
 def locate(settings: DataSettings, patterns: Sequence[str], source: str) -> Path:
-    """The first match of a pattern at most two folders below the data path. `source` says how to get one."""
+    """The shallowest path under the data folder that ends in one of `patterns`, in any letter case.
+
+    Directly inside `data_path`, a pattern's last part is enough. `source` says how to get the data.
+    """
     given = settings.data_path or os.environ.get("SHIFTLENS_DATA")
     if not given:
         raise InputError(
-            f"Set SHIFTLENS_DATA or data_path to the folder that holds {settings.dataset}. {source}"
+            f"Set SHIFTLENS_DATA or data_path to the folder that holds {settings.dataset}.\n{source}"
         )
-    root = Path(given).expanduser()
+    root = Path(given).expanduser().absolute()
     if root.is_file():
-        root = root.parent
-    for depth in range(3):
+        raise InputError(
+            f"{root} is a file; give the folder that holds {settings.dataset}, unpacked.\n{source}"
+        )
+    for depth in range(_DEEPEST + 1):
         for pattern in patterns:
-            if matches := sorted(root.glob("*/" * depth + pattern)):
-                return matches[0]
-    raise InputError(f"Found no {settings.dataset} data under {root}. {source}")
+            for path in sorted(root.glob("*/" * depth + Path(pattern).name)):
+                if (settings.data_path and not depth) or Path(str(path).lower()).match(pattern.lower()):
+                    return path
+    raise InputError(f"Found no {Path(patterns[0]).name} for {settings.dataset} under {root}.\n{source}")

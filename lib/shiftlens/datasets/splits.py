@@ -10,7 +10,10 @@ from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 
-DEFAULT_SHARES = (0.6, 0.2, 0.2)
+
+def default_split(y: Ints, a: Ints, unit: Ints | None = None) -> Ints:
+    """60% of every group for training, 20% for validation and 20% for testing."""
+    return deal(y * (a.max() + 2) + a, (0.6, 0.2, 0.2), unit)
 
 
 def deal(stratum: Ints, shares: Sequence[float], unit: Ints | None = None) -> Ints:
