@@ -1,7 +1,6 @@
 """Measuring a model: after each epoch, and in full at the end."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +14,11 @@ from shiftlens.training import metrics
 from shiftlens.training.checkpoints import History
 from shiftlens.training.encoders import weights_name
 from shiftlens.training.features import save_features
+from shiftlens.training.metrics import Result
 from shiftlens.training.models import Classifier
 from shiftlens.training.recipe import Recipe
 
 Encoded = dict[int, NDArray]  # features by split, all from the same weights
-_SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc")
-
-
-@dataclass(frozen=True)
-class Result:
-    metrics: dict[str, Any]  # flat, under the runs table's column names
-    curves: list[dict[str, float]]
-    warnings: list[str]
 
 
 def evaluate(
@@ -75,7 +67,7 @@ def epoch_metrics(
     )
     if recipe.dfr_every and due(recipe.dfr_every):
         scores = _scores(model, dataset, rows, history.features, TEST)
-        measured |= {name: scores[name] for name in _SUMMARIES if name in scores}
+        measured |= {name: scores[name] for name in metrics.SUMMARIES if name in scores}
         measured |= _dfr_metrics(model, dataset, history.features, TEST, seed)
     return measured
 
@@ -112,8 +104,7 @@ def _validation_metrics(
 ) -> dict[str, float]:
     if not len(dataset.rows(VALIDATION)):
         return {}
-    scores = _scores(model, dataset, rows, encoded, VALIDATION)
-    return {"val_" + name.removeprefix("test_"): scores[name] for name in _SUMMARIES if name in scores}
+    return metrics.validation_columns(_scores(model, dataset, rows, encoded, VALIDATION))
 
 
 def _dfr_metrics(

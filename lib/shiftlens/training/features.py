@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shiftlens.datasets import cache_folder
 from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Images, Texts, digest
 from shiftlens.groups import Ints
-from shiftlens.training.recipe import Recipe
+from shiftlens.training.recipe import BUILT_IN, Recipe
 from shiftlens.training.requirements import check_encoder
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) 
     if isinstance(inputs, Features):
         return inputs.values
     if recipe.encoder == "pixels" and not isinstance(inputs, Texts):
-        pixels = whole_images(dataset, inputs, recipe)
+        pixels = decoded_images(dataset, inputs, recipe)
         shape = len(inputs), int(np.prod(pixels.shape[1:]))
         return BuiltOnDemand(shape, lambda rows: pixels[rows].reshape(-1, shape[1]) / np.float32(255))
 
@@ -37,9 +37,19 @@ def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) 
     return np.load(cached_file("features", key, ".npy", extract), mmap_mode="r")
 
 
-def whole_images(dataset: Dataset, images: Images, recipe: Recipe) -> Gatherable:
-    """Images with no margin to crop, for the encoders that have no pretrained weights."""
-    return images.pixels(None if recipe.takes_native_pixels(dataset) else recipe.image_size)
+def decoded_images(dataset: Dataset, images: Images, recipe: Recipe) -> Gatherable:
+    """At the size this recipe reads: with a margin to crop, unless the encoder is a built-in one."""
+    if recipe.takes_native_pixels(dataset):
+        return images.pixels(None)
+    return images.pixels(round(recipe.image_size * (1 if recipe.encoder in BUILT_IN else 256 / 224)))
+
+
+def fill_cache(dataset: Dataset, recipe: Recipe, device: str | None = None) -> None:
+    """Do the work that runs share. A broken image is then named before any of them starts."""
+    if recipe.fixed_features:
+        fixed_features(dataset, recipe, device)
+    elif not isinstance(dataset.inputs, Features | Texts):
+        decoded_images(dataset, dataset.inputs, recipe)
 
 
 def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], None]) -> Path:

@@ -1,6 +1,8 @@
 """What is measured on a model's predictions and features, under the runs table's column names."""
 
+from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +10,17 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import UNKNOWN, Dataset, worst_auc
 from shiftlens.groups import Ints, accuracy_by_group
 
+SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc")
 NEAR_CHANCE = 1.25  # times the accuracy of guessing
 ONE_CLASS = 0.99  # of all predictions
 _SMALLEST_CLUSTER = 4  # two samples in each half
+
+
+@dataclass(frozen=True)
+class Result:
+    metrics: dict[str, Any]  # flat, under the runs table's column names
+    curves: list[dict[str, float]]
+    warnings: list[str]
 
 
 def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
@@ -37,6 +47,11 @@ def auc_metrics(logits: NDArray, dataset: Dataset, rows: Ints) -> dict[str, floa
         return {}
     score, y = logits[:, 1] - logits[:, 0], dataset.y[rows]
     return {"worst_auc": worst_auc(score, y, dataset.scored_group[rows]), "auc": worst_auc(score, y, y)}
+
+
+def validation_columns(scores: dict[str, float]) -> dict[str, float]:
+    """The summaries among `scores`, named as measured on the validation split."""
+    return {"val_" + name.removeprefix("test_"): scores[name] for name in SUMMARIES if name in scores}
 
 
 def separability_metrics(features: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:

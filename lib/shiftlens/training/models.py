@@ -15,7 +15,7 @@ from shiftlens.datasets.base import Dataset, Images, Texts
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.training import encoders
-from shiftlens.training.features import fixed_features, whole_images
+from shiftlens.training.features import decoded_images, fixed_features
 from shiftlens.training.inputs import Inputs, image_inputs, vector_inputs
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check_encoder
@@ -105,12 +105,11 @@ def _network(dataset: Dataset, recipe: Recipe, device: torch.device) -> tuple[In
         pooled = encoders.transformers_network(recipe, takes="input_ids")
         limit = getattr(pooled.network.config, "max_position_embeddings", recipe.max_tokens)
         return text_inputs(dataset, dataset.inputs, recipe, limit, device), pooled
-    images = cast(Images, dataset.inputs)
     if recipe.encoder == "small_cnn":
-        pixels = whole_images(dataset, images, recipe)
+        pixels = decoded_images(dataset, cast(Images, dataset.inputs), recipe)
         _, height, width, channels = pixels.shape
         inputs = image_inputs(pixels, (height, width), ((0.0,), (1.0,)), recipe.augmentation, device)
         return inputs, encoders.small_cnn(height, width, channels)
     network, statistics = encoders.image_network(recipe)
-    pixels, size = images.pixels(round(recipe.image_size * 256 / 224)), (recipe.image_size,) * 2
-    return image_inputs(pixels, size, statistics, recipe.augmentation, device), network
+    pixels, size = decoded_images(dataset, cast(Images, dataset.inputs), recipe), recipe.image_size
+    return image_inputs(pixels, (size, size), statistics, recipe.augmentation, device), network
