@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import theory
+from shiftlens.cli import compare, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory]
+COMMANDS = [theory, sweep, compare]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel pydantic yaml filelock "

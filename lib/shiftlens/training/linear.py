@@ -30,12 +30,18 @@ class LinearModels:
     weights: Floats
     bias: Floats
 
-    def predict(self, features: NDArray) -> NDArray[np.integer]:
-        """Every model's class for every sample, of shape (fits, samples)."""
+    def logits(self, features: NDArray) -> NDArray:
+        """Shape (fits, samples, classes)."""
         fits, scores, d = self.weights.shape
-        logits = self.weights.reshape(-1, d).astype(features.dtype) @ features.T
-        logits = logits.reshape(fits, scores, -1) + self.bias[..., None].astype(features.dtype)
-        return (logits[:, 0] > 0).view(np.int8) if scores == 1 else logits.argmax(axis=1)
+        logits = np.zeros((fits, len(features), max(scores, 2)), dtype=features.dtype)
+        products = self.weights.reshape(-1, d).astype(features.dtype) @ features.T
+        logits[..., -scores:] = products.reshape(fits, scores, len(features)).swapaxes(1, 2)
+        logits[..., -scores:] += self.bias[:, None].astype(features.dtype)
+        return logits
+
+    def predict(self, features: NDArray) -> Ints:
+        """Every model's class for every sample, of shape (fits, samples)."""
+        return self.logits(features).argmax(axis=-1)
 
 
 def principal_axes(training_features: NDArray, count: int) -> NDArray[np.float32]:

@@ -1,0 +1,67 @@
+"""Narrowing, changing and listing a sweep's runs from the command line."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from shiftlens.errors import InputError
+from shiftlens.runs.plan import make_plan, shared_settings, summary
+from shiftlens.runs.records import id_of, read_records
+from shiftlens.runs.settings import parse_settings, setting_names, unknown_name
+from shiftlens.runs.sweep_file import Settings
+
+
+def adjust(runs: list[Settings], where: Sequence[str], changes: Sequence[str]) -> list[Settings]:
+    """Keep the runs that match each NAME=VALUE of `where`, then apply those of `changes`."""
+    for name, wanted in map(_assignment, where):
+        if not (matching := [run for run in runs if _same(_value(run, name), wanted)]):
+            values = ", ".join(list(dict.fromkeys(str(_value(run, name)) for run in runs))[:10])
+            raise InputError(f"No run has {name}={wanted}; the sweep has {values}.")
+        runs = matching
+    changed = dict(map(_assignment, changes))
+    return [run | changed for run in runs] if changed else runs
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"Write {text!r} as NAME=VALUE, such as epochs=5.")
+    if name not in setting_names():
+        raise unknown_name(name, setting_names())
+    try:
+        return name, value if name == "data_path" else yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise InputError(f"Cannot read the value in {text!r}; write it as in a sweep file.") from None
+
+
+def _value(run: Settings, name: str) -> Any:
+    if name in run or name == "preset":
+        return run.get(name)
+    settings = parse_settings(run)
+    return settings.options.get(name, getattr(settings, name, None))
+
+
+def _same(first: Any, second: Any) -> bool:
+    try:
+        return float(first) == float(second)  # YAML reads 1e-3 as text
+    except (TypeError, ValueError):
+        return first == second
+
+
+def describe_runs(runs: list[Settings], out: Path | None) -> Iterator[str]:
+    """The shared settings, then a line for each run. Ids need the data; the rest is listed without it."""
+    shared = shared_settings(runs)
+    plan = make_plan(runs, data_optional=True)
+    done = {id_of(record) for record in read_records(out)} if out else set()
+    yield f"All runs: {summary(shared, {})}"
+    for run in plan.runs:
+        yield f"{run.run_id}  {'finished' if run.run_id in done else 'to do':8}  {summary(run.given, shared)}"
+    for given in plan.without_data:
+        yield f"{'-':16}  {'no data':8}  {summary(given, shared)}"
+    for reason in plan.unavailable:
+        print(f"Not checked against the data: {reason}", file=sys.stderr)
+    finished = sum(run.run_id in done for run in plan.runs)
+    yield f"{len(plan.runs) + len(plan.without_data):,} runs, of which {finished:,} finished."

@@ -1,0 +1,168 @@
+"""Running a list of settings to a runs table. It can be stopped at any moment and started again."""
+
+import json
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from shiftlens import bundled
+from shiftlens.errors import InputError
+from shiftlens.runs import records
+from shiftlens.runs.plan import Plan, PlannedRun, Step, make_plan, pack
+from shiftlens.runs.plugins import import_plugins
+from shiftlens.runs.settings import RunSettings
+from shiftlens.runs.sweep_file import Sweep, absolute_if_path, read_sweep
+
+if TYPE_CHECKING:
+    from shiftlens.runs.kernel import Job
+    from shiftlens.runs.workers import Submit
+
+Runs = str | Path | Sweep | Sequence[Mapping[str, Any] | RunSettings]
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    runs: pd.DataFrame  # this sweep's finished runs, in its order; runs.csv also has the folder's others
+    finished: int
+    skipped: int  # because they had finished before
+    failed: dict[str, str]  # the reason, by run id
+
+
+def list_runs(sweep: Runs, plugins: Sequence[str] = ()) -> tuple[list[dict[str, Any]], list[str]]:
+    """Each run's settings as plain values, and the plug-ins that they need, which this imports."""
+    if isinstance(sweep, str | Path):
+        sweep = read_sweep(sweep)
+    plugins = [*plugins, *(sweep.plugins if isinstance(sweep, Sweep) else ())]
+    plugins = [absolute_if_path("plugins", plugin, Path()) for plugin in plugins]
+    import_plugins(plugins)
+    runs = [_plain(run) for run in (sweep.all_runs() if isinstance(sweep, Sweep) else sweep)]
+    if not runs:
+        raise InputError("The list of runs is empty.")
+    return runs, plugins
+
+
+def _plain(run: Mapping[str, Any] | RunSettings) -> dict[str, Any]:
+    """papermill would turn a tuple, a path or a NumPy number into a string."""
+    given = run.model_dump() if isinstance(run, RunSettings) else run
+    given = {
+        name: absolute_if_path(name, value, Path()) for name, value in given.items() if value is not None
+    }
+    return json.loads(json.dumps(given, default=_json_value))
+
+
+def _json_value(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def run_sweep(
+    sweep: Runs,
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str | None = None,
+    plugins: Sequence[str] = (),
+    notebook: str | Path | None = None,
+    time_limit: int | None = None,
+    progress: bool = True,
+) -> SweepResult:
+    """Train the runs that `out` lacks, through the training notebook, and write `out/runs.csv`.
+
+    `sweep` is a file, a bundled sweep's name, or a list of settings. A mistake in them raises `InputError`
+    before anything trains. A run that fails is listed in the result and does not stop the others.
+    """
+    from shiftlens.runs import workers as places
+    from shiftlens.runs.kernel import Job
+
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1; got {workers}.")
+    out, source = Path(out).expanduser().absolute(), _read_notebook(notebook)
+    runs, plugins = list_runs(sweep, plugins)
+    plan = make_plan(runs, progress)
+    (out / "notebooks").mkdir(parents=True, exist_ok=True)
+    done = {records.id_of(record): record.get("notebook_code") for record in records.read_records(out)}
+    todo = [run for run in plan.runs if run.run_id not in done]
+
+    gpus = [] if device == "cpu" or all(run.is_probe for run in plan.runs) else places.visible_gpus()
+    count = workers or places.default_workers(gpus, all(run.is_cheap for run in plan.runs))
+    job = Job(out, source, plugins, device, time_limit, progress and count == 1 and not scheduler)
+    if edited := sum(done.get(run.run_id, job.code_digest) != job.code_digest for run in plan.runs):
+        print(
+            f"{edited:,} finished runs came from other notebook code; to redo them, use a new folder.",
+            file=sys.stderr,
+        )
+    reasons = {}
+    try:
+        with ExitStack() as stack:
+            if todo and scheduler:
+                submit, present = stack.enter_context(places.dask_workers(scheduler))
+                count = workers or max(present, 8)  # more may be waiting in a queue
+            elif todo:
+                _fill_caches(plan, todo, device)
+                submit = stack.enter_context(places.local_workers(count, gpus))
+            if todo:
+                reasons = _wait(submit, job, pack(todo, count), len(plan.runs), progress)
+    finally:
+        table = records.write_table(out, [run.run_id for run in plan.runs])
+    recorded = set(table.get("run_id", ()))
+    failed = {run.run_id: reasons[run.run_id] for run in todo if run.run_id not in recorded}
+    own = table.head(len(plan.runs) - len(failed)).dropna(axis="columns", how="all")
+    return SweepResult(own, len(todo) - len(failed), len(plan.runs) - len(todo), failed)
+
+
+def _read_notebook(path: str | Path | None) -> str:
+    path = Path(path or bundled.NOTEBOOKS / "train.ipynb")
+    try:
+        text = path.read_text("utf-8")
+        tagged = sum("parameters" in cell["metadata"].get("tags", ()) for cell in json.loads(text)["cells"])
+    except (ValueError, KeyError, TypeError):
+        tagged = 0
+    if tagged != 1:
+        raise InputError(
+            f"{path} must be a notebook with one cell tagged parameters; start from train.ipynb."
+        )
+    return text
+
+
+def _fill_caches(plan: Plan, todo: list[PlannedRun], device: str | None) -> None:
+    """Decode images and run frozen encoders here, once, with every core and with progress in view."""
+    from shiftlens.training.features import fill_cache
+
+    for settings_id in dict.fromkeys(run.settings_id for run in todo):
+        run, data = plan.examples[settings_id]
+        fill_cache(data, run, device)
+
+
+def _wait(
+    submit: "Submit", job: "Job", executions: list[list[Step]], total: int, show: bool
+) -> dict[str, str]:
+    """Returns, for every run, what to say if it turns out to have no record."""
+    futures = [submit(job, steps) for steps in executions]
+    pending = {job.folder(step) / records.RECORD: len(step) for steps in executions for step in steps}
+    before = total - sum(pending.values())
+    style = {"unit": "run", "smoothing": 0, "miniters": 0, "mininterval": 1 if sys.stderr.isatty() else 10}
+    with tqdm(desc="Training", total=total, initial=before, disable=not show, **style) as bar:
+        running = True
+        while running:
+            time.sleep(0.25)
+            running = not all(future.done() for future in futures)
+            bar.update(sum(pending.pop(path) for path in list(pending) if path.exists()))
+    reasons = {}
+    for future, steps in zip(futures, executions, strict=True):
+        failures, otherwise = {}, "It left no record."
+        try:
+            failures = future.result()
+        except Exception as error:
+            otherwise = f"{type(error).__name__}: {error}"
+        for step in steps:
+            reason = failures.get(job.folder(step).name, otherwise)
+            reasons |= {run.run_id: reason for run in step}
+    return reasons

@@ -1,0 +1,85 @@
+"""Where executions run: side by side on this machine, or on the workers of a Dask scheduler."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from shiftlens.errors import InputError
+from shiftlens.runs.kernel import Job, execute
+from shiftlens.runs.plan import Step
+
+Submit = Callable[[Job, list[Step]], Any]  # returns a future of `execute`
+_MOST_BY_DEFAULT = 8  # each kernel holds its own copy of the features
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def visible_gpus() -> list[str]:
+    """Names for CUDA_VISIBLE_DEVICES, found without loading torch."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in listed.replace(" ", "").split(",") if gpu not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    found = subprocess.run(query, capture_output=True, text=True, check=False)
+    return found.stdout.split() if found.returncode == 0 else []
+
+
+def default_workers(gpus: Sequence[str], all_cheap: bool) -> int:
+    """A run for each GPU. On a CPU, cheap runs take a core each and a large network takes them all."""
+    return len(gpus) or (min(cores(), _MOST_BY_DEFAULT) if all_cheap else 1)
+
+
+@contextmanager
+def local_workers(count: int, gpus: Sequence[str]) -> Iterator[Submit]:
+    """Each thread only waits for its kernel. They are daemons so that Ctrl-C ends the sweep at once."""
+    queue: SimpleQueue[tuple[Future, Job, list[Step]] | None] = SimpleQueue()
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(cores() // count, 1))
+    futures: list[Future] = []
+
+    def work(variables: dict[str, str]) -> None:
+        for future, job, steps in iter(queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(execute(job, steps, variables))
+                except Exception as error:
+                    future.set_exception(error)
+
+    def submit(job: Job, steps: list[Step]) -> Future:
+        futures.append(Future())
+        queue.put((futures[-1], job, steps))
+        return futures[-1]
+
+    for slot in range(count):
+        gpu = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
+        Thread(target=work, args=({"OMP_NUM_THREADS": threads} | gpu,), daemon=True).start()
+    try:
+        yield submit
+    finally:
+        for future in futures:
+            future.cancel()
+        for _ in range(count):
+            queue.put(None)
+
+
+@contextmanager
+def dask_workers(address: str) -> Iterator[tuple[Submit, int]]:
+    """Also yields the number of workers there are now. The scheduler reassigns a lost worker's runs."""
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address}; start one with `dask scheduler`, or check the address."
+        ) from None
+    with client:
+        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), len(client.nthreads())

@@ -1,0 +1,93 @@
+"""Linear probes on fixed features, many at a time. Needs torch only if an encoder has to run."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
+from shiftlens.groups import Floats, Ints
+from shiftlens.training import metrics
+from shiftlens.training.features import fixed_features
+from shiftlens.training.linear import LinearModels, fit_logistic, principal_axes
+from shiftlens.training.recipe import Recipe
+
+_BLOCK = 4096
+_prepared: dict[tuple[object, ...], NDArray] = {}  # the last result only
+
+
+def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDArray:
+    """Every sample's features, standardised and projected as the recipe asks.
+
+    Both are fitted to the whole training split without its labels, so that all mixes see the same features.
+    """
+    components = recipe.options["components"]
+    key = dataset.fingerprint, *recipe.encoder_identity(dataset).items(), recipe.standardize, components
+    if key not in _prepared:
+        _prepared.clear()
+        source = fixed_features(dataset, recipe, device)
+        features = np.empty(source.shape, dtype=np.float32)
+        for rows in np.split(np.arange(len(features)), range(_BLOCK, len(features), _BLOCK)):
+            features[rows] = source[rows]
+        training = (dataset.split == TRAIN)[:, None]
+        features -= features.mean(axis=0, where=training, dtype=np.float64).astype(np.float32)
+        if recipe.standardize:
+            spread = features.std(axis=0, where=training, dtype=np.float64).astype(np.float32)
+            features /= np.where(spread > 0, spread, 1)
+        if components:
+            features = features @ principal_axes(features[dataset.rows(TRAIN)], components)
+        _prepared[key] = features
+    return _prepared[key]
+
+
+def train(features: NDArray, dataset: Dataset, rows: Sequence[Ints], recipe: Recipe) -> LinearModels:
+    """A probe for each set of training rows."""
+    l2 = recipe.options["l2"] or [1 / (recipe.options["C"] * len(drawn)) for drawn in rows]
+    weights = None
+    if recipe.balance != "none":
+        label = dataset.y if recipe.balance == "classes" else dataset.group
+        weights = [_equalising_weights(label[drawn]) for drawn in rows]
+    return fit_logistic(features, dataset.y, rows, l2=l2, row_weights=weights)
+
+
+def _equalising_weights(label: Ints) -> Floats:
+    return 1 / np.bincount(label)[label]
+
+
+def evaluate(
+    models: LinearModels,
+    features: NDArray,
+    dataset: Dataset,
+    rows: Sequence[Ints],
+    recipe: Recipe,
+    seeds: Sequence[int],
+) -> list[metrics.Result]:
+    """The result of each probe, under the same names as a network's."""
+    test, validation = dataset.rows(TEST), dataset.rows(VALIDATION)
+    shared = metrics.separability_metrics(features[test], dataset, test)
+
+    @lru_cache
+    def retrained(seed: int) -> dict[str, float]:
+        from shiftlens.training.dfr import dfr_metrics
+
+        held_out = np.concatenate([validation, test])
+        return dfr_metrics(features[held_out], dataset, held_out, split=TEST, seed=seed)
+
+    def scores(logits: NDArray, predicted: Ints, scored: Ints, trained: Ints) -> dict[str, float]:
+        accuracies = metrics.accuracy_metrics(predicted == dataset.y[scored], dataset, scored, trained)
+        return accuracies | metrics.auc_metrics(logits, dataset, scored)
+
+    results = []
+    test_logits, validation_logits = models.logits(features[test]), models.logits(features[validation])
+    for on_test, on_validation, trained, seed in zip(
+        test_logits, validation_logits, rows, seeds, strict=True
+    ):
+        predicted = on_test.argmax(axis=1)
+        measured = scores(on_test, predicted, test, trained)
+        if len(validation):
+            checked = scores(on_validation, on_validation.argmax(axis=1), validation, trained)
+            measured |= metrics.validation_columns(checked)
+        measured |= shared | (retrained(seed) if recipe.dfr else {})
+        results.append(metrics.Result(measured, [], metrics.warnings_for(predicted, dataset, test)))
+    return results
