@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from shiftlens.errors import InputError
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN
-from shiftlens.theory.finite import predict_finite
+from shiftlens.theory.finite import predict_finite, predict_with_spectrum
 
 
 def group_means(m1, m2):
@@ -51,6 +51,24 @@ def test_seed_noise_matches_scikit_learn():
     predicted = predict_finite(counts, m1=2, m2=3, d=40, l2=10).margin_covariance
     assert np.sqrt(np.diag(predicted)) == pytest.approx(np.sqrt(np.diag(measured)), rel=0.25)
     assert np.linalg.norm(predicted - measured) < 0.3 * np.linalg.norm(measured)
+
+
+def test_unequal_variances_match_scikit_learn():
+    counts = np.array([300, 40, 30, 130])
+    spectrum = np.array([[1, 3, 10, 5], [1.5, 0.5, 40, 0.2], [1, 1, 150, 0.01]])
+    rng = np.random.default_rng(0)
+    starts, scale = [0, 10, 50], np.repeat(spectrum[:, 3], [10, 40, 150]) ** 0.5
+    means = np.zeros((4, 200))
+    for start, (m1, m2, _, _) in zip(starts, spectrum, strict=True):
+        means[:, start : start + 2] = group_means(m1, m2)
+    group, accuracy = np.repeat(np.arange(4), counts), []
+    for _ in range(40):
+        x = (means[group] + rng.standard_normal((len(group), 200))) * scale
+        model = LogisticRegression(C=1 / 3, tol=1e-7, max_iter=1000).fit(x, group // 2)
+        w = model.coef_[0] * scale
+        accuracy.append(ndtr(LABEL_SIGN * (means @ w + model.intercept_) / np.linalg.norm(w)))
+    predicted = predict_with_spectrum(counts, spectrum, 3.0, np.ones(4)).group_accuracy
+    assert (abs(predicted - np.mean(accuracy, 0)) < 3 * np.std(accuracy, 0) / np.sqrt(40) + 0.004).all()
 
 
 def test_many_samples_reach_the_population_logistic_fit():

@@ -6,8 +6,11 @@ q = ‖w‖² and V, which solve, for ξ standard normal and σ the logistic fun
 
     u = y(θ·μ_g + b) + √q·ξ      e = u + V·g      g = c_g·σ(−e)      h = g·σ(e) / (1 + V·g·σ(e))
 
-    d/V = l2 + Σ n_g·E[h]        θ·d/V = Σ n_g·y·E[g]·μ_g
-    0 = Σ n_g·y·E[g]             q = ‖θ‖² + V²/d·Σ n_g·E[g²]
+    D = Σ n_g·E[h]        θ·(l2 + D) = Σ n_g·y·E[g]·μ_g        0 = Σ n_g·y·E[g]
+    V = d / (l2 + D)      q = ‖θ‖² + d·Σ n_g·E[g²] / (l2 + D)²
+
+Real features have unequal variances λ, and a direction of small variance is learned only once D·λ outgrows
+l2. With a spectrum of them, l2 + D becomes l2/λ + D in each direction, and d becomes a sum over directions.
 """
 
 from collections.abc import Mapping
@@ -36,6 +39,7 @@ class FinitePrediction:
     _counts: Floats = field(repr=False)
     _moments: Floats = field(repr=False)
     _stiffness: Floats = field(repr=False)
+    _unknowns: Floats = field(repr=False)
 
     @property
     def group_accuracy(self) -> Floats:
@@ -54,14 +58,15 @@ class FinitePrediction:
     def margin_covariance(self) -> Floats:
         """How the four margins vary between training samples, (..., 4, 4): the sandwich formula in (θ, b)."""
         slope, squared, curvature = np.moveaxis(self._moments, -1, 0)
-        means, signal = self._means, np.diag([1.0, 1.0, 0.0])
+        means = self._means
 
-        def summed(by_group: Floats, isotropic: Floats) -> Floats:
-            weighted = (self._counts * by_group)[..., None] * means
-            return means.mT @ weighted + isotropic[..., None, None] * signal
+        def summed(by_group: Floats, diagonal: Floats) -> Floats:
+            total = means.mT @ ((self._counts * by_group)[..., None] * means)
+            total[..., [0, 1], [0, 1]] += diagonal
+            return total
 
         hessian = summed(curvature, self._stiffness)
-        scatter = summed(np.maximum(squared - slope**2, 0), (self._counts * squared).sum(axis=-1))
+        scatter = summed(np.maximum(squared - slope**2, 0), (self._counts * squared).sum(axis=-1)[..., None])
         length = np.sqrt(self.q)[..., None, None]
         sensitivity = means / length
         sensitivity[..., :2] -= self.margin[..., None] * self.theta[..., None, :] / length**2
@@ -95,24 +100,49 @@ def predict_finite(
         l2=checked("l2", l2, 1e-8)[..., None],
     )
     Mix.from_counts(counts * weights)  # refuses an empty class
-    groups = np.stack(
-        np.broadcast_arrays(
-            np.sqrt(m1), LABEL_SIGN * ATTRIBUTE_SIGN * np.sqrt(m2), LABEL_SIGN, counts, weights
-        ),
-        axis=-1,
-    )
-    shape = counts.shape[:-1]
-    unknowns, moments = solve(groups.reshape(-1, 4, 5), d[..., 0].flatten(), l2[..., 0].flatten())
-    unknowns = unknowns.reshape(*shape, 5)
-    failed = np.isnan(unknowns).any(axis=-1)
-    if failed.any():
-        at = tuple(np.argwhere(failed)[0])
+    spectrum = np.stack([m1, m2, d, np.ones_like(d)], axis=-1)[..., :1, :]
+    return predict_with_spectrum(counts, spectrum, l2[..., 0], weights)
+
+
+def predict_with_spectrum(
+    counts: Floats, spectrum: Floats, l2: Floats, weights: Floats, near: FinitePrediction | None = None
+) -> FinitePrediction:
+    """The same for features of unequal variance, with inputs that the caller has checked.
+
+    `spectrum` is (..., bands, 4): each band's part of m₁ and of m₂, its dimensions and their variance.
+    Everything else broadcasts to its leading axes. `near` is a solution of similar settings, to start from.
+    """
+    shape = spectrum.shape[:-2]
+
+    def flat(values: ArrayLike, *last: int) -> Floats:
+        return np.broadcast_to(values, (*shape, *last)).astype(np.float64, order="C").reshape(-1, *last)
+
+    guesses = np.nan if near is None else near._unknowns
+    inputs = flat(counts, 4), flat(weights, 4), flat(spectrum, *spectrum.shape[-2:]), flat(l2)
+    solution = solve(*inputs, flat(guesses, 5))
+    for failed in np.flatnonzero(np.isnan(solution[0]).any(axis=-1)):
+        size, weight, bands, penalty = (values[failed] for values in inputs)
+        m1, m2, d, _ = bands.sum(axis=0)
         raise SolverError(
-            f"The finite-sample equations did not converge for counts {counts[at].tolist()}, weights "
-            f"{weights[at].tolist()}, m1={m1[at][0]:g}, m2={m2[at][0]:g}, d={d[at][0]:g}, l2={l2[at][0]:g}."
+            f"The finite-sample equations did not converge for counts {size.tolist()}, weights "
+            f"{weight.tolist()}, m1={m1:g}, m2={m2:g}, d={d:g}, l2={penalty:g}."
         )
-    theta, v, means = unknowns[..., :2], np.exp(unknowns[..., 4]), groups[..., :3]
+    unknowns, moments, learned = (part.reshape(*shape, *part.shape[1:]) for part in solution)
+    theta, curvature = unknowns[..., :2], np.exp(unknowns[..., 4])
+    once, twice = learned[..., 0, :], learned[..., 1, :]
+    roots = once / np.sqrt(twice)
+    roots[..., 2] = 1
+    means = roots[..., None, :] * np.stack([np.ones(4), LABEL_SIGN * ATTRIBUTE_SIGN, LABEL_SIGN], axis=-1)
     q = (theta**2).sum(axis=-1) + np.exp(2 * unknowns[..., 3])
-    margin = (means * unknowns[..., None, :3]).sum(axis=-1) / np.sqrt(q)[..., None]
-    values = moments[..., 0].reshape(*shape, 4, 3)
-    return FinitePrediction(theta, unknowns[..., 2], q, v, margin, means, counts, values, d[..., 0] / v)
+    return FinitePrediction(
+        theta=theta,
+        b=unknowns[..., 2],
+        q=q,
+        v=once[..., 2] / curvature,
+        margin=(means * unknowns[..., None, :3]).sum(axis=-1) / np.sqrt(q)[..., None],
+        _means=means,
+        _counts=counts,
+        _moments=moments[..., 0],
+        _stiffness=curvature[..., None] * once[..., :2] / twice[..., :2],
+        _unknowns=unknowns,
+    )

@@ -1,6 +1,6 @@
 """Compiled solver of the finite-sample equations. `finite.py` states them and checks the inputs.
 
-The unknowns are x = (θ₁, θ₂, b, log r, log V), with r² = q − ‖θ‖² the part of ‖w‖² that fits noise.
+The unknowns are x = (θ₁, θ₂, b, log r, log D), with r² = q − ‖θ‖² the part of q that fits noise.
 """
 
 import math
@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 
 from shiftlens.groups import Floats
+
+Problem = tuple[Floats, Floats, Floats]  # counts, weights, and rows (m₁, m₂, dimensions, variance) by band
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
@@ -65,56 +67,74 @@ def _moments(mean: float, spread: float, v: float, weight: float, out: Floats) -
 
 
 @_kernel
-def _equations(x: Floats, groups: Floats, d: float, l2: float, system: Floats, moments: Floats) -> float:
-    """Fill `system` with the Jacobian and, last column, the residuals. Returns the residuals' length.
+def _learned(spectrum: Floats, ridge: float) -> Floats:
+    """Rows Σ·s and Σ·s², then their derivatives in −log `ridge`, of the bands' m₁, m₂ and dimensions.
 
-    A row of `groups` is y·(μ_g, 1), the count and the weight.
+    s is the share of a band that the penalty lets through. The sums start above zero so that they can divide.
     """
-    r, v = math.exp(x[3]), math.exp(x[4])
+    totals = np.full((4, 3), 1e-100)
+    for band in range(len(spectrum)):
+        s = spectrum[band, 3] / (spectrum[band, 3] + ridge)
+        for row, factor in enumerate((s, s * s, s * (1 - s), 2 * s * s * (1 - s))):
+            for column in range(3):
+                totals[row, column] += spectrum[band, column] * factor
+    return totals
+
+
+@_kernel
+def _equations(x: Floats, problem: Problem, l2: float, system: Floats, moments: Floats) -> float:
+    """Fill `system` with the Jacobian and, last column, the residuals. Returns the residuals' length."""
+    counts, weights, spectrum = problem
+    r, curvature = math.exp(x[3]), math.exp(x[4])
     spread = math.sqrt(x[0] ** 2 + x[1] ** 2 + r * r)
-    # Sums over groups of: g·μ (two), g in class 0, g in class 1, g², h. Each as a gradient, then its value.
+    once, twice, once_slope, twice_slope = _learned(spectrum, l2 / curvature)
+    for i in range(3):
+        once_slope[i] /= once[i]
+        twice_slope[i] /= 2 * twice[i]
+    root1, root2, v = once[0] / math.sqrt(twice[0]), once[1] / math.sqrt(twice[1]), once[2] / curvature
+    # Sums over groups of: g, g·y·a, g in class 0, g in class 1, g², h. Each as a gradient, then its value.
     sums = np.zeros((6, 6))
-    for k in range(4):
-        first, second, y, count, weight = groups[k]
-        if count * weight == 0:
+    for k, (y, agrees) in enumerate(((-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0), (1.0, 1.0))):
+        if counts[k] * weights[k] == 0:
             moments[k] = 0.0
             continue
-        _moments(first * x[0] + second * x[1] + y * x[2], spread, v, weight, moments[k])
-        for total, row, factor in (
-            (0, 0, first), (1, 0, second), (2 + k // 2, 0, 1.0), (4, 1, 1.0), (5, 2, 1.0)
+        label, attribute = root1 * x[0], agrees * root2 * x[1]
+        drift = label * (once_slope[0] - twice_slope[0]) + attribute * (once_slope[1] - twice_slope[1])
+        _moments(label + attribute + y * x[2], spread, v, weights[k], moments[k])
+        for total, row, sign in (
+            (0, 0, 1.0), (1, 0, agrees), (2 + k // 2, 0, 1.0), (4, 1, 1.0), (5, 2, 1.0)
         ):  # fmt: skip
             value, by_mean, by_spread, by_v = moments[k, row]
-            scale = count * factor
-            sums[total, 0] += scale * (by_mean * first + by_spread * x[0] / spread)
-            sums[total, 1] += scale * (by_mean * second + by_spread * x[1] / spread)
+            scale = counts[k] * sign
+            sums[total, 0] += scale * (by_mean * root1 + by_spread * x[0] / spread)
+            sums[total, 1] += scale * (by_mean * root2 * agrees + by_spread * x[1] / spread)
             sums[total, 2] += scale * by_mean * y
             sums[total, 3] += scale * by_spread * r * r / spread
-            sums[total, 4] += scale * by_v * v
+            sums[total, 4] += scale * (by_mean * drift + by_v * v * (once_slope[2] - 1))
             sums[total, 5] += scale * value
-    damping = l2 + sums[5, 5]
     for j in range(6):
-        system[0, j] = -sums[0, j] * v / d / spread
-        system[1, j] = -sums[1, j] * v / d / spread
+        system[0, j] = -sums[0, j] * math.sqrt(twice[0]) / curvature / spread
+        system[1, j] = -sums[1, j] * math.sqrt(twice[1]) / curvature / spread
         system[2, j] = sums[2, j] / sums[2, 5] - sums[3, j] / sums[3, 5]
         system[3, j] = -sums[4, j] / sums[4, 5] / 2
-        system[4, j] = sums[5, j] / damping
+        system[4, j] = -sums[5, j] / sums[5, 5]
     for i in range(2):
-        system[i, 4] += system[i, 5]
+        system[i, 4] += system[i, 5] * (twice_slope[i] - 1)
         system[i, i] += 1 / spread
         system[i, 5] += x[i] / spread
         system[i, 0] -= system[i, 5] * x[0] / spread**2
         system[i, 1] -= system[i, 5] * x[1] / spread**2
         system[i, 3] -= system[i, 5] * r * r / spread**2
     system[3, 3] += 1
-    system[3, 4] -= 1
+    system[3, 4] += 1 - twice_slope[2]
     system[4, 4] += 1
     system[2, 5] = math.log(sums[2, 5] / sums[3, 5])
-    system[3, 5] = x[3] - x[4] - math.log(sums[4, 5] / d) / 2
-    system[4, 5] = x[4] + math.log(damping / d)
+    system[3, 5] = x[3] + x[4] - math.log(sums[4, 5] * twice[2]) / 2
+    system[4, 5] = x[4] - math.log(sums[5, 5])
     length = 0.0
-    for i in range(5):
+    for i, steepness in enumerate((root1**2, root2**2, 0.0, 0.0, 0.0)):
         # A strong signal makes its equation steep, and unscaled it would veto every useful step.
-        length += (system[i, 5] / (1 + groups[0, i] ** 2 if i < 2 else 1.0)) ** 2
+        length += (system[i, 5] / (1 + steepness)) ** 2
     return math.sqrt(length)
 
 
@@ -136,23 +156,23 @@ def _eliminate(system: Floats) -> None:
 
 
 @_kernel
-def _newton(x: Floats, groups: Floats, d: float, l2: float, moments: Floats) -> bool:
+def _newton(x: Floats, problem: Problem, l2: float, moments: Floats) -> bool:
     system, step, trial = np.empty((5, 6)), np.empty(5), np.empty(5)
-    length = _equations(x, groups, d, l2, system, moments)
+    length = _equations(x, problem, l2, system, moments)
     for _ in range(30):
         _eliminate(system)
         spread = math.sqrt(x[0] ** 2 + x[1] ** 2 + math.exp(2 * x[3]))
         reach = max(math.hypot(system[0, 5], system[1, 5]) / spread, abs(system[3, 5]), abs(system[4, 5]) / 2)
         for i in range(5):
             step[i] = system[i, 5] / max(1.0, reach)
-        if length < 1e-5 and reach < 1e-4:
+        if length < 1e-4 and reach < 1e-4:
             for i in range(5):
                 x[i] -= step[i]
             return True
         for halvings in range(7):
             for i in range(5):
                 trial[i] = x[i] - step[i] / 2**halvings
-            new_length = _equations(trial, groups, d, l2, system, moments)
+            new_length = _equations(trial, problem, l2, system, moments)
             if new_length < length:
                 break
         else:
@@ -164,45 +184,61 @@ def _newton(x: Floats, groups: Floats, d: float, l2: float, moments: Floats) -> 
 
 
 @_kernel
-def _start(x: Floats, groups: Floats, d: float, l2: float) -> None:
+def _start(problem: Problem, l2: float) -> Floats:
     """A rough solution from the loss's quadratic approximation. It is exact as l2 grows."""
-    n00, n01, n10, n11 = groups[:, 3] * groups[:, 4]
+    counts, weights, spectrum = problem
+    n00, n01, n10, n11 = counts * weights
     negative, positive = n00 + n01, n10 + n11
     curvature = negative * positive / (negative + positive)
-    root1, root2 = groups[0, 0], groups[0, 1]
-    stiffness = l2 + curvature * (1 + root1**2)
-    x[0] = 2 * curvature * root1 / stiffness
-    x[1] = 2 * curvature * root2 * (n11 / positive - n01 / negative) / (stiffness + curvature * root2**2)
+    once, twice, _, _ = _learned(spectrum, l2 / curvature)
+    damping = 1 + once[0] + once[2] / curvature / 4
+    dependence = n11 / positive - n01 / negative
+    x = np.empty(5)
+    x[0] = 2 * math.sqrt(twice[0]) / damping
+    x[1] = 2 * math.sqrt(twice[1]) * dependence / (damping + once[1])
     x[2] = math.log(positive / negative)
-    x[3] = math.log(math.sqrt(d * curvature) / (stiffness + d / 4))
-    x[4] = math.log(d / (l2 + curvature / 2))
+    x[3] = math.log(math.sqrt(twice[2] / curvature) / damping)
+    x[4] = math.log(curvature / damping)
+    return x
 
 
 @_kernel
-def solve(groups: Floats, d: Floats, l2: Floats) -> tuple[Floats, Floats]:
-    """The unknowns of each setting, NaN where it failed, and its groups' moments.
+def _follow(problem: Problem, l2: float, moments: Floats) -> Floats:
+    """Where Newton's method fails from a cold start, follow the solution down from a strong penalty."""
+    counts, weights, spectrum = problem
+    penalty = l2
+    for m1, m2, dimensions, variance in spectrum:
+        for k in range(4):
+            penalty += variance * weights[k] * (counts[k] * (1 + m1 + m2) + dimensions)
+    x, ratio = _start(problem, penalty), 8.0
+    while penalty > l2:
+        trial, lower = x.copy(), max(penalty / ratio, l2)
+        if _newton(trial, problem, lower, moments):
+            x, penalty, ratio = trial, lower, min(8.0, ratio**2)
+        elif ratio > 1.001:
+            ratio = math.sqrt(ratio)
+        else:
+            return np.full(5, np.nan)
+    return x
 
-    Where Newton's method fails from a cold start, it follows the solution down from a strong penalty.
+
+@_kernel
+def solve(
+    counts: Floats, weights: Floats, spectra: Floats, l2: Floats, guesses: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each setting's unknowns (NaN where it failed), its groups' moments and its `_learned` sums.
+
+    A guess of NaN asks for a cold start.
     """
-    unknowns, moments = np.empty((len(d), 5)), np.empty((len(d), 4, 3, 4))
-    for i in range(len(d)):
-        x = unknowns[i]
-        _start(x, groups[i], d[i], l2[i])
-        if _newton(x, groups[i], d[i], l2[i], moments[i]):
-            continue
-        penalty = l2[i]
-        for first, second, _, count, weight in groups[i]:
-            penalty += count * weight * (1 + first**2 + second**2) + d[i] * weight
-        _start(x, groups[i], d[i], penalty)
-        ratio = 8.0
-        while penalty > l2[i] and ratio > 1.001:
-            trial, lower = x.copy(), max(penalty / ratio, l2[i])
-            if _newton(trial, groups[i], d[i], lower, moments[i]):
-                penalty, ratio = lower, min(8.0, ratio**2)
-                for j in range(5):
-                    x[j] = trial[j]
-            else:
-                ratio = math.sqrt(ratio)
-        if penalty > l2[i]:
-            x[:] = np.nan
-    return unknowns, moments
+    size = len(l2)
+    unknowns, moments, learned = np.empty((size, 5)), np.empty((size, 4, 3, 4)), np.empty((size, 4, 3))
+    for i in range(size):
+        problem = counts[i], weights[i], spectra[i]
+        x = _start(problem, l2[i]) if math.isnan(guesses[i, 0]) else guesses[i].copy()
+        if not _newton(x, problem, l2[i], moments[i]):
+            x = _follow(problem, l2[i], moments[i])
+        for j in range(5):
+            unknowns[i, j] = x[j]
+        for (row, column), total in np.ndenumerate(_learned(spectra[i], l2[i] / math.exp(x[4]))):
+            learned[i, row, column] = total
+    return unknowns, moments, learned
