@@ -14,7 +14,7 @@ from shiftlens.runs.execution import divide_into_steps
 from shiftlens.runs.settings import RunSettings, parse_settings
 from shiftlens.training import requirements
 
-STEPS_IN_AN_EXECUTION = 16
+STEPS_IN_AN_EXECUTION = 64
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,11 +14,14 @@ from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs.settings import explained, parse_settings, setting_names, unknown_name
 from shiftlens.training.methods import search_space
+from shiftlens.training.recipe import BUILT_IN
 
 SWEEP_VERSION = 1
 MAX_RUNS = 500_000
 MAX_FILE_BYTES = 2_000_000
 BUNDLED = bundled.DATA / "sweeps"
+# Keys that can hold a path, each with the words that are not one.
+_PATH_KEYS = {"data_path": (), "plugins": (), "weights": ("pretrained", "random"), "encoder": BUILT_IN}
 
 Settings = dict[str, Any]
 
@@ -217,13 +220,8 @@ def _with_absolute_paths(value: Any, folder: Path, key: str | None = None) -> An
 
 def absolute_if_path(key: str | None, value: Any, folder: Path) -> Any:
     """A setting's value, made absolute if it is a path, so that it means the same to every worker."""
-    if not isinstance(value, str | Path) or key not in ("data_path", "weights", "encoder", "plugins"):
+    if key not in _PATH_KEYS or not isinstance(value, str | Path) or value in _PATH_KEYS[key]:
         return value
     path = (folder / Path(value).expanduser()).absolute()
-    is_path = {
-        "data_path": True,
-        "weights": value not in ("pretrained", "random"),
-        "encoder": (path / "config.json").is_file(),
-        "plugins": path.suffix == ".py",
-    }
-    return str(path) if is_path[key] else value
+    is_a_name = {"encoder": not (path / "config.json").is_file(), "plugins": path.suffix != ".py"}
+    return value if is_a_name.get(key) else str(path)
