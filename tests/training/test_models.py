@@ -131,7 +131,7 @@ def test_mixed_precision_keeps_features_and_head_in_float32(photos):
     recipe = Recipe(encoder="small_cnn", epochs=20, validate_every=0)
     model, rows = build_model(photos, recipe, device="cpu"), photos.rows(TRAIN)
     exact = model.encode(rows)
-    model.bfloat16 = True
+    model.mixed_precision = True
     assert 0 < np.abs(model.encode(rows) - exact).max() < 0.01
     history = train(model, photos, rows, recipe)
     assert evaluate(model, photos, rows, recipe, history).metrics["adjusted_accuracy"] > 0.7

@@ -32,12 +32,13 @@ def train(
     rows: Ints,
     recipe: Recipe,
     seed: int = 0,
-    checkpoint: Path | None = None,
+    checkpoint: Path | str | None = None,
 ) -> History:
     """Train `model` in place on these dataset rows. A `checkpoint` is saved each epoch and resumed from."""
     check(recipe, dataset, rows)
     if recipe.method == "linear_probe":
         raise InputError("The linear probe is solved, not trained by epochs; use shiftlens.training.probe.")
+    checkpoint = Path(checkpoint) if checkpoint else None
     run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
     rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
     optimizer, history = _optimizer(model, recipe), History(metrics=facts)

@@ -120,7 +120,7 @@ def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
 def mmd_b_fair(batch: Batch, options: Options) -> Penalised:
     features = functional.normalize(batch.features, dim=1)  # on raw features these kernels underflow
 
-    def powers(within: np.ndarray, labels: Ints, population: int) -> list[Tensor]:
+    def powers(within: np.ndarray, labels: Ints, population: Any) -> list[Tensor]:
         """The power at each bandwidth, of the test between labels 0 and 1. Empty if either has under two."""
         sides = [np.flatnonzero(within & (labels == value)) for value in (0, 1)]
         n = min(map(len, sides))

@@ -62,7 +62,7 @@ def separability_metrics(features: NDArray, dataset: Dataset, rows: Ints) -> dic
     """
     known = dataset.scored_group[rows] != UNKNOWN
     features, y, a = features[known], dataset.y[rows][known], dataset.a[rows][known]
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, target, other in (("label", y, a), ("attribute", a, y)):
         clusters = [
             _clusters(features[target == value], other[target == value]) for value in np.unique(target)

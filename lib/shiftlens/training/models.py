@@ -23,16 +23,16 @@ from shiftlens.training.tokens import text_inputs
 
 
 class Classifier(nn.Module):
-    def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, bfloat16: bool) -> None:
+    def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, mixed_precision: bool) -> None:
         super().__init__()
-        self.inputs, self.bfloat16 = inputs, bfloat16
+        self.inputs, self.mixed_precision = inputs, mixed_precision
         self.encoder = encoder.to(inputs.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         width = self.encode(np.zeros(1, dtype=np.int64)).shape[1]
         self.head = nn.Linear(width, n_classes).to(inputs.device)
 
     def forward(self, batch: Tensor | dict[str, Tensor]) -> Tensor:
         """The features. They, the head and every loss are float32 on any device."""
-        with torch.autocast(self.inputs.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.inputs.device.type, torch.bfloat16, enabled=self.mixed_precision):
             return self.encoder(batch).float()
 
     @torch.no_grad()
@@ -69,14 +69,16 @@ def build_model(dataset: Dataset, recipe: Recipe, seed: int = 0, device: str | N
             and chosen.type == "cuda"
             and torch.cuda.is_bf16_supported(including_emulation=False)
         )
-        return Classifier(inputs, encoder, len(dataset.class_names), bfloat16=fast)
+        return Classifier(inputs, encoder, len(dataset.class_names), mixed_precision=fast)
 
 
 def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, path: Path) -> None:
     """In float32 and from seed 0, since runs with any seed and on any device share the file."""
     chosen = choose_device(device)
     with seeded(chosen, 0):
-        model = Classifier(*_network(dataset, recipe, chosen), len(dataset.class_names), bfloat16=False)
+        model = Classifier(
+            *_network(dataset, recipe, chosen), len(dataset.class_names), mixed_precision=False
+        )
     out = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), model.head.in_features))
     model.encode(np.arange(len(out)), out)
     out.flush()

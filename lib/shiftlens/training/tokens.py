@@ -56,4 +56,4 @@ def _tokenise(tokenizer: Any, texts: Texts, limit: int, path: Path) -> None:
         for name, values in encoded.items():
             parts.setdefault(name, []).append(np.concatenate(values).astype(np.int32))
     with path.open("wb") as file:
-        np.savez(file, **{name: np.concatenate(blocks) for name, blocks in parts.items()})
+        np.savez(file, **{name: np.concatenate(blocks) for name, blocks in parts.items()})  # type: ignore[arg-type]

@@ -1,0 +1,18 @@
+version: 1
+description: >
+  Figures 9 to 11 of the feature-learning paper, much reduced: ERM with ResNet-18 at 64 px on 1,200 of
+  Waterbirds' training images at its own mix, one seed. AdamW's decay is decoupled, so it takes large values
+  to matter in so few steps.
+settings:
+  dataset: waterbirds
+  n: 1200
+  encoder: resnet18.a1_in1k
+  image_size: 64
+  epochs: 2
+  lr: 0.001
+  validate_every: 0
+  dfr: true
+parts:
+  - grid: {augmentation: [default, none, mixup, random_erasing, augmix]}
+  - grid: {weight_decay: [3, 30]}
+  - settings: {epochs: 8, dfr_every: 2}
