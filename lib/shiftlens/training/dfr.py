@@ -15,7 +15,8 @@ from tqdm import tqdm
 from shiftlens.datasets.base import TEST, UNKNOWN, VALIDATION, Dataset, worst_auc
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
-from shiftlens.groups import Floats, Ints, accuracy_by_group
+from shiftlens.groups import GROUPS, Floats, Ints, accuracy_by_group
+from shiftlens.training.mahalanobis import embedding_separability
 
 FORMAT_VERSION = 1
 C_VALUES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
@@ -173,6 +174,11 @@ def dfr_metrics(
     metrics = {f"dfr_acc_{name}": float(value) for name, value in zip(names, label.accuracy, strict=True)}
     metrics |= {"dfr_wga": label.worst, "dfr_adjusted_accuracy": label.adjusted, "dfr_c": head.c}
     if len(np.unique(a[fitted & (group != UNKNOWN)])) > 1:
-        correct = retrained(a).predict(features[scored]) == a[scored]
-        metrics["dfr_s_wga"] = accuracy_by_group(correct, group[scored]).worst
+        attribute = accuracy_by_group(retrained(a).predict(features[scored]) == a[scored], group[scored])
+        metrics |= {"dfr_s_wga": attribute.worst, "dfr_s_adjusted_accuracy": attribute.adjusted}
+    if tuple(names) == GROUPS:
+        held_out = fitted | scored
+        estimates = embedding_separability(features[held_out], y[held_out], a[held_out])
+        for name, estimate in zip(("embedding_m1", "embedding_m2"), estimates, strict=True):
+            metrics |= {name: estimate.value, f"{name}_se": estimate.error} if estimate else {}
     return metrics

@@ -35,8 +35,8 @@ def embedding_separability(features: NDArray, y: Ints, a: Ints) -> tuple[Estimat
     if not any(map(len, contrasts)):
         return None, None
     members = [features[cell.ravel() == index].astype(np.float64) for index in np.flatnonzero(usable)]
-    scatter = _Scatter.of(members)
-    m1, m2 = (scatter.distance(contrast) if scatter and len(contrast) else None for contrast in contrasts)
+    scatter = _Scatter(members)
+    m1, m2 = (scatter.distance(contrast) if len(contrast) else None for contrast in contrasts)
     return m1, m2
 
 
@@ -51,58 +51,71 @@ def _contrasts(target: Ints, other: Ints) -> Floats:
     return np.array(rows)
 
 
-@dataclass(frozen=True, eq=False)
 class _Scatter:
-    """Centres and residuals, standardised and turned onto the axes of the pooled covariance S."""
+    """Centres and residuals, standardised and turned onto the axes of S, the groups' mean covariance."""
 
-    centres: Floats
-    residuals: Floats
-    sizes: Ints
-    variances: Floats
-    ridge: float
-
-    @classmethod
-    def of(cls, members: list[Floats]) -> "_Scatter | None":
-        sizes = np.array([len(rows) for rows in members])
+    def __init__(self, members: list[Floats]) -> None:
+        self.sizes = np.array([len(rows) for rows in members])
         centres = np.array([rows.mean(axis=0) for rows in members])
-        residuals = np.concatenate(members) - np.repeat(centres, sizes, axis=0)
-        freedom = sizes.sum() - len(sizes)
-        varies = np.ptp(np.concatenate(members), axis=0) > 0
-        if not varies.any():
-            return None
-        centres, residuals = centres[:, varies], residuals[:, varies]
-        spread = np.maximum(residuals.std(axis=0, ddof=len(sizes)), _FLOOR * np.ptp(centres, axis=0))
+        residuals = np.concatenate(members) - np.repeat(centres, self.sizes, axis=0)
+        spread = np.sqrt(self._by_group(residuals**2).mean(axis=0))
+        spread = np.maximum(spread, _FLOOR * np.ptp(centres, axis=0))
+        spread[spread == 0] = 1
         centres, residuals = centres / spread, residuals / spread
-        variances, axes = np.linalg.eigh(residuals.T @ residuals / freedom)
-        variances = variances.clip(0)
+        weighted = residuals / np.sqrt(np.repeat((self.sizes - 1) * len(members), self.sizes))[:, None]
+        variances, axes = np.linalg.eigh(weighted.T @ weighted)
+        self.variances, self.centres, self.residuals = variances.clip(0), centres @ axes, residuals @ axes
+        self.group_variances = self._by_group(self.residuals**2)
 
         def excess(ridge: float) -> float:
-            return (variances / (variances + ridge)).sum() - freedom / 2
+            return (self.variances / (self.variances + ridge)).sum() - (self.sizes - 1).sum() / 2
 
         # Shrinking biases m downwards, so do only enough to leave two samples for each effective dimension.
-        ridge = brentq(excess, _FLOOR, 4 * len(variances)) if excess(_FLOOR) > 0 else _FLOOR
-        return cls(centres @ axes, residuals @ axes, sizes, variances, ridge)
+        self.ridge = brentq(excess, _FLOOR, 4 * len(axes)) if excess(_FLOOR) > 0 else _FLOOR
+
+    def _by_group(self, squares: Floats) -> Floats:
+        return np.add.reduceat(squares, np.cumsum(self.sizes) - self.sizes) / (self.sizes - 1)[:, None]
+
+    def _leverage(self, ridge: float) -> tuple[Floats, Floats]:
+        """For each group, tr((S + ridge)⁻¹ Σ), and the share of its samples that fitting S leaves unused."""
+        in_sample = self.group_variances @ (1 / (self.variances + ridge))
+        unused = np.maximum(1 - in_sample / (len(self.sizes) * (self.sizes - 1)), _FLOOR)
+        return in_sample / unused, unused
+
+    def _shrunken(self, contrasts: Floats, ridge: float) -> tuple[Floats, float]:
+        """μᵀ(Σ + λ)⁻¹μ without its sampling inflation, and λ.
+
+        By random matrix theory, κ(S + ridge)⁻¹ acts like (Σ + ridge/κ)⁻¹, where κ is the unused share.
+        """
+        trace, unused = self._leverage(ridge)
+        plain = (contrasts @ self.centres) ** 2 @ (1 / (self.variances + ridge))
+        return unused.mean() * (plain - contrasts**2 @ (trace / self.sizes)), ridge / unused.mean()
 
     def distance(self, contrasts: Floats) -> Estimate:
-        freedom = self.sizes.sum() - len(self.sizes)
-        inverse = 1 / (self.variances + self.ridge)
-        used = self.variances * inverse
-        # By random matrix theory, `unused` × (S + ridge)⁻¹ behaves like (Σ + ridge / unused)⁻¹.
-        unused = 1 - used.sum() / freedom
-        scale = 1 + self.ridge / unused  # gives that matrix the trace of Σ again
-        mu = contrasts @ self.centres
-        direction = scale * unused * inverse * mu
-        # Each centre's sampling error adds to the squared distance in proportion to its group's leverage.
-        starts = np.cumsum(self.sizes) - self.sizes
-        leverage = np.add.reduceat(self.residuals**2 @ inverse, starts) / (self.sizes - 1)
-        noise = contrasts**2 / self.sizes
-        values = (direction * mu).sum(axis=1) - scale * noise @ leverage
-
-        along = (self.residuals @ direction.T / unused) ** 2
-        pure_noise = (
-            2 * (scale * noise.sum(axis=1) / unused) ** 2 * ((used**2).sum() - used.sum() ** 2 / freedom)
+        (value, shrinkage), (nearby, further) = (self._shrunken(contrasts, k * self.ridge) for k in (1, 1.01))
+        # The ridge adds variance that is not there. Along w = (Σ + λ)⁻¹μ the real variance is wᵀΣw, which is
+        # the slope of λ·value in λ. Where noise hides that, assume the features' mean variance, which is 1.
+        variance = (further * nearby - shrinkage * value) / (further - shrinkage)
+        ratio = np.divide(
+            value, variance, out=np.full_like(value, np.inf), where=(value > 0) & (variance > 0)
         )
-        linear = 4 * (noise * np.add.reduceat(along, starts).T / (self.sizes - 1)).sum(axis=1)
-        from_centres = np.maximum(linear - pure_noise, pure_noise)
-        from_covariance = along.var(axis=0) * unused / (freedom * scale**2)
-        return Estimate(max(float(values.mean()), 0.0), float(np.sqrt(from_centres + from_covariance).mean()))
+        scale = ratio.clip(1, 1 + shrinkage)
+        # The ratio is as noisy as the value, so the error doubles as the shrinkage grows.
+        some = slice(None, None, 1 + len(contrasts) // 32)  # enough pairs for a mean, in bounded memory
+        error = (2 * scale[some] - 1) * self._error(contrasts[some])
+        return Estimate(*np.clip([(scale * value).mean(), error.mean()], 0, 1 / _FLOOR).tolist())
+
+    def _error(self, contrasts: Floats) -> Floats:
+        """The delta method's standard error of `_shrunken`, from the noise in the centres and in S."""
+        trace, unused = self._leverage(self.ridge)
+        inverse, noise = 1 / (self.variances + self.ridge), contrasts**2 / self.sizes
+        along = (self.residuals @ (inverse * (contrasts @ self.centres)).T) ** 2
+        variance = self._by_group(along)
+        # Noise in the centres gives a linear and a quadratic term, and `linear` is inflated by the second.
+        linear = 4 * (noise * (variance.T * (unused.mean() / unused) ** 2)).sum(axis=1)
+        used = self.variances * inverse
+        dimensions = used.sum() ** 2 / max((used**2).sum(), _FLOOR)
+        quadratic = 2 * (unused.mean() * noise @ trace) ** 2 / max(dimensions * unused.mean(), 1)
+        of_squares = (self._by_group(along**2) - variance**2).clip(0) / (self.sizes * unused)[:, None]
+        from_covariance = unused.mean() ** 2 * of_squares.sum(axis=0) / len(self.sizes) ** 2
+        return np.sqrt(np.maximum(linear - quadratic, quadratic) + from_covariance)

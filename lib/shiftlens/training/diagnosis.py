@@ -1,0 +1,231 @@
+"""Does a model fail on a group because of its features, or only because of its last layer?"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, VALIDATION, Dataset
+from shiftlens.datasets.embeddings import dataset_of, matrix, read_arrays
+from shiftlens.datasets.settings import DataSettings
+from shiftlens.datasets.splits import deal
+from shiftlens.errors import InputError
+from shiftlens.groups import GroupAccuracy, Ints, accuracy_by_group
+from shiftlens.training.dfr import Head, retrain_last_layer
+from shiftlens.training.mahalanobis import Estimate, embedding_separability
+
+FEATURES_FILE = "features.npz"
+GOOD_ENOUGH = 0.95  # a worst-group accuracy that leaves nothing to diagnose
+FEW = 20  # samples of a group
+_RESAMPLES = 2000
+_PROBE_C = (0.001, 0.01, 0.1, 1.0, 10.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """Errors of accuracies are standard errors over test samples, for these fitted layers."""
+
+    base_wga: Estimate
+    dfr_wga: Estimate
+    dfr_s_wga: Estimate
+    gain: Estimate  # dfr_wga − base_wga, on the same samples
+    m1: Estimate | None
+    m2: Estimate | None
+    limit: str  # last_layer, features, both, neither or unclear
+    verdict: str
+    groups: dict[str, GroupAccuracy]  # under base, dfr and dfr_s
+    group_names: list[str]
+    class_names: tuple[str, ...]
+    head: Head
+    notes: list[str]
+
+
+def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Diagnosis:
+    """`source` is a finished run's folder, an .npz file, or the arrays that such a file holds.
+
+    They are `features`, `y` and `a`, and optionally `split` and the model's own `logits`.
+    """
+    if isinstance(source, Mapping):
+        arrays = {name: np.asarray(values) for name, values in source.items()}
+    else:
+        arrays = read_arrays(features_file(source))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        data = dataset_of(arrays, DataSettings(dataset="embeddings"))
+        group, names = _groups(arrays, data)
+        features, y, a = matrix("features", arrays["features"]), data.y, data.a
+        split = _three_splits(data, group, given="split" in arrays, needs_training="logits" not in arrays)
+        fitted, scored = (split == VALIDATION) & (group != UNKNOWN), (split == TEST) & (group != UNKNOWN)
+        if len(np.unique(a[fitted])) < 2 or not scored.any():
+            raise InputError("Too few held-out samples have an attribute label, or all have the same one.")
+        head, attribute_head = (
+            retrain_last_layer(features[fitted], target[fitted], group[fitted], seed=seed)
+            for target in (y, a)
+        )
+        if "logits" in arrays:
+            base = _own_predictions(arrays, data)[scored]
+        else:
+            base = _plain_probe(features[split == TRAIN], y[split == TRAIN]).predict(features[scored])
+        _warn_of_small_groups(names, group, {"validation": fitted, "test": scored})
+    correct = {
+        "base": base == y[scored],
+        "dfr": head.predict(features[scored]) == y[scored],
+        "dfr_s": attribute_head.predict(features[scored]) == a[scored],
+    }
+    groups = {name: accuracy_by_group(hits, group[scored], len(names)) for name, hits in correct.items()}
+    resampled = _resampled_worst(np.stack(list(correct.values()), axis=1), group[scored], seed)
+    base_wga, dfr_wga, dfr_s_wga = map(
+        Estimate, (g.worst for g in groups.values()), resampled.std(axis=0).tolist()
+    )
+    gain = Estimate(dfr_wga.value - base_wga.value, float(np.std(resampled[:, 1] - resampled[:, 0])))
+    # A network has seen its training rows, so their features flatter it.
+    m1, m2 = embedding_separability(*(values[fitted | scored] for values in (features, y, a)))
+    fewest = int(np.bincount(group[fitted], minlength=len(names))[groups["dfr"].count > 0].min())
+    limit, verdict = _verdict(base_wga, dfr_wga, gain, 1 / len(data.class_names), fewest)
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    return Diagnosis(
+        base_wga,
+        dfr_wga,
+        dfr_s_wga,
+        gain,
+        m1,
+        m2,
+        limit,
+        verdict,
+        groups,
+        names,
+        data.class_names,
+        head,
+        notes,
+    )
+
+
+def features_file(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give a finished run's folder or an .npz file.")
+    if path.name in ("record.json", "runs.csv"):
+        path = path.parent
+    if not path.is_dir():
+        return path
+    found = list(path.glob(FEATURES_FILE)) or sorted(path.glob(f"runs/*/{FEATURES_FILE}"))
+    if not found:
+        raise InputError(
+            f"{path} holds no {FEATURES_FILE}. The run is unfinished, or one of many probes fitted together: "
+            "finish it or run it alone, or give an .npz file with features, y and a."
+        )
+    if len(found) > 1:
+        raise InputError(f"{path} holds {len(found)} runs; give one by its run_id, as in {found[0].parent}.")
+    return found[0]
+
+
+def _groups(arrays: Mapping[str, NDArray], data: Dataset) -> tuple[Ints, list[str]]:
+    """A run's file says how its dataset groups samples, which for FMoW is by the attribute alone."""
+    if {"version", "group"} <= arrays.keys():
+        group = arrays["group"]
+        if ((group == arrays["a"]) | (group == UNKNOWN)).all():
+            return np.where(group == UNKNOWN, UNKNOWN, data.a), list(data.attribute_names)
+    return data.group, [f"{y}, {a}" for y in data.class_names for a in data.attribute_names]
+
+
+def _three_splits(data: Dataset, group: Ints, given: bool, needs_training: bool) -> Ints:
+    """The given splits, with any that is missing carved out of the others."""
+    split, stratum = data.split.copy(), group * len(data.class_names) + data.y
+    present = set(split.tolist()) if given else {TRAIN}
+    held_out = present - {TRAIN}
+    if needs_training and (TRAIN not in present or not held_out):
+        warnings.warn("Every group was divided 60/20/20 into training, validation and test.", stacklevel=2)
+        return deal(stratum, (0.6, 0.2, 0.2))
+    if len(held_out) < 2:
+        if given and not held_out:
+            raise InputError("The model was trained on every sample here; add validation or test samples.")
+        rows = np.isin(split, list(held_out)) if given else np.full(len(split), True)
+        warnings.warn("The held-out samples were halved into validation and test.", stacklevel=2)
+        split[rows] = VALIDATION + deal(stratum[rows], (0.5, 0.5))
+    return split
+
+
+def _own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
+    logits, classes = matrix("logits", arrays["logits"]), data.class_names
+    # A class may be absent from these samples, and then only numbered classes can be matched to columns.
+    columns = (
+        [str(column) for column in range(logits.shape[1])] if logits.shape[1] > len(classes) else classes
+    )
+    if logits.shape != (len(data.y), len(columns)) or not set(classes) <= set(columns):
+        raise InputError(
+            f"logits needs shape {len(data.y), len(classes)}, a column a class; got {logits.shape}."
+        )
+    return np.array([classes.index(name) if name in classes else UNKNOWN for name in columns])[
+        logits.argmax(1)
+    ]
+
+
+def _plain_probe(features: NDArray, y: Ints) -> Pipeline:
+    """Logistic regression that ignores groups, with the C whose loss is least on a fifth of its samples."""
+    if len(np.unique(y)) < 2:
+        raise InputError(
+            "The training split has one class, so there is no base model; add the model's logits."
+        )
+    warnings.warn(
+        "No logits were given, so the base model is a plain probe on the training split.", stacklevel=2
+    )
+    scaler = StandardScaler().fit(features)
+    features, held = scaler.transform(features), deal(y, (0.8, 0.2)) == 1
+    model, best_loss, best_c = LogisticRegression(max_iter=1000, warm_start=True), np.inf, 1.0
+    for c in _PROBE_C if held.any() else ():
+        model.set_params(C=c).fit(features[~held], y[~held])
+        loss = log_loss(y[held], model.predict_proba(features[held]), labels=model.classes_)
+        if loss >= best_loss:
+            break
+        best_loss, best_c = loss, c
+    return make_pipeline(scaler, model.set_params(C=best_c).fit(features, y))
+
+
+def _resampled_worst(correct: NDArray, group: Ints, seed: int) -> NDArray:
+    """Bootstrap draws of each column's worst-group accuracy, resampling within groups."""
+    random, columns = np.random.default_rng(seed), correct.shape[1]
+    patterns = (np.arange(2**columns)[:, None] >> np.arange(columns)) & 1
+    accuracies = []
+    for value in np.unique(group):
+        seen = np.bincount(correct[group == value] @ 2 ** np.arange(columns), minlength=len(patterns))
+        # One imagined sample, spread over all outcomes, keeps a small faultless group from looking certain.
+        shares = (seen + 1 / len(patterns)) / (seen.sum() + 1)
+        accuracies.append(random.multinomial(seen.sum(), shares, _RESAMPLES) @ patterns / seen.sum())
+    return np.min(accuracies, axis=0)
+
+
+def _warn_of_small_groups(names: list[str], group: Ints, splits: Mapping[str, NDArray]) -> None:
+    present = np.unique(group[group != UNKNOWN])
+    for split, rows in splits.items():
+        counts = np.bincount(group[rows], minlength=len(names))
+        if counts[smallest := present[counts[present].argmin()]] < FEW:
+            size = counts[smallest]
+            warnings.warn(
+                f"Group ({names[smallest]}) has only {size} {split} samples; label more.", stacklevel=2
+            )
+
+
+def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewest: int) -> tuple[str, str]:
+    """Weigh what a new last layer wins, beyond what guessing would, against the error that it leaves."""
+    won, left = dfr.value - max(base.value, chance), 1 - dfr.value
+    change = f"retraining it takes worst-group accuracy from {base.value:.1%} to {dfr.value:.1%}"
+    if base.value - base.error >= GOOD_ENOUGH:
+        return "neither", f"Neither is much of a limit: worst-group accuracy is already {base.value:.1%}."
+    helps = gain.value > 2 * gain.error and won > 2 * dfr.error
+    if helps and won > left:
+        return "last_layer", f"The last layer is the limit: {change}."
+    if fewest < FEW or (not helps and won + 2 * gain.error > left):
+        return "unclear", f"There are too few samples to tell whether the last layer is the limit: {change}."
+    if helps and won > left / 2:
+        return "both", f"The features are the larger limit, and the last layer is one too: {change}."
+    return (
+        "features",
+        f"The features are the limit, not the last layer: {change} (guessing gives {chance:.0%}).",
+    )
