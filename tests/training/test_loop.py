@@ -49,7 +49,7 @@ def fit_with_interruptions(monkeypatch, dataset, checkpoint, **settings):
 
 @pytest.mark.parametrize("method", TRAINED)
 def test_every_method_resumes_bit_for_bit(vectors, method, tmp_path, monkeypatch):
-    settings = {"method": method, "early_stopping": "also", "warmup": 0.2}
+    settings = {"method": method, "early_stopping": True if method == "rwg" else "also", "warmup": 0.2}
     resumed, stops = fit_with_interruptions(monkeypatch, vectors, tmp_path / "run.safetensors", **settings)
     assert stops == 3 + (method == "jtt")
     assert_same_run(resumed, fit(vectors, **settings))
@@ -243,7 +243,7 @@ def test_schedules_match_torchs(schedule):
     }[schedule]
     scheduler = torch.optim.lr_scheduler.SequentialLR(optimizer, [warm, decay], [4])
     for step in range(16):
-        found = learning_rate(Recipe(lr=0.5, schedule=schedule, warmup=0.25), step / 16, 1 / 16)
+        found = learning_rate(Recipe(lr=0.5, schedule=schedule, warmup=0.25), step, 16)
         assert found == pytest.approx(scheduler.get_last_lr()[0])
         optimizer.step()
         scheduler.step()

@@ -72,6 +72,7 @@ def test_a_weights_file_is_known_by_its_contents(photos, tmp_path):
         ({"lr": float("nan")}, "lr"),
         ({"method": "irm", "switch": 500}, "switch"),
         ({"method": "nc", "anchors": "test"}, "anchors"),
+        ({"method": "erm", "balance": "groups"}, "use method rwy or rwg"),
         ({"method": "linear_probe", "l2": 1, "C": 1}, "one of them"),
         ({"early_stopping": True, "validate_every": 0}, "validate_every"),
         ({"encoder": "small_cnn", "frozen": True}, "no pretrained features"),

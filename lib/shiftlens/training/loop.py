@@ -51,20 +51,24 @@ def train(
         curve["seconds"] = time.perf_counter() - started
         history.features.clear()
         curve |= epoch_metrics(model, dataset, rows, recipe, history, seed)
-        if recipe.early_stopping and selection_score(curve) > max(
-            map(selection_score, history.curves), default=-math.inf
-        ):
+        best = max(map(selection_score, history.curves), default=-math.inf)
+        history.curves.append(curve)
+        if recipe.early_stopping and selection_score(curve) > best:
             history.best_weights = deepcopy(model.state_dict())
             history.metrics["best_epoch"] = epoch + 1
-        history.curves.append(curve)
         if epoch + 1 == recipe.epochs:
-            optimizer.state.clear()  # two thirds of a checkpoint, and of no more use
+            _finish(model, optimizer, recipe, history)
         if checkpoint:
             checkpoints.save(checkpoint, run, model, optimizer, history)
+    return history
+
+
+def _finish(model: Classifier, optimizer: torch.optim.Optimizer, recipe: Recipe, history: History) -> None:
+    """Leave the model, and so the last checkpoint, with the weights that the run reports."""
+    optimizer.state.clear()  # two thirds of a checkpoint, and of no more use
     if recipe.early_stopping is True and history.metrics["best_epoch"] < recipe.epochs:
         model.load_state_dict(history.best_weights)
         history.features.clear()
-    return history
 
 
 def _train_epoch(
@@ -83,25 +87,23 @@ def _train_epoch(
     drawn = sampling.epoch_rows(dataset, rows, recipe.balance, generator)
     batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
     mixes = recipe.identity(dataset).get("augmentation") == "mixup"
-    total, updates, inactive = torch.zeros((), device=device), 0, 0
+    steps, total, updates, inactive = recipe.epochs * len(batches), torch.zeros((), device=device), 0, 0
     model.train()
-    for step, chosen in enumerate(
-        tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
-    ):
-        progress = (epoch * len(batches) + step) / (recipe.epochs * len(batches))
+    bar = tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
+    for step, chosen in enumerate(bar, epoch * len(batches)):
         inputs, targets = model.inputs.batch(chosen, True), on_device(dataset.y[chosen], device)
         if mixes:
             inputs, targets = augment.mixup(inputs, targets, len(dataset.class_names))
         features, labels = model(inputs), (dataset.y[chosen], dataset.a[chosen], dataset.group[chosen])
         batch = losses.Batch(
-            features, model.head(features), targets, *labels, *counts, progress, history.method_state
+            features, model.head(features), targets, *labels, *counts, step / steps, history.method_state
         )
         outcome = _function(method.loss)(batch, recipe.options)
         loss, active = outcome if isinstance(outcome, tuple) else (outcome, outcome is not None)
         inactive += not active
         if loss is not None:
             for group in optimizer.param_groups:
-                group["lr"] = learning_rate(recipe, progress, 1 / (recipe.epochs * len(batches)))
+                group["lr"] = learning_rate(recipe, step, steps)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -116,10 +118,10 @@ def _train_epoch(
     }
 
 
-def learning_rate(recipe: Recipe, progress: float, step: float) -> float:
-    """`progress` is the share of all steps already taken, and `step` the share of one."""
+def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+    progress = step / steps
     if progress < recipe.warmup:
-        return recipe.lr * min(1, (progress + step) / recipe.warmup)
+        return recipe.lr * min(1, (progress + 1 / steps) / recipe.warmup)
     decayed = (progress - recipe.warmup) / (1 - recipe.warmup)
     factors = {"constant": 1, "linear": 1 - decayed, "cosine": (1 + math.cos(math.pi * decayed)) / 2}
     return recipe.lr * factors[recipe.schedule]
@@ -145,9 +147,8 @@ def _prepare(
         model.encoder[0].fit(model.inputs.batch(sample, False))  # type: ignore[index]
     if recipe.method == "jtt":
         errors = _first_stage_errors(model, dataset, rows, recipe, seed, checkpoint)
-        return np.concatenate([rows, np.tile(errors, recipe.options["upweight"])]), {
-            "jtt_errors": len(errors)
-        }
+        copies = np.tile(errors, recipe.options["upweight"])
+        return np.concatenate([rows, copies]), {"jtt_errors": len(errors)}
     if (balance := METHODS[recipe.method].subsample) != "none":
         kept = sampling.subsample(dataset, rows, balance, np.random.default_rng([seed, 0, 1]))
         return kept, {"subsample_size": len(kept)}

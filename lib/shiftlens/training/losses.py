@@ -27,7 +27,7 @@ _TEST_THRESHOLD = NormalDist().inv_cdf(0.95)
 
 @dataclass(frozen=True)
 class Batch:
-    """What a loss sees. Labels stay on the CPU, so asking which groups are present never stalls a GPU."""
+    """What a loss sees. Labels stay on the CPU, where it is cheap to ask which groups are present."""
 
     features: Tensor  # (n, d)
     logits: Tensor  # (n, classes)

@@ -163,6 +163,8 @@ def _defaults_for(given: dict[str, Any]) -> dict[str, Any]:
 def _method_options(method: str, given: dict[str, Any]) -> dict[str, Any]:
     """This method's options with their defaults. Other methods' are dropped, so one sweep can list both."""
     options = METHODS[method].options_model.model_validate(given).model_dump()
+    if "balance" not in options and given.get("balance", "none") not in ("none", METHODS[method].balance):
+        raise InputError(f"{method} has no balance option; for balanced batches use method rwy or rwg.")
     if method == "linear_probe":
         if options["l2"] and options["C"]:
             raise InputError("l2 and C both set the probe's penalty; give one of them.")
