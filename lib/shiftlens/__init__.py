@@ -1,5 +1,6 @@
 """Predict how a model trained on skewed data fails by group, and plan which data to collect."""
 
+from shiftlens.analysis.separability import Separability, estimate_separability
 from shiftlens.errors import InputError, SolverError
 from shiftlens.groups import GROUPS, Mix
 from shiftlens.table import read_runs, write_runs
@@ -13,7 +14,9 @@ __all__ = [
     "LinearRule",
     "Mix",
     "Prediction",
+    "Separability",
     "SolverError",
+    "estimate_separability",
     "landscape",
     "predict",
     "read_runs",

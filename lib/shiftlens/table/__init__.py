@@ -12,13 +12,14 @@ from shiftlens.table.query import (
     summaries_of,
     test_counts_of,
 )
-from shiftlens.table.runs import read_counts, read_runs, write_runs
+from shiftlens.table.runs import Source, read_counts, read_runs, write_runs
 
 __all__ = [
     "ACCURACIES",
     "COUNTS",
     "SETTING_COLUMNS",
     "TEST_COUNTS",
+    "Source",
     "accuracies_of",
     "counts_of",
     "export_csv",

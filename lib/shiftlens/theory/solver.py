@@ -81,9 +81,10 @@ def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
         log_neg, minority_neg = _softplus(capped - lean * bias - logit_neg)
         agreement = max(1 - minority_pos - minority_neg, 0.0)
         stiffness = m1 + lean * agreement
-        step = (log_majority_ratio - (m1 + lean) * bias + log_pos - log_neg) / stiffness
+        residual = log_majority_ratio - (m1 + lean) * bias + log_pos - log_neg
+        step = residual / stiffness
         bias += step
-        if abs(lean * step) < 1e-6:
+        if abs(lean * step) < 1e-6 or abs(residual) < 1e-14 * abs(lean * bias):  # or only rounding is left
             break
     else:
         bias = math.nan

@@ -1,0 +1,1 @@
+"""The theory fitted to a runs table: separability, forecasts and plans."""

@@ -1,0 +1,80 @@
+"""Arguments and output that several commands share."""
+
+import argparse
+import json
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from shiftlens.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def four_numbers(text: str) -> list[float]:
+    """An argument type: one number for each of the groups 00, 01, 10, 11."""
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if len(numbers) != 4:
+        raise argparse.ArgumentTypeError(
+            f"needs four numbers (groups 00,01,10,11), as in 3498,184,56,1057; got {text!r}"
+        )
+    return numbers
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_runs_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUNS", help="a runs table: CSV, TSV, Excel or Parquet")
+    parser.add_argument(
+        "--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only these rows"
+    )
+    parser.add_argument("--by", action="append", default=[], metavar="COLUMN", help="one fit for each value")
+    add_json_argument(parser)
+
+
+def selected_runs(arguments: argparse.Namespace) -> "pd.DataFrame":
+    from shiftlens import table
+
+    runs = table.read_runs(arguments.runs)
+    for condition in arguments.where:
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where needs COLUMN=VALUE, as in method=erm; got {condition!r}.")
+        runs = table.select(runs, {column.strip(): value.strip()})
+    return runs
+
+
+def fits_of(
+    arguments: argparse.Namespace, fit: Callable[["pd.DataFrame"], Any]
+) -> list[tuple[dict[str, object], Any]]:
+    """`fit` on the rows that --where leaves, for each combination of values in the --by columns."""
+    from shiftlens import table
+
+    by = [name.strip() for names in arguments.by for name in names.split(",")]
+    return [(values, fit(rows)) for values, rows in table.split_by(selected_runs(arguments), by)]
+
+
+def heading(values: dict[str, object]) -> str:
+    """The line above one of several fits; empty without --by."""
+    return f"[{', '.join(f'{column}={value}' for column, value in values.items())}]\n" if values else ""
+
+
+def print_json(value: Any) -> None:
+    """Strict JSON: NaN and the open end of an interval are null."""
+    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
