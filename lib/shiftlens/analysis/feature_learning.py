@@ -1,0 +1,43 @@
+"""A runs table's scores before and after last-layer retraining, in the feature-learning paper's terms."""
+
+import pandas as pd
+from scipy.stats import binomtest
+
+from shiftlens.errors import InputError
+
+_CELL = ["dataset", "encoder", "method", "early_stopping", "dfr"]
+
+
+def group_scores(run: pd.Series, prefix: str = "") -> pd.DataFrame:
+    """Each scored group's count and accuracy, with a 95% Wilson interval. `prefix` is such as "dfr_"."""
+    counts = run.filter(regex="^n_test_").dropna()
+    rows = {}
+    for column, count in counts[counts > 0].items():
+        group = str(column).removeprefix("n_test_")
+        accuracy = run[f"{prefix}acc_{group}"]
+        interval = binomtest(round(accuracy * count), int(count)).proportion_ci(method="wilson")
+        rows[group] = int(count), accuracy, interval.low, interval.high
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["count", "accuracy", "low", "high"])
+
+
+def method_cells(runs: pd.DataFrame) -> pd.DataFrame:
+    """Table 1 in the published file's layout: mean and SD of WGA over seeds, or of worst AUC on CXR.
+
+    Where a method has several settings, the one with the best validation score at that checkpoint is taken.
+    """
+    if "dfr_c" not in runs:
+        raise InputError("These runs have no DFR scores; train them with dfr: true.")
+    stopping = runs["early_stopping"].astype(str).str.lower()
+    last, stopped = runs[stopping != "true"], runs[stopping == "true"]
+    also = runs[stopping == "also"]
+    also = also.assign(**{name.removeprefix("es_"): also[name] for name in also if name.startswith("es_")})
+    rows = []
+    for early, part in ((False, last), (True, pd.concat([stopped, also]))):
+        for key, own in part.groupby(["dataset", "encoder", "method"], sort=False):
+            names = ["val_worst_group_accuracy", "worst_group_accuracy", "dfr_wga"]
+            if "worst_auc" in own and own["worst_auc"].notna().any():
+                names = ["val_worst_auc", "worst_auc", "dfr_worst_auc"]
+            chosen = own[own["settings_id"] == own.groupby("settings_id")[names[0]].mean().idxmax()]
+            for dfr, scores in ((False, chosen[names[1]]), (True, chosen[names[2]])):
+                rows.append((*key, early, dfr, scores.mean(), scores.std(), len(scores)))
+    return pd.DataFrame(rows, columns=[*_CELL, "worst_group_accuracy", "worst_group_accuracy_sd", "seeds"])
