@@ -34,6 +34,7 @@ dependencies:
   - papermill
   - ipykernel
   - nbconvert
+  - joblib
   - jupyterlab
   - jupyter_bokeh
   # text models, clusters

@@ -1,9 +1,10 @@
 """Where data is looked for, and where derived files are kept."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from shiftlens.datasets.settings import DataSettings
@@ -17,6 +18,25 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("SHIFTLENS_CACHE") or user_cache_path("shiftlens")).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def cached_file(name: str, write: Callable[[Path], None]) -> Path:
+    """The cache's file `name`, which `write` makes the first time, in one process only.
+
+    Only a whole file gets its final name, so a killed writer leaves nothing that a reader would trust.
+    """
+    path = cache_folder() / name
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_suffix(".partial")
+        with FileLock(path.with_suffix(".lock")):
+            try:
+                if not path.exists():
+                    write(partial)
+                    partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+    return path
 
 
 def locate(settings: DataSettings, patterns: Sequence[str], source: str) -> Path:

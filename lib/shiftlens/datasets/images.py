@@ -10,17 +10,16 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from shiftlens.datasets.base import BuiltOnDemand, Gatherable, digest
-from shiftlens.datasets.folders import cache_folder
+from shiftlens.datasets.folders import cache_folder, cached_file
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 
-CACHE_VERSION = 1
+_CACHE = "images_v1"  # a new format gets a new folder
 _BLOCK = 256
 
 Bytes = NDArray[np.uint8]
@@ -81,7 +80,7 @@ def files_digest(paths: Sequence[Path]) -> str:
         progress = tqdm(paths, "Checking images", delay=2, leave=False)
         partial.write_text(digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in progress]))
 
-    return _write_once(f"{stamps.hexdigest()[:20]}.txt", write).read_text()
+    return cached_file(f"{_CACHE}/{stamps.hexdigest()[:20]}.txt", write).read_text()
 
 
 def cached_pixels(key: str, count: int, side: int | None, render: Callable[[int, int], Bytes]) -> Gatherable:
@@ -89,29 +88,13 @@ def cached_pixels(key: str, count: int, side: int | None, render: Callable[[int,
     if side is None:
         raise InputError("These images differ in size; set image_size.")
     shape = (count, side, side, 3)
-    path = _write_once(f"{key}_{side}.u8", lambda partial: _decode_all(partial, shape, render))
+    path = cached_file(f"{_CACHE}/{key}_{side}.u8", lambda partial: _decode_all(partial, shape, render))
 
     def gather(rows: Ints) -> Bytes:
         # A map that outlived the call would keep every page it ever touched in this process's memory.
         return np.array(np.memmap(path, np.uint8, "r", shape=shape)[rows])
 
     return BuiltOnDemand(shape, gather)
-
-
-def _write_once(name: str, write: Callable[[Path], None]) -> Path:
-    """Only a whole file gets its final name, so a killed writer leaves nothing that a reader would trust."""
-    path = cache_folder() / f"images_v{CACHE_VERSION}" / name
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        partial = path.with_suffix(".partial")
-        with FileLock(path.with_suffix(".lock")):
-            try:
-                if not path.exists():
-                    write(partial)
-                    partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
-    return path
 
 
 def _decode_all(path: Path, shape: tuple[int, int, int, int], render: Callable[[int, int], Bytes]) -> None:

@@ -81,18 +81,18 @@ def _check_counts(dataset: Dataset, counts: Ints, available: Ints, repeats: bool
 
 def _own_mix(dataset: Dataset, settings: DataSettings, seed: int) -> Ints:
     rows = dataset.rows(TRAIN)
+    if settings.n is not None and len(rows):
+        if settings.n > len(rows) and not settings.repeats:
+            raise InputError(
+                f"{dataset.name} has {len(rows)} training samples, not {settings.n}. "
+                "Ask for fewer, or set repeats to true."
+            )
+        # Evenly spaced picks from rows sorted by group and class keep each within one sample of its share.
+        rows = np.random.default_rng(seed).permutation(rows)
+        rows = rows[np.lexsort((dataset.y[rows], dataset.group[rows]))]
+        rows = rows[(2 * np.arange(settings.n) + 1) * len(rows) // (2 * settings.n)]
     if len(np.unique(dataset.y[rows])) < 2:
         raise InputError(
-            f"The training split of {dataset.name} needs at least two classes; check its splits."
+            f"The {len(rows)} training samples of {dataset.name} hold fewer than two classes; check n and the splits."
         )
-    if settings.n is None:
-        return rows
-    if settings.n > len(rows) and not settings.repeats:
-        raise InputError(
-            f"{dataset.name} has {len(rows)} training samples, not {settings.n}. "
-            "Ask for fewer, or set repeats to true."
-        )
-    # Evenly spaced picks from rows sorted by group and class keep each within one sample of its share.
-    rows = np.random.default_rng(seed).permutation(rows)
-    rows = rows[np.lexsort((dataset.y[rows], dataset.group[rows]))]
-    return rows[(2 * np.arange(settings.n) + 1) * len(rows) // (2 * settings.n)]
+    return rows

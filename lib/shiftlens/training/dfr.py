@@ -1,15 +1,17 @@
 """Deep feature reweighting (DFR): a new last layer, fitted on group-balanced validation features."""
 
+import multiprocessing
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from shiftlens.datasets.base import TEST, UNKNOWN, VALIDATION, Dataset, worst_auc
@@ -23,9 +25,10 @@ C_VALUES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 SUBSETS = 20
 _REDRAWS = 20
 _NEVER = -1e30  # the bias of a class that the validation data lacks
-_WORTH_PROCESSES = (
-    10_000_000  # feature values over all fits; below it, starting workers costs more than it saves
-)
+_WORTH_PROCESSES = 3_000_000  # feature values over all fits; for less, starting workers does not pay
+# Threads would share liblinear's one random generator, and so differ from run to run. Forked workers start
+# at once and call nothing but liblinear; where forking is unsafe, joblib starts fresh interpreters.
+_BACKEND = multiprocessing.get_context("fork") if sys.platform == "linux" else "loky"
 # scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
 _L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
 
@@ -117,10 +120,9 @@ def _fit_many(
 ) -> list[Floats]:
     classes, seed = target.max() + 1, int(random.integers(2**31))
     work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
-    # Processes, because threads would share liblinear's one random generator and differ from run to run.
-    parallel = Parallel(n_jobs=-1 if work > _WORTH_PROCESSES else 1, return_as="generator")
-    fits = parallel(delayed(_fit)(features, target, rows, c, seed) for rows, c in jobs)
-    return list(tqdm(fits, "DFR", total=len(jobs), delay=5, leave=False))
+    workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
+    progress = tqdm(jobs, "DFR", delay=5, leave=False)
+    return Parallel(workers, _BACKEND)(delayed(_fit)(features, target, rows, c, seed) for rows, c in progress)
 
 
 def _fit(features: Floats, target: Ints, rows: Ints, c: float, seed: int) -> Floats:

@@ -89,7 +89,7 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
     m1, m2 = embedding_separability(*(values[fitted | scored] for values in (features, y, a)))
     fewest = int(np.bincount(group[fitted], minlength=len(names))[groups["dfr"].count > 0].min())
     limit, verdict = _verdict(base_wga, dfr_wga, gain, 1 / len(data.class_names), fewest)
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
     return Diagnosis(
         base_wga,
         dfr_wga,
