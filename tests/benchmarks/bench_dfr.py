@@ -1,4 +1,4 @@
-"""The whole DFR procedure beside a plain scikit-learn loop, on features the size of ResNet-50's on Waterbirds.
+"""The whole DFR procedure beside a plain scikit-learn loop, at the size of ResNet-50 on Waterbirds.
 
 Give it an .npz with features, y, a and split to use real features; otherwise it generates some.
 """

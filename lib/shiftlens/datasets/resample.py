@@ -93,6 +93,7 @@ def _own_mix(dataset: Dataset, settings: DataSettings, seed: int) -> Ints:
         rows = rows[(2 * np.arange(settings.n) + 1) * len(rows) // (2 * settings.n)]
     if len(np.unique(dataset.y[rows])) < 2:
         raise InputError(
-            f"The {len(rows)} training samples of {dataset.name} hold fewer than two classes; check n and the splits."
+            f"The {len(rows)} training samples of {dataset.name} hold fewer than two classes; "
+            "check n and the splits."
         )
     return rows
