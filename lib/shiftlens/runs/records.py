@@ -127,10 +127,13 @@ def table_of(records: Iterable[Record]) -> pd.DataFrame:
 
 
 def write_table(out: str | Path, first: Sequence[str] = ()) -> pd.DataFrame:
-    """Gather all the records in `out` into `runs.csv`, with the run ids in `first` at the top."""
+    """Gather all the records in `out` into runs.csv and curves.csv, with the runs in `first` at the top."""
     rank = {run_id: position for position, run_id in enumerate(first)}
     with FileLock(Path(out, "runs", ".locks", "table")):
-        runs = table_of(sorted(read_records(out), key=lambda record: rank.get(id_of(record), len(rank))))
+        records = sorted(read_records(out), key=lambda record: rank.get(id_of(record), len(rank)))
+        if curves := [{"run_id": id_of(record)} | epoch for record in records for epoch in record["curves"]]:
+            table.write_runs(pd.DataFrame(curves), Path(out, "curves.csv"))
+        runs = table_of(records)
         if len(runs):
             # A blank would otherwise turn a column of counts into decimals.
             table.write_runs(runs.convert_dtypes(convert_floating=False), Path(out, "runs.csv"))

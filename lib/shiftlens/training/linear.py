@@ -18,7 +18,8 @@ from scipy.special import expit
 from shiftlens.errors import InputError, SolverError
 from shiftlens.groups import Floats, Ints
 
-_GAP = 1e-8  # a fit has converged when its loss is within this of the minimum
+_TOLERANCE = 1e-3  # L-BFGS has converged when w is surely within this share of its length of the optimum
+_NEWTON_GAP = 1e-16  # and Newton's method when the loss is about this near its minimum
 _TOGETHER = 256  # fits that advance together
 _BLOCK = 1024  # rows in one matrix product, so that its result stays in the processor's cache
 
@@ -118,10 +119,10 @@ def _signed(features: NDArray, sign: Floats, dtype: type) -> NDArray:
 def _fit_alone(features: Floats, sign: Floats, share: NDArray, l2: float) -> Floats:
     n, d = features.shape
     if n >= d:
-        return _newton(_signed(features, sign, np.float64), share, l2, _GAP**2)[0]
+        return _newton(_signed(features, sign, np.float64), share, l2, _NEWTON_GAP)[0]
     # The best w lies in the span of the samples, so n coordinates do.
     basis, coordinates = linalg.qr(features.T, mode="economic", check_finite=False)
-    theta, _ = _newton(_signed(coordinates.T, sign, np.float64), share, l2, _GAP**2)
+    theta, _ = _newton(_signed(coordinates.T, sign, np.float64), share, l2, _NEWTON_GAP)
     return np.append(basis @ theta[:-1], theta[-1])
 
 
@@ -164,8 +165,8 @@ def _descend_together(signed: NDArray, shares: NDArray, l2: Floats) -> tuple[Flo
     history: deque[tuple[Floats, Floats]] = deque(maxlen=12)
 
     for _ in range(300):
-        # The penalty makes the loss l2-strongly convex, which bounds the gap by ‖gradient‖² / 2·l2.
-        done = _dot(gradient, gradient)[:, 0] < 2 * l2 * _GAP
+        # The penalty makes the loss l2-strongly convex, which bounds w's error by ‖gradient‖ / l2.
+        done = np.linalg.norm(gradient, axis=1) < _TOLERANCE * l2 * np.linalg.norm(theta[:, :-1], axis=1)
         if done.any():
             result[active[done]], converged[active[done]] = theta[done], True
             active, theta, gradient, shares, l2 = (x[~done] for x in (active, theta, gradient, shares, l2))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
 from shiftlens.groups import Floats, Ints
 from shiftlens.training import metrics
-from shiftlens.training.features import fixed_features
+from shiftlens.training.features import fixed_features, save_features
 from shiftlens.training.linear import LinearModels, fit_logistic, principal_axes
 from shiftlens.training.recipe import Recipe
 
@@ -62,16 +63,21 @@ def evaluate(
     rows: Sequence[Ints],
     recipe: Recipe,
     seeds: Sequence[int],
+    features_file: Path | None = None,
 ) -> list[metrics.Result]:
-    """The result of each probe, under the same names as a network's."""
+    """Each probe's result, under the same names as a network's. Only a lone probe writes `features_file`."""
     test, validation = dataset.rows(TEST), dataset.rows(VALIDATION)
+    held_out = np.concatenate([validation, test])
+    if features_file and len(rows) == 1:
+        save_features(
+            features_file, features[held_out], models.logits(features[held_out])[0], dataset, held_out
+        )
     shared = metrics.separability_metrics(features[test], dataset, test)
 
     @lru_cache
     def retrained(seed: int) -> dict[str, float]:
         from shiftlens.training.dfr import dfr_metrics
 
-        held_out = np.concatenate([validation, test])
         return dfr_metrics(features[held_out], dataset, held_out, split=TEST, seed=seed)
 
     def scores(logits: NDArray, predicted: Ints, scored: Ints, trained: Ints) -> dict[str, float]:
