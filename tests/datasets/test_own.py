@@ -37,13 +37,13 @@ def test_a_spreadsheet_of_text_labels_in_a_path_with_accents(tmp_path):
     layouts.save_images(folder / "photos", [unicodedata.normalize("NFD", f"{name}.JPG") for name in names])
     table = {
         "Fichier": [*names[:-1], "photos\\été 29.jpg"],
-        "Espèce ": ["loup", "chien ", "Renard"] * 10,
+        "Espèce ": ["loup", "chien ", "renard"] * 10,
         "Fond": ["neige", "herbe"] * 15,
     }
     pd.DataFrame(table).to_excel(folder / "étiquettes.xlsx", index=False, startrow=2)
     (folder / "~$étiquettes.xlsx").touch()
     data = own(folder, file_column="fichier", label_column="espèce", attribute_column="Fond")
-    assert (data.class_names, data.attribute_names) == (("chien", "loup", "Renard"), ("herbe", "neige"))
+    assert (data.class_names, data.attribute_names) == (("chien", "loup", "renard"), ("herbe", "neige"))
     assert (data.y.tolist(), data.a.tolist()) == ([1, 0, 2] * 10, [1, 0] * 15)
     assert layouts.numbers_of(data) == list(range(30))
     assert [data.group_counts(data.rows(split)).tolist() for split in range(3)] == [[3] * 6, [1] * 6, [1] * 6]
@@ -78,6 +78,12 @@ def test_numbers_sort_as_numbers_and_an_empty_attribute_is_unknown(tmp_path):
 def test_a_bad_table_names_row_column_and_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         from_text(tmp_path, text)
+
+
+def test_a_value_that_appears_once_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="Only row 22 has a 'sonw'"):
+        data = from_text(tmp_path, "y,a,x\n" + "+,snow,1\n-,grass,2\n" * 10 + "+,sonw,3\n")
+    assert data.class_names == ("+", "-")
 
 
 def test_an_image_name_that_fits_two_files_is_refused(tmp_path):

@@ -58,7 +58,7 @@ def _diagnose(arguments: argparse.Namespace) -> None:
 
 
 def _record(result: "Diagnosis") -> dict[str, Any]:
-    record = {}
+    record: dict[str, Any] = {}
     for name in _FIGURES:
         figure = getattr(result, name)
         record |= {name: figure and figure.value, f"{name}_se": figure and figure.error}

@@ -24,7 +24,7 @@ _SOURCE = (
 )
 
 
-@register_dataset("celeba")
+@register_dataset("celeba", fixed_columns=True)
 def celeba(settings: DataSettings) -> Dataset:
     path = locate(settings, [*_ATTRIBUTE_FILES, "metadata_celeba.csv", "celeba*/metadata.csv"], _SOURCE)
     if path.name in _ATTRIBUTE_FILES:
@@ -39,7 +39,7 @@ def celeba(settings: DataSettings) -> Dataset:
     return Dataset("celeba", images, table.y, table.a, table.split, ("not blond", "blond"), _SEXES)
 
 
-@register_dataset("celeba_zeta")
+@register_dataset("celeba_zeta", fixed_columns=True)
 def celeba_zeta(settings: DataSettings) -> Dataset:
     """Faces with either black or blond hair. 200 of each group are the test split, and the rest the pool."""
     path = locate(settings, _ATTRIBUTE_FILES, _SOURCE)

@@ -25,7 +25,7 @@ USUAL_NAMES = {
     "text_pair_column": ("text_pair", "sentence2", "hypothesis"),
 }
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 _SPLIT_NAMES = {
     **dict.fromkeys(("0", "train", "training"), TRAIN),
     **dict.fromkeys(("1", "val", "valid", "validation", "dev"), VALIDATION),
@@ -87,17 +87,23 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 def encode(cells: pd.Series) -> tuple[Ints, tuple[str, ...]]:
     """Codes from 0 in numeric or else alphabetical order, UNKNOWN for an empty cell, and their names."""
-    known = cells[~cells.str.lower().isin(_MISSING)]
+    missing = _MISSING if (cells == "+").any() else (*_MISSING, "-")
+    known = cells[~cells.str.lower().isin(missing)]
     if known.str.fullmatch(r"[+-]?[0-9]+([.,]0{1,2})?").all():
         known = known.str.replace(r"[.,]0+", "", regex=True).map(int).astype(str)
         names = sorted(known.unique(), key=int)
     else:
-        names = sorted(known.unique(), key=str.casefold)
+        names = sorted(known.unique())
     spelling = known.map(column_key)
     usual = known.groupby(spelling).transform(lambda spellings: spellings.mode().iloc[0])
     if (known != usual).any():
         refuse_cells(
             known, known != usual, f"is also written {usual[known != usual].iloc[0]!r}; use one spelling"
+        )
+    lone = known.drop_duplicates(keep=False)
+    if 0 < len(lone) < len(known) / 10:
+        warnings.warn(
+            f"Only row {lone.index[0]} has {cells.name} {lone.iloc[0]!r:.40}; is it a typo?", stacklevel=2
         )
     codes = known.map({name: code for code, name in enumerate(names)})
     return codes.reindex(cells.index, fill_value=UNKNOWN).to_numpy(np.int64), tuple(names)

@@ -27,7 +27,7 @@ _SOURCE = (
 )
 
 
-@register_dataset("fmow")
+@register_dataset("fmow", fixed_columns=True)
 def fmow(settings: DataSettings) -> Dataset:
     path = locate(settings, ["rgb_metadata.csv"], _SOURCE)
     table = read_metadata(path, ["split", "category", "timestamp", "country_code"], dtype=str)

@@ -27,7 +27,7 @@ _SOURCE = (
 )
 
 
-@register_dataset("metashift")
+@register_dataset("metashift", fixed_columns=True)
 def metashift(settings: DataSettings) -> Dataset:
     root = Path(settings.data_path or "").expanduser()
     if root.name != _ARCHIVE:

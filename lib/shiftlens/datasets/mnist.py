@@ -50,12 +50,12 @@ class StackedDigits:
         return np.array(squares, dtype=np.uint8).reshape(-1, side, side, 1).repeat(3, axis=-1)
 
 
-@register_dataset("mnist_concat")
+@register_dataset("mnist_concat", fixed_columns=True)
 def mnist_concat(settings: DataSettings) -> Dataset:
     return _stacked("mnist_concat", height=2)
 
 
-@register_dataset("mnist_concat3")
+@register_dataset("mnist_concat3", fixed_columns=True)
 def mnist_concat3(settings: DataSettings) -> Dataset:
     """The attribute is 2 × the middle digit's value + the bottom digit's, with 0 for a 3 and 1 for a 5."""
     return _stacked("mnist_concat3", height=3)

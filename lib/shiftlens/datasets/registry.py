@@ -11,10 +11,16 @@ from shiftlens.errors import InputError
 
 Loader = Callable[[DataSettings], Dataset]
 LOADERS: dict[str, Loader] = {}
+WITH_FIXED_COLUMNS: set[str] = set()
 
 
-def register_dataset(name: str) -> Callable[[Loader], Loader]:
-    """Decorate a function from `DataSettings` to a `Dataset`, to make it loadable as `name`."""
+def register_dataset(name: str, *, fixed_columns: bool = False) -> Callable[[Loader], Loader]:
+    """Decorate a function from `DataSettings` to a `Dataset`, to make it loadable as `name`.
+
+    With `fixed_columns`, settings that name a column are refused, because the function would ignore them.
+    """
+    if fixed_columns:
+        WITH_FIXED_COLUMNS.add(name)
 
     def register(loader: Loader) -> Loader:
         LOADERS[name] = loader

@@ -61,13 +61,18 @@ class DataSettings(BaseModel):
     def _path_as_text(cls, path: Any) -> str | None:
         return None if path is None else str(path)
 
-    @field_validator("dataset")
-    @classmethod
-    def _known_dataset(cls, name: str) -> str:
-        from shiftlens.datasets.registry import loader_of
+    @model_validator(mode="after")
+    def _known_dataset(self) -> Self:
+        from shiftlens.datasets.registry import WITH_FIXED_COLUMNS, loader_of
 
-        loader_of(name)
-        return name
+        loader_of(self.dataset)
+        if self.dataset in WITH_FIXED_COLUMNS:
+            for name, value in vars(self).items():
+                if name.endswith(("_column", "_columns", "split_by")) and value is not None:
+                    raise InputError(
+                        f"{self.dataset} has fixed columns, so leave {name} out or use a table of your own."
+                    )
+        return self
 
     @model_validator(mode="after")
     def _one_whole_mix(self) -> Self:

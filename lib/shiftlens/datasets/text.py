@@ -29,7 +29,7 @@ _MULTINLI_SOURCE = (
 )
 
 
-@register_dataset("civilcomments")
+@register_dataset("civilcomments", fixed_columns=True)
 def civilcomments(settings: DataSettings) -> Dataset:
     """Four groups in every split: toxic or not, by whether any of eight identities is mentioned."""
     path = locate(settings, ["all_data_with_identities.csv"], _CIVILCOMMENTS_SOURCE)
@@ -46,7 +46,7 @@ def civilcomments(settings: DataSettings) -> Dataset:
     )
 
 
-@register_dataset("multinli")
+@register_dataset("multinli", fixed_columns=True)
 def multinli(settings: DataSettings) -> Dataset:
     path = locate(settings, ["metadata_random.csv", "metadata_multinli.csv"], _MULTINLI_SOURCE)
     columns = ["gold_label", "sentence2_has_negation"] if path.name == "metadata_random.csv" else ["y", "a"]

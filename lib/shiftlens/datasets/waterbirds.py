@@ -15,7 +15,7 @@ _SOURCE = (
 )
 
 
-@register_dataset("waterbirds")
+@register_dataset("waterbirds", fixed_columns=True)
 def waterbirds(settings: DataSettings) -> Dataset:
     path = locate(settings, ["waterbird*/metadata.csv", "metadata_waterbirds.csv"], _SOURCE)
     table = read_image_list(path)

@@ -77,7 +77,7 @@ def paste_bird(bird: Image.Image, mask: Image.Image, background: Image.Image, de
     return blend.round().clip(0, 255).astype(np.uint8)
 
 
-@register_dataset("waterbirds_zeta")
+@register_dataset("waterbirds_zeta", fixed_columns=True)
 def waterbirds_zeta(settings: DataSettings) -> Dataset:
     cub = locate(settings, ["CUB_200_2011/train_test_split.txt"], _SOURCE).parent
     masks = locate(settings, ["segmentations"], _SOURCE)
