@@ -12,7 +12,7 @@ INK = "#1f2933"
 MUTED = "#5f6b7a"
 RULE = "#e1e5ea"
 ACCENT = "#1f5fa8"
-FONT = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif"
+FONT = "Helvetica, Arial, sans-serif"
 
 # The hue is the class; the darker shade is where class and attribute agree.
 GROUP_COLOURS = dict(zip(GROUPS, ("#1f5fa8", "#6fb1e4", "#f0a63c", "#c4501b"), strict=True))
@@ -31,7 +31,7 @@ METRIC_LABELS = {
 
 
 def show_in_notebook() -> None:
-    """Call once at the top of a notebook. Its figures then need no internet, also when rendered to HTML."""
+    """Call once at the top of a notebook. Its figures then draw offline, also when rendered to HTML."""
     hv.extension("bokeh", inline=True, logo=False)
 
 
@@ -43,7 +43,8 @@ def percent() -> NumeralTickFormatter:
 def framed(figure: Any, **options: Any) -> Any:
     """An element or overlay in the house style, 440 by 320 unless `options` has a size or `responsive`."""
     size = {"height": 320} if options.get("responsive") else {"width": 440, "height": 320}
-    return figure.opts(**{"show_grid": True, "toolbar": None, "hooks": [_quieten], **size, **options})
+    house = {"show_grid": True, "toolbar": None, "fontsize": {"title": "13px"}, "hooks": [_quieten]}
+    return figure.opts(**{**house, **size, **options})
 
 
 def _quieten(plot: Any, _element: Any) -> None:
@@ -51,9 +52,10 @@ def _quieten(plot: Any, _element: Any) -> None:
     if figure.outline_line_color is None:  # hooks run again on every live update
         return
     figure.outline_line_color = None
+    figure.output_backend = "canvas"  # WebGL leaves specks on flat lines, and a page gets few contexts
     figure.toolbar.active_drag = figure.toolbar.active_scroll = None  # leave swipes and the wheel to the page
-    figure.title.update(text_font=FONT, text_font_size="13px", text_color=INK)
-    figure.grid.grid_line_color = RULE
+    figure.title.update(text_font=FONT, text_color=INK)
+    figure.grid.grid_line_color = RULE if plot.show_grid else None
     for axis in figure.axis:
         axis.update(
             axis_line_color=RULE,

@@ -1,0 +1,50 @@
+"""What training on one mix gives, beside balanced data, in the same form under each theory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftlens.groups import GROUPS, Floats, Mix
+from shiftlens.theory.finite import predict_finite
+from shiftlens.theory.prediction import predict
+
+BALANCED = Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    groups: tuple[str, ...]
+    shares: Floats
+    accuracy: Floats
+    balanced_accuracy: float  # of every group, had the groups been equally large
+    rule: tuple[float, float, float]  # weights of the class's and the attribute's evidence, and the bias
+
+    @property
+    def adjusted_accuracy(self) -> float:
+        return float(self.accuracy.mean())
+
+    @property
+    def worst_group_accuracy(self) -> float:
+        return float(self.accuracy.min())
+
+    @property
+    def adjusted_loss(self) -> float:
+        return self.balanced_accuracy - self.adjusted_accuracy
+
+    @property
+    def worst_group_loss(self) -> float:
+        return self.balanced_accuracy - self.worst_group_accuracy
+
+
+def with_unlimited_data(mix: Mix, *, m1: float, m2: float) -> Outcome:
+    best = predict(mix, m1=m1, m2=m2)
+    balanced = float(predict(BALANCED, m1=m1, m2=m2).adjusted_accuracy)
+    rule = (m1**0.5, float(best.tau) * m2**0.5, float(best.b))
+    return Outcome(GROUPS, mix.shares, best.group_accuracy, balanced, rule)
+
+
+def with_sample(mix: Mix, *, m1: float, m2: float, n: float, d: float, l2: float) -> Outcome:
+    """Logistic regression on `n` samples of `d` features. Balanced data has `n` samples too."""
+    trained = predict_finite(n * np.stack([mix.shares, BALANCED.shares]), m1=m1, m2=m2, d=d, l2=l2)
+    rule = (float(trained.theta[0, 0]), float(trained.theta[0, 1]), float(trained.b[0]))
+    return Outcome(GROUPS, mix.shares, trained.group_accuracy[0], float(trained.adjusted_accuracy[1]), rule)

@@ -1,0 +1,148 @@
+"""The slider page."""
+
+import asyncio
+import io
+from typing import Any
+
+import holoviews as hv
+import pandas as pd
+import panel as pn
+import param
+
+from shiftlens.analysis.presets import presets
+from shiftlens.app import readouts
+from shiftlens.app.controls import Control
+from shiftlens.app.parts import alerts, box, choice, html, styled
+from shiftlens.app.scenario import PENALTY, Scenario
+from shiftlens.app.surroundings import Surroundings
+from shiftlens.errors import SolverError
+from shiftlens.table import export_csv
+from shiftlens.views.boundary import boundary, move_boundary
+
+PAUSE = 0.12  # seconds without a change before the slow figures follow
+
+_LOGARITHMIC = ("m1", "m2", "n", "d")
+_INTRODUCTION = """
+<p class="lede">Training data is rarely even. If most waterbirds (the <b>class</b>) are pictured on water
+(an <b>attribute</b>), a model learns to look at the background, and fails on waterbirds on land. Move the
+sliders to see what each of the four groups loses.</p>"""
+_ASSUMPTIONS = {
+    "unlimited": "This theory assumes <b>unlimited data</b> and the best linear classifier: only the shares "
+    "count, not the number of samples.",
+    "sample": f"Logistic regression (L2 penalty {PENALTY:g}) on <b>n samples</b>, averaged over draws. "
+    "The worst group of a single run tends to be lower.",
+}
+
+
+class Explorer(pn.viewable.Viewer):
+    settled = param.Event(doc="The settings have stopped changing.")
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__()
+        self.scenario = scenario
+        self.surroundings = Surroundings(scenario)
+        self._changes = 0
+        self._summary, self._groups, self._shifts = html(classes="summary"), html(), html()
+        self._published, self._assumption = html(), html()
+        self._presets = {name: pn.widgets.Button(name=name, **styled("preset")) for name in presets()}
+        self._extras = {"sample": box("stack tight", *self._controls("n", "d"))}
+        self._boundary = hv.render(
+            boundary(scenario.mix.shares, m1=1, m2=1, rule=(1, 0, 0), height=290, responsive=True)
+        )
+        self.follow()
+        for name, button in self._presets.items():
+            button.on_click(lambda _, name=name: scenario.start_from(name))
+        scenario.param.watch(self.follow, scenario.names)
+        scenario.param.watch(self._settle, scenario.names)
+
+    def __panel__(self) -> pn.Column:
+        download = pn.widgets.FileDownload(
+            callback=lambda: io.StringIO(export_csv(self.numbers())),
+            filename="shiftlens.csv",
+            label="Download these numbers",
+            **styled("download"),
+        )
+        controls = box(
+            "card stack tight controls",
+            html("<h2>The training mix</h2>"),
+            *self._controls("beta", "alpha_pos", "alpha_neg"),
+            html('<h2>The features <span class="note">(separability)</span></h2>'),
+            *self._controls("m1", "m2"),
+            choice(self.scenario.param.theory),
+            *self._extras.values(),
+            self._assumption,
+            download,
+        )
+        picture = box(
+            "card",
+            html(
+                '<h2>Where the classifier draws the line</h2><p class="note">Blue side: class 0. '
+                "Orange side: class 1. A tilt means that it uses the attribute.</p>"
+            ),
+            pn.pane.Bokeh(self._boundary, sizing_mode="stretch_width", margin=0, css_classes=["boundary"]),
+        )
+        results = box(
+            "stack results",
+            box("columns", box("card stack", self._groups, self._shifts), picture),
+            self._published,
+            self.surroundings,
+        )
+        return box(
+            "stack",
+            html(_INTRODUCTION),
+            box("wrap presets", html('<span class="note">Start from</span>'), *self._presets.values()),
+            box("workbench", self._summary, controls, results),
+        )
+
+    def numbers(self) -> pd.DataFrame:
+        """The settings and results on show, as one row."""
+        scenario, outcome = self.scenario, self.scenario.outcome()
+        settings = ["theory", "alpha_pos", "alpha_neg", "beta", "m1", "m2"]
+        settings += {"sample": ["n", "d"]}.get(scenario.theory, [])
+        results = ["adjusted_accuracy", "worst_group_accuracy", "balanced_accuracy"]
+        results += ["adjusted_loss", "worst_group_loss"]
+        row = {
+            **{name: getattr(scenario, name) for name in settings},
+            **{f"share_{group}": share for group, share in zip(outcome.groups, outcome.shares, strict=True)},
+            **{f"acc_{group}": value for group, value in zip(outcome.groups, outcome.accuracy, strict=True)},
+            **{name: getattr(outcome, name) for name in results},
+        }
+        return pd.DataFrame([row])
+
+    def follow(self, *_: Any) -> None:
+        """Everything that is live during a drag."""
+        scenario, preset = self.scenario, presets()[self.scenario.preset]
+        at_preset = scenario.at_preset
+        with pn.io.hold():
+            for theory, controls in self._extras.items():
+                controls.visible = scenario.theory == theory
+            for name, button in self._presets.items():
+                button.button_type = "primary" if name == scenario.preset and at_preset else "default"
+            self._assumption.object = f'<p class="remark">{_ASSUMPTIONS[scenario.theory]}</p>'
+            self._published.object = readouts.published(preset, at_preset)
+            self._shifts.object = readouts.shifts(scenario.mix)
+            try:
+                outcome = scenario.outcome()
+            except SolverError as error:
+                self._summary.object, self._groups.object = alerts(str(error)), ""
+                return
+            self._summary.object = readouts.summary(outcome)
+            self._groups.object = readouts.groups(outcome, preset)
+            move_boundary(
+                self._boundary, scenario.mix.shares, m1=scenario.m1, m2=scenario.m2, rule=outcome.rule
+            )
+
+    async def _settle(self, *_: Any) -> None:
+        """Waiting for a pause serves drags, typing, presets and code alike, as `value_throttled` does not."""
+        self._changes += 1
+        change = self._changes
+        await asyncio.sleep(PAUSE)
+        for step in (self.surroundings.recolour, self.surroundings.redraw_curves):
+            if change != self._changes:
+                return
+            step()
+            await asyncio.sleep(0.01)  # send it, and let a newer change in
+        self.settled = True
+
+    def _controls(self, *settings: str) -> list[Control]:
+        return [Control(self.scenario, name, logarithmic=name in _LOGARITHMIC) for name in settings]

@@ -1,0 +1,35 @@
+"""Boxes and text that carry the app's stylesheet. Bokeh gives every component its own shadow root."""
+
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import panel as pn
+
+STYLESHEET = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+
+
+def styled(*classes: str) -> dict[str, Any]:
+    """Arguments that hand a component's size and look over to style.css."""
+    return {"stylesheets": [STYLESHEET], "css_classes": ["part", *classes], "margin": 0}
+
+
+def box(classes: str, *children: Any, **options: Any) -> pn.Column:
+    return pn.Column(*children, **styled(*classes.split()), **options)
+
+
+def html(markup: str = "", classes: str = "") -> pn.pane.HTML:
+    """`markup` is not sanitized: escape whatever came from a visitor."""
+    return pn.pane.HTML(markup, disable_math=True, **styled("text", *classes.split()))
+
+
+def alerts(*messages: str) -> str:
+    return "".join(f'<p class="alert" role="alert">{escape(message)}</p>' for message in messages)
+
+
+def choice(parameter: Any) -> pn.widgets.RadioButtonGroup:
+    return pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
+
+
+def chart(figure: Any = None) -> pn.pane.HoloViews:
+    return pn.pane.HoloViews(figure, sizing_mode="stretch_width", margin=0, linked_axes=False)

@@ -1,0 +1,89 @@
+"""One visitor's settings on the slider page. Bounds and labels are declared here, once."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import param
+
+from shiftlens.analysis import outcome
+from shiftlens.analysis.presets import presets
+from shiftlens.errors import InputError
+from shiftlens.groups import Mix, checked
+
+FIRST_PRESET = "Waterbirds"
+PENALTY = 10.0  # with d = 100, about what a real linear probe behaves like
+
+
+class Scenario(param.Parameterized):
+    """`softbounds` is a slider's travel; a typed value may lie anywhere within `bounds`."""
+
+    beta = param.Number(
+        0.5, bounds=(1e-6, 1 - 1e-6), softbounds=(0.01, 0.99), label="β  Share of class 1 in the data"
+    )
+    alpha_pos = param.Number(0.5, bounds=(0, 1), label="α₊  Share of class 1 that has attribute 1")
+    alpha_neg = param.Number(0.5, bounds=(0, 1), label="α₋  Share of class 0 that has attribute 0")
+    m1 = param.Number(1, bounds=(0.01, 50), label="m₁  How clear the class is")
+    m2 = param.Number(1, bounds=(0, 1000), softbounds=(0.01, 1000), label="m₂  How clear the attribute is")
+
+    theory = param.Selector(objects={"Unlimited data": "unlimited", "A limited sample": "sample"})
+    n = param.Integer(1000, bounds=(10, 10_000_000), softbounds=(10, 1_000_000), label="n  Training samples")
+    d = param.Integer(100, bounds=(2, 10_000), label="d  Features of each sample")
+
+    preset = param.Selector(check_on_set=True, allow_None=True)
+    metric = param.Selector(objects={"AA": "adjusted_accuracy", "WGA": "worst_group_accuracy"})
+    colour = param.Selector(objects={"Theory": "theory", "Measured on MNIST": "measured", "Error": "error"})
+    inside = param.Selector(objects={"Whole": "whole", "Cut open": "cut"})
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__()
+        self.param.preset.objects = list(presets())
+        self.start_from(values.get("preset", FIRST_PRESET))
+        self.param.update(**values)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.param if name != "name"]
+
+    @property
+    def mix(self) -> Mix:
+        return Mix(alpha_pos=self.alpha_pos, alpha_neg=self.alpha_neg, beta=self.beta)
+
+    @property
+    def at_preset(self) -> bool:
+        settings = {**presets()[self.preset].settings, "theory": "unlimited"}
+        return all(getattr(self, name) == value for name, value in settings.items())
+
+    def outcome(self) -> outcome.Outcome:
+        if self.theory == "sample":
+            return outcome.with_sample(self.mix, m1=self.m1, m2=self.m2, n=self.n, d=self.d, l2=PENALTY)
+        return outcome.with_unlimited_data(self.mix, m1=self.m1, m2=self.m2)
+
+    def start_from(self, preset: str) -> None:
+        self.param.update(preset=preset, **presets()[preset].settings)
+
+    def parse(self, name: str, text: str) -> float | str:
+        """The value that `text`, typed or from a link, gives the setting `name`."""
+        parameter = self.param[name]
+        if isinstance(parameter, param.Selector):
+            if text not in parameter.objects:
+                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
+            return text
+        value = float(checked(parameter.label.split()[0], text, *parameter.bounds))
+        return round(value) if isinstance(parameter, param.Integer) else value
+
+    def to_query(self) -> dict[str, str]:
+        return {name: str(getattr(self, name)) for name in self.names}
+
+    def read_query(self, query: Mapping[str, str]) -> list[str]:
+        """Apply a link's valid settings on top of its preset, and say what is wrong with the others."""
+        values, problems = {}, []
+        for name in self.names:
+            try:
+                with suppress(KeyError):
+                    values[name] = self.parse(name, query[name])
+            except InputError as error:
+                problems.append(f"Part of the link was ignored: {error}")
+        self.start_from(str(values.get("preset", self.preset)))
+        self.param.update(**values)
+        return problems

@@ -1,0 +1,36 @@
+"""The server behind `shiftlens app`."""
+
+from collections.abc import Sequence
+
+import panel as pn
+
+from shiftlens.app.shell import page
+from shiftlens.errors import InputError
+from shiftlens.groups import checked
+
+
+def serve(*, address: str, port: int, origins: Sequence[str] = ()) -> None:
+    """Serve until interrupted. Every visitor gets a page of their own."""
+    checked("--port", port, 1, 65535)
+    own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
+    try:
+        server = pn.serve(
+            page,
+            title="shiftlens",
+            address=address,
+            port=port,
+            websocket_origin=[*own_names, *origins],
+            start=False,
+            show=False,
+            verbose=False,
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {address}:{port} ({error.strerror}). Choose another --port or --address."
+        ) from None
+    except ValueError as error:
+        raise InputError(f"--origin and --address take a host name or an IPv4 address: {error}") from None
+    page()  # compile and fit now, so that the first visitor does not wait
+    server.start()
+    print(f"shiftlens is at http://{address}:{port}/  (Ctrl+C stops it)", flush=True)
+    server.io_loop.start()

@@ -1,0 +1,125 @@
+"""The app as a visitor meets it. A page is costly without a GPU, so these tests share one."""
+
+import re
+
+import pandas as pd
+import pytest
+from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, chromium, served
+from playwright.sync_api import expect
+
+import shiftlens as sl
+from shiftlens.analysis.agreement import recorded_grid
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
+expect.set_options(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def site():
+    with served() as (_, address, log), chromium() as browser:
+        yield browser, address, log
+
+
+@pytest.fixture(scope="module")
+def regular(site):
+    return Visitor(*site[:2])
+
+
+@pytest.fixture
+def visitor(site, regular):
+    """The shared page, at the preset with m₁ = 2.874 and m₂ = 4.323."""
+    regular.press("Spurious correlation")
+    expect(regular.page.locator("#aa")).to_have_text("92.5%")
+    yield regular
+    assert regular.faults == []
+    assert site[2].read_text() == ""
+
+
+def brightest(m1, m2):
+    """The highest AA on the outside of the simplex."""
+    accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy.copy()
+    accuracy[1:-1, 1:-1, 1:-1] = 0
+    return accuracy.max()
+
+
+def test_the_first_screen_follows_a_slider_that_is_still_held(visitor):
+    page = visitor.page
+    page.evaluate("scrollTo(0, 0)")
+    expect(page.get_by_text("This theory assumes unlimited data")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#published")).to_be_in_viewport(ratio=1)
+    before = page.locator(".boundary").screenshot()
+
+    visitor.grab("beta")(1)
+    expected = sl.predict(sl.Mix(alpha_pos=0.9, alpha_neg=0.9, beta=0.99), m1=2.874, m2=4.323)
+    expect(page.locator("#aa")).to_have_text(f"{expected.adjusted_accuracy:.1%}")
+    expect(page.locator("#wga")).to_have_text(f"{expected.worst_group_accuracy:.1%}")
+    for group, accuracy in zip(sl.GROUPS, expected.group_accuracy, strict=True):
+        expect(page.locator(f"#acc_{group}")).to_have_text(f"{accuracy:.1%}")
+    expect(page.locator(".tile.aa")).to_contain_text(
+        f"{95.5 - 100 * expected.adjusted_accuracy:.1f} points below"
+    )
+    expect(page.locator("#class_imbalance")).to_contain_text("99.0% are class 1")
+    expect(visitor.entry("beta")).to_have_value("0.99")
+    assert page.locator(".boundary").screenshot() != before
+    page.mouse.up()
+
+
+def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(visitor):
+    visitor.wait_for_colours(brightest(2.874, 4.323))
+    start = visitor.camera()
+    visitor.rotate()
+    turned = visitor.camera()
+    assert turned != pytest.approx(start, abs=0.2)
+
+    visitor.type("m1", "0.5")
+    visitor.wait_for_colours(brightest(0.5, 4.323))
+    visitor.grab("m1")(1)
+    visitor.page.mouse.up()
+    visitor.wait_for_colours(brightest(50, 4.323))
+    visitor.press("Waterbirds")
+    visitor.wait_for_colours(brightest(1.49, 0.7138))
+    expect(visitor.page.locator("#published")).to_contain_text("published AA 82.2%, WGA 59.8%")
+    assert visitor.camera() == pytest.approx(turned, abs=0.05)
+
+
+def test_the_recorded_grid_colours_the_simplex(visitor):
+    measured = recorded_grid().on_grid("adjusted_accuracy", 50)[:, :, :25]
+    measured[1:-1, 1:-1, 1:-1] = 0
+    visitor.press("Cut open")
+    visitor.press("Measured on MNIST")
+    visitor.wait_for_colours(measured.max())
+    visitor.press("Theory")
+    visitor.press("Whole")
+
+
+def test_a_bad_number_is_explained_and_the_export_holds_the_good_ones(visitor):
+    visitor.type("alpha_pos", "1.5")
+    expect(visitor.page.get_by_role("alert")).to_have_text("α₊ must be from 0 to 1; got 1.5.")
+    visitor.type("alpha_pos", "0.123")
+    expect(visitor.page.get_by_role("alert")).to_have_count(0)
+    with visitor.page.expect_download() as download:
+        visitor.page.get_by_text("Download these numbers").click()
+    row = pd.read_csv(download.value.path()).iloc[0]
+    expected = sl.predict(sl.Mix(alpha_pos=0.123, alpha_neg=0.9, beta=0.5), m1=2.874, m2=4.323)
+    assert (row.alpha_pos, row.m2) == (0.123, 4.323)
+    assert [row[f"acc_{group}"] for group in sl.GROUPS] == pytest.approx(expected.group_accuracy)
+
+
+def test_a_link_carries_the_settings_to_a_phone_and_visitors_stay_apart(site, visitor):
+    visitor.type("m1", "1.25")
+    expect(visitor.page).to_have_url(re.compile(r"m1=1\.25&"))
+    accuracy = visitor.page.locator("#aa").inner_text()
+
+    query = "?" + visitor.page.url.split("?")[1] + "&n=nan&metric=<img src=x>"
+    other = Visitor(*site[:2], query, width=390)
+    expect(other.page.locator("#aa")).to_have_text(accuracy)
+    other.wait_for_colours(brightest(1.25, 4.323))
+    expect(other.page.get_by_role("alert")).to_contain_text(["got nan", "got '<img src=x>'"])
+    assert other.page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    other.press("Waterbirds")
+    expect(other.page.locator("#aa")).to_have_text("82.2%")
+    other.page.close()
+    assert other.faults == []
+    visitor.type("m2", "0")
+    expect(visitor.page).to_have_url(re.compile(r"m1=1\.25&m2=0\.0&"))

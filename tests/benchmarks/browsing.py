@@ -1,0 +1,110 @@
+"""A real server and a real Chromium, for the app's tests and benchmarks."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE = 120_000  # ms. Without a GPU, and beside other work, the 3D view is slow to start
+
+
+@contextmanager
+def served(*arguments):
+    """`shiftlens app` where torch cannot be imported. Yields its process, its address and its error log."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
+        Path(folder, "torch.py").write_text("raise ModuleNotFoundError('no torch here', name='torch')")
+        with subprocess.Popen(
+            [Path(sys.executable).with_name("shiftlens"), "app", "--port", str(port), *arguments],
+            env={**os.environ, "PYTHONPATH": folder},
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as process:
+            try:
+                assert f":{port}/" in process.stdout.readline(), Path(log.name).read_text()
+                yield process, f"http://127.0.0.1:{port}/", Path(log.name)
+            finally:
+                process.terminate()
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"])
+
+
+class Visitor:
+    """One browser session. `faults` collects script errors, failed requests and requests to other hosts."""
+
+    def __init__(self, browser, address, query="", width=1366):
+        self.page = browser.new_page(viewport={"width": width, "height": 768})
+        self.page.set_default_timeout(PATIENCE)
+        self.faults = []
+
+        def refuse(route):
+            self.faults.append(f"outside request: {route.request.url}")
+            route.abort()
+
+        self.page.route(lambda url: not url.startswith(address), refuse)
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("response", lambda reply: reply.status >= 400 and self.faults.append(reply.url))
+        self.page.goto(address + query)
+
+    def entry(self, setting):
+        return self.page.locator(f".control.{setting} input")
+
+    def type(self, setting, text):
+        self.entry(setting).fill(text)
+        self.entry(setting).press("Enter")
+
+    def press(self, button):
+        self.page.get_by_role("button", name=button, exact=True).click()
+
+    def grab(self, setting):
+        """Take hold of a slider. Returns a function that moves it to a fraction of its travel."""
+        self.page.locator(f".control.{setting} .noUi-handle").hover()
+        self.page.mouse.down()
+        track = self.page.locator(f".control.{setting} .noUi-base").bounding_box()
+        return lambda fraction: self.page.mouse.move(track["x"] + fraction * track["width"], track["y"])
+
+    @property
+    def simplex(self):
+        self.page.wait_for_selector(".simplex canvas")
+        return self.page.locator(".simplex .js-plotly-plot").element_handle()
+
+    def wait_for_colours(self, highest):
+        """Until the simplex holds colours whose largest value is `highest`."""
+        self.page.wait_for_function(
+            """([plot, highest]) =>
+                Math.abs(plot._fullData[0].intensity.reduce((a, b) => Math.max(a, b)) - highest) < 1e-5""",
+            arg=[self.simplex, highest],
+            polling=20,
+        )
+
+    def camera(self):
+        return self.simplex.evaluate("plot => plot._fullLayout.scene._scene.getCamera().eye")
+
+    def rotate(self):
+        self.simplex.hover()
+        place = self.simplex.bounding_box()
+        self.page.mouse.down()
+        self.page.mouse.move(place["x"] + 0.8 * place["width"], place["y"] + 0.6 * place["height"], steps=2)
+        self.page.mouse.up()
+        self.page.mouse.move(0, 0)
+        self.page.wait_for_function(
+            """plot => {
+                const drawn = plot._fullLayout.scene._scene.getCamera()
+                return Math.abs(drawn.eye.x - plot.layout.scene.camera.eye.x) < 0.2
+            }""",
+            arg=self.simplex,
+        )
