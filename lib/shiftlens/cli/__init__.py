@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, sweep, theory
+from shiftlens.cli import app, compare, diagnose, forecast, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, sweep, compare, diagnose, app]
+COMMANDS = [theory, forecast, sweep, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel pydantic yaml filelock "

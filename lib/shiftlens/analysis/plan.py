@@ -1,0 +1,255 @@
+"""Which data to collect next: for a budget, or to reach a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftlens.analysis import advice
+from shiftlens.analysis.ensemble import Ensemble, interval, outcomes
+from shiftlens.analysis.measurements import OUTCOMES, checked_counts, forecast_table
+from shiftlens.analysis.offers import ByGroup, Offers, Pool
+from shiftlens.analysis.search import Search
+from shiftlens.errors import InputError
+from shiftlens.groups import GROUPS, Floats, Ints, checked
+
+ADDED = [f"add_{group}" for group in GROUPS]
+WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
+HORIZON = 100  # the search stops at the price of this many times the data in hand
+_METRICS = {"aa": "adjusted_accuracy", "wga": "worst_group_accuracy"}
+_CURVE_POINTS = 21
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Accuracies run from 0 to 1 and intervals are 90%. `print(plan)` says it in words.
+
+    `curve` (accuracy against spend) and `rivals` (a row a strategy) have `spend`, add_00 … add_11 and the
+    columns of a forecast.
+    """
+
+    add: Ints  # samples of each group; from pools, the expected yield
+    labels: dict[str, int]  # items to label from each pool
+    spend: float
+    metric: str
+    gain: float
+    gain_interval: tuple[float, float]  # between a run on today's data and a run after the plan
+    stops_paying: float | None  # the spend beyond which doubling it gains under a point; None if not found
+    budget: float | None
+    target: float | None
+    reachable: bool | None  # whether the forecast reaches the target; None without one
+    chance: float | None  # that one run after the plan measures at least the target
+    ceiling: float  # the best forecast with all that is available, up to `HORIZON`
+    warnings: list[str]
+    before: pd.Series = field(repr=False)
+    forecast: pd.Series = field(repr=False)
+    curve: pd.DataFrame = field(repr=False)
+    rivals: pd.DataFrame = field(repr=False)
+
+    def __str__(self) -> str:
+        sentences = [self._verdict(), self._action(), self._effect(), self._limit(), self._for_free()]
+        return " ".join(filter(None, sentences))
+
+    def record(self) -> dict[str, Any]:
+        """Everything as plain values, with the forecast after the plan also at the top level."""
+        series = {name: getattr(self, name).to_dict() for name in ("before", "forecast")}
+        tables = {name: getattr(self, name).to_dict("records") for name in ("rivals", "curve")}
+        return (
+            {"add": None, "summary": str(self)}
+            | series["forecast"]
+            | vars(self)
+            | series
+            | tables
+            | {"add": self.add.tolist()}
+        )
+
+    @property
+    def _metric_name(self) -> str:
+        return self.metric.replace("worst_group", "worst-group").replace("_", " ")
+
+    def _verdict(self) -> str:
+        if self.reachable is not False:
+            return ""
+        return (
+            f"The target of {self.target:.1%} cannot be reached: the best forecast, with what is "
+            f"available and up to {HORIZON} times the data, is {self.ceiling:.1%}."
+        )
+
+    def _action(self) -> str:
+        if not self.spend:
+            reason = "the target is already met" if self.reachable else "nothing affordable is worth adding"
+            return f"Add nothing: {reason}."
+        samples = _listed([f"{n:,} of group {g}" for g, n in zip(GROUPS, self.add, strict=True) if n])
+        labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
+        left = self.budget - self.spend if self.budget else 0
+        rest = f" The other {money(left)} buys nothing that helps." if left > 0.05 * self.spend else ""
+        if labels:
+            expected = samples or "less than a sample"
+            return f"Label {labels}, for {money(self.spend)} in all, and expect {expected}.{rest}"
+        return f"Add {samples}, for {money(self.spend)}.{rest}"
+
+    def _effect(self) -> str:
+        after, low, high = (self.forecast[self.metric + end] for end in ("", "_low", "_high"))
+        forecast = f"{after:.1%} (90% interval {low:.1%} to {high:.1%})"
+        chance = (
+            "" if not self.reachable else f" One run has a {self.chance:.0%} chance of meeting the target."
+        )
+        if not self.spend:
+            return f"The forecast {self._metric_name} is {forecast}.{chance}"
+        least, most = (100 * end for end in self.gain_interval)
+        return (
+            f"That takes {self._metric_name} from {self.before[self.metric]:.1%} to {forecast}, a gain of "
+            f"{100 * self.gain:.1f} points ({least:.1f} to {most:.1f}).{chance}"
+        )
+
+    def _limit(self) -> str:
+        if self.stops_paying is None:
+            return f"More data keeps paying as far as the search goes, {HORIZON} times today's."
+        if not self.stops_paying:
+            return "No doubling of the spend gains as much as one point."
+        return f"Beyond a spend of about {money(self.stops_paying)}, doubling it gains less than one point."
+
+    def _for_free(self) -> str:
+        reweighted = self.rivals.set_index("strategy").loc["reweighting", self.metric]
+        if reweighted < self.before[self.metric] + WORTHWHILE:
+            return ""
+        return f"Reweighting the groups you have, at no cost, is forecast to give {reweighted:.1%}."
+
+
+def money(amount: float) -> str:
+    return f"{amount:,.2f}".removesuffix(".00") if amount >= 1 or not amount else f"{amount:.3g}"
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def make_plan(
+    ensemble: Ensemble,
+    have: ByGroup,
+    budget: float | None,
+    target: float | None,
+    metric: str,
+    cost: ByGroup | None,
+    available: ByGroup | None,
+    pools: Sequence[Pool],
+) -> Plan:
+    held, offers = checked_counts("have", have), Offers.of(cost, available, pools)
+    budget, target, metric = _checked_goal(held, budget, target, metric)
+    column = OUTCOMES.index(metric)
+
+    def score(units: Floats) -> Floats:
+        return ensemble.draw(held + units @ offers.rates, doubt=False).expected()[:, column]
+
+    search = Search(offers, held, score)
+    horizon = (
+        HORIZON * max(held.sum(), ensemble.runs.sizes.max()) * np.median(offers.cost / offers.rates.sum(1))
+    )
+    budgets, rungs, values = search.ladder(min(horizon, 2 * offers.limit @ offers.cost))
+    stops_paying = _where_gains_end(rungs @ offers.cost, values)
+
+    if budget is not None:
+        below = rungs[np.searchsorted(budgets, budget, side="right") - 1]
+        units, _ = search.best(budget, [below, _along(budgets, rungs, budget)])
+    elif values[0] >= target:
+        units = rungs[0]
+    elif values[-1] >= target:
+        first = np.argmax(values >= target)
+        units = search.cheapest(target, rungs[first - 1], rungs[first])
+    else:
+        units = rungs[-1] if stops_paying is None else rungs[np.argmax(rungs @ offers.cost >= stops_paying)]
+    spend = float(units @ offers.cost)
+
+    scale = budget or spend or stops_paying or budgets[min(6, len(budgets) - 1)]
+    knot = np.searchsorted(budgets, scale)
+    path = np.insert(budgets, knot, scale), np.insert(rungs, knot, units, axis=0)
+    steps = np.linspace(0, 2, _CURVE_POINTS) * scale
+    curve_units = np.array([_along(*(path if spend else (budgets, rungs)), step) for step in steps])
+    curve = _described(ensemble, held, curve_units @ offers.rates, curve_units @ offers.cost)
+    rivals = _rivals(ensemble, held, offers, units, spend if budget is None else budget)
+    before, after = (rivals.loc[name].drop(["spend", *ADDED]) for name in ("nothing", "plan"))
+
+    counts = held + units @ offers.rates
+    possible_before, possible_after = _paired_outcomes(ensemble, held, counts)[:, column]
+    gain = float(after[metric] - before[metric])
+    least, most = interval(possible_after - possible_before)
+    return Plan(
+        add=np.round(units @ offers.rates).astype(np.int64),
+        labels={name: int(n) for name, n in zip(offers.pools, units[4 * offers.by_group :], strict=True)},
+        spend=spend,
+        metric=metric,
+        gain=gain,
+        gain_interval=(min(float(least), gain), max(float(most), gain)),
+        stops_paying=stops_paying,
+        budget=budget,
+        target=target,
+        reachable=None if target is None else bool(values[-1] >= target),
+        chance=None if target is None else float(np.mean(possible_after >= target)),
+        ceiling=float(max(values[-1], after[metric])),
+        warnings=advice.question_warnings(ensemble, counts[None]),
+        before=before,
+        forecast=after,
+        curve=curve[curve[metric] >= curve[metric].cummax()].drop_duplicates("spend").reset_index(drop=True),
+        rivals=rivals.rename_axis("strategy").reset_index(),
+    )
+
+
+def _checked_goal(
+    have: Floats, budget: float | None, target: float | None, metric: str
+) -> tuple[float | None, float | None, str]:
+    if have.ndim > 1:
+        raise InputError(f"have needs four numbers, for groups {', '.join(GROUPS)}; got shape {have.shape}.")
+    name = _METRICS.get(str(metric).lower(), metric)
+    if name not in _METRICS.values():
+        raise InputError(f"metric must be {' or '.join(_METRICS.values())} (aa or wga); got {metric!r}.")
+    if budget is not None and target is None:
+        return float(checked("budget", budget, 0, 1e15)), None, name
+    if target is not None and budget is None:
+        return None, float(checked("target (an accuracy, as in 0.85)", target, 0, 1)), name
+    raise InputError("Give either a budget or a target.")
+
+
+def _along(budgets: Floats, rungs: Floats, budget: float) -> Floats:
+    """Whole units between two rungs, and so within the budget."""
+    return np.floor([np.interp(budget, budgets, units) for units in rungs.T])
+
+
+def _where_gains_end(spends: Floats, values: Floats) -> float | None:
+    paying = np.flatnonzero(np.diff(values) >= WORTHWHILE)
+    if not len(paying):
+        return 0.0
+    return None if paying[-1] == len(values) - 2 else float(spends[paying[-1] + 1])
+
+
+def _described(
+    ensemble: Ensemble, have: Floats, added: Floats, spend: Floats, reweighted: bool = False
+) -> pd.DataFrame:
+    bought = pd.DataFrame({"spend": spend} | dict(zip(ADDED, added.round().astype(np.int64).T, strict=True)))
+    summary = ensemble.summarise(have + added, reweighted=reweighted)
+    return bought.join(forecast_table((have + added).round(), summary))
+
+
+def _rivals(ensemble: Ensemble, have: Floats, offers: Offers, units: Floats, budget: float) -> pd.DataFrame:
+    strategies = {"nothing": 0 * units, "plan": units} | offers.rivals(have, budget)
+    added = {name: bought @ offers.rates for name, bought in strategies.items()}
+    spends = [bought @ offers.cost for bought in strategies.values()]
+    if not offers.by_group:
+        # A pool cannot follow these rules. They show what choosing as many samples by group would be worth.
+        chosen = Offers.of(1, None, ()).rivals(have, added["plan"].sum().round())
+        added |= {f"{name}, if groups could be chosen": bought for name, bought in chosen.items()}
+        spends += [np.nan] * len(chosen)
+    samples, spend = np.array(list(added.values())), np.array(spends)
+    plain = _described(ensemble, have, samples, spend).set_axis(list(added))
+    reweighted = _described(ensemble, have, samples[:2], spend[:2], reweighted=True)
+    return pd.concat([plain, reweighted.set_axis(["reweighting", "plan and reweighting"])])
+
+
+def _paired_outcomes(ensemble: Ensemble, before: Floats, after: Floats) -> Floats:
+    """Draws of two runs under one model. They share seed noise as far as they share samples."""
+    draws = ensemble.draw(np.array([before, after]))
+    shared = np.sqrt((before + 1) / (after + 1)).min()
+    noise = draws.noise.copy()
+    noise[1] = shared * noise[1] + np.sqrt(1 - shared**2) * np.roll(noise[1], 2, axis=-1)
+    return outcomes(draws.centre + draws.doubt + noise)
