@@ -51,6 +51,11 @@ def test_every_layout_pairs_each_image_with_its_labels(name, layout, tmp_path):
         assert layouts.numbers_of(data) == CELLS.index.tolist()
 
 
+def test_a_column_that_would_be_ignored_is_refused(settings_for):
+    with pytest.raises(InputError, match="Leave label_column out"):
+        load(settings_for("celeba", label_column="Smiling"))
+
+
 def test_metashift_without_a_listing_has_the_published_counts(tmp_path):
     root = tmp_path / "MetaShift-Cat-Dog-indoor-outdoor"
     folders = [

@@ -66,7 +66,6 @@ def test_repeats_use_the_whole_group_evenly():
         ({"n": 1}, "fewer than two classes"),
         ({"n": 10**9, "repeats": True}, "at most"),
         ({"evaluate_on": "fold", "fold": 5}, "below folds"),
-        ({"dataset": "celeba", "label_column": "Smiling"}, "leave label_column out"),
         ({"dataset": "waterbird"}, "choose from"),
         ({"dataset": "no_such_module:loader"}, "Cannot import"),
     ],

@@ -11,7 +11,7 @@ from shiftlens.errors import InputError
 
 Loader = Callable[[DataSettings], Dataset]
 LOADERS: dict[str, Loader] = {}
-WITH_FIXED_COLUMNS: set[str] = set()
+_WITH_FIXED_COLUMNS: set[str] = set()
 
 
 def register_dataset(name: str, *, fixed_columns: bool = False) -> Callable[[Loader], Loader]:
@@ -20,7 +20,7 @@ def register_dataset(name: str, *, fixed_columns: bool = False) -> Callable[[Loa
     With `fixed_columns`, settings that name a column are refused, because the function would ignore them.
     """
     if fixed_columns:
-        WITH_FIXED_COLUMNS.add(name)
+        _WITH_FIXED_COLUMNS.add(name)
 
     def register(loader: Loader) -> Loader:
         LOADERS[name] = loader
@@ -44,6 +44,12 @@ def loader_of(name: str) -> Loader:
 
 def load(settings: DataSettings) -> Dataset:
     """The dataset, arranged so that its `TEST` rows are the ones that `settings` asks to evaluate."""
+    named = [name for name, value in settings if value and name.endswith(("_column", "_columns", "split_by"))]
+    if named and settings.dataset in _WITH_FIXED_COLUMNS:
+        raise InputError(
+            f"{settings.dataset} has fixed columns. Leave {named[0]} out, or set dataset to image_table, "
+            "feature_table or text_table for a table of your own."
+        )
     dataset = loader_of(settings.dataset)(settings)
     if settings.positive_label is not None:
         dataset = _one_against_rest(dataset, settings.positive_label)

@@ -61,18 +61,13 @@ class DataSettings(BaseModel):
     def _path_as_text(cls, path: Any) -> str | None:
         return None if path is None else str(path)
 
-    @model_validator(mode="after")
-    def _known_dataset(self) -> Self:
-        from shiftlens.datasets.registry import WITH_FIXED_COLUMNS, loader_of
+    @field_validator("dataset")
+    @classmethod
+    def _known_dataset(cls, name: str) -> str:
+        from shiftlens.datasets.registry import loader_of
 
-        loader_of(self.dataset)
-        if self.dataset in WITH_FIXED_COLUMNS:
-            for name, value in vars(self).items():
-                if name.endswith(("_column", "_columns", "split_by")) and value is not None:
-                    raise InputError(
-                        f"{self.dataset} has fixed columns, so leave {name} out or use a table of your own."
-                    )
-        return self
+        loader_of(name)
+        return name
 
     @model_validator(mode="after")
     def _one_whole_mix(self) -> Self:

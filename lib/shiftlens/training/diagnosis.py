@@ -65,45 +65,40 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
         fitted, scored = (split == VALIDATION) & (group != UNKNOWN), (split == TEST) & (group != UNKNOWN)
         if len(np.unique(a[fitted])) < 2 or not scored.any():
             raise InputError("Too few held-out samples have an attribute label, or all have the same one.")
-        head, attribute_head = (
-            retrain_last_layer(features[fitted], target[fitted], group[fitted], seed=seed)
-            for target in (y, a)
-        )
+        heads = [retrain_last_layer(features[fitted], t[fitted], group[fitted], seed=seed) for t in (y, a)]
         if "logits" in arrays:
             base = _own_predictions(arrays, data)[scored]
         else:
             base = _plain_probe(features[split == TRAIN], y[split == TRAIN]).predict(features[scored])
         _warn_of_small_groups(names, group, {"validation": fitted, "test": scored})
+
     correct = {
         "base": base == y[scored],
-        "dfr": head.predict(features[scored]) == y[scored],
-        "dfr_s": attribute_head.predict(features[scored]) == a[scored],
+        "dfr": heads[0].predict(features[scored]) == y[scored],
+        "dfr_s": heads[1].predict(features[scored]) == a[scored],
     }
     groups = {name: accuracy_by_group(hits, group[scored], len(names)) for name, hits in correct.items()}
-    resampled = _resampled_worst(np.stack(list(correct.values()), axis=1), group[scored], seed)
-    base_wga, dfr_wga, dfr_s_wga = map(
-        Estimate, (g.worst for g in groups.values()), resampled.std(axis=0).tolist()
-    )
-    gain = Estimate(dfr_wga.value - base_wga.value, float(np.std(resampled[:, 1] - resampled[:, 0])))
+    draws = _resampled_worst(correct, group[scored], seed)
+    wga = {name: Estimate(groups[name].worst, float(draws[name].std())) for name in correct}
+    gain = Estimate(wga["dfr"].value - wga["base"].value, float(np.std(draws["dfr"] - draws["base"])))
     # A network has seen its training rows, so their features flatter it.
     m1, m2 = embedding_separability(*(values[fitted | scored] for values in (features, y, a)))
     fewest = int(np.bincount(group[fitted], minlength=len(names))[groups["dfr"].count > 0].min())
-    limit, verdict = _verdict(base_wga, dfr_wga, gain, 1 / len(data.class_names), fewest)
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
+    limit, verdict = _verdict(wga["base"], wga["dfr"], gain, 1 / len(data.class_names), fewest)
     return Diagnosis(
-        base_wga,
-        dfr_wga,
-        dfr_s_wga,
-        gain,
-        m1,
-        m2,
-        limit,
-        verdict,
-        groups,
-        names,
-        data.class_names,
-        head,
-        notes,
+        base_wga=wga["base"],
+        dfr_wga=wga["dfr"],
+        dfr_s_wga=wga["dfr_s"],
+        gain=gain,
+        m1=m1,
+        m2=m2,
+        limit=limit,
+        verdict=verdict,
+        groups=groups,
+        group_names=names,
+        class_names=data.class_names,
+        head=heads[0],
+        notes=list(dict.fromkeys(str(note.message) for note in caught if note.category is UserWarning)),
     )
 
 
@@ -188,17 +183,18 @@ def _plain_probe(features: NDArray, y: Ints) -> Pipeline:
     return make_pipeline(scaler, model.set_params(C=best_c).fit(features, y))
 
 
-def _resampled_worst(correct: NDArray, group: Ints, seed: int) -> NDArray:
-    """Bootstrap draws of each column's worst-group accuracy, resampling within groups."""
-    random, columns = np.random.default_rng(seed), correct.shape[1]
+def _resampled_worst(correct: dict[str, NDArray], group: Ints, seed: int) -> dict[str, NDArray]:
+    """Paired bootstrap draws of each classifier's worst-group accuracy, resampling within groups."""
+    random, columns = np.random.default_rng(seed), len(correct)
+    outcome = 2 ** np.arange(columns) @ np.stack([*correct.values()])
     patterns = (np.arange(2**columns)[:, None] >> np.arange(columns)) & 1
     accuracies = []
     for value in np.unique(group):
-        seen = np.bincount(correct[group == value] @ 2 ** np.arange(columns), minlength=len(patterns))
+        seen = np.bincount(outcome[group == value], minlength=len(patterns))
         # One imagined sample, spread over all outcomes, keeps a small faultless group from looking certain.
         shares = (seen + 1 / len(patterns)) / (seen.sum() + 1)
         accuracies.append(random.multinomial(seen.sum(), shares, _RESAMPLES) @ patterns / seen.sum())
-    return np.min(accuracies, axis=0)
+    return dict(zip(correct, np.min(accuracies, axis=0).T, strict=True))
 
 
 def _warn_of_small_groups(names: list[str], group: Ints, splits: Mapping[str, NDArray]) -> None:
