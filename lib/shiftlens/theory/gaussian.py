@@ -1,4 +1,4 @@
-"""Lemmas 1 to 3 in the features' own coordinates, where feature n is N(±μₙ, Σₙ) and the first carries the label."""
+"""Lemmas 1 to 3 in the features' own coordinates: feature n is N(±μₙ, Σₙ), and the first is the label's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

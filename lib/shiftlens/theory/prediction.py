@@ -104,7 +104,7 @@ def _require_room(points: int) -> None:
 def _solve(mix: Mix, m1: Floats, m2: Floats) -> Floats:
     settings = np.stack(np.broadcast_arrays(mix.alpha_pos, mix.alpha_neg, mix.beta, m1, m2), axis=-1)
     rows = solver.solve(settings.reshape(-1, 5)).reshape(*settings.shape[:-1], 7)
-    failed = np.isnan(rows[..., solver.TRAIN_ERROR])
+    failed = ~np.isfinite(rows[..., solver.TRAIN_ERROR])
     if failed.any():
         raise SolverError(
             f"No optimum found for (alpha_pos, alpha_neg, beta, m1, m2) = {settings[failed][0].tolist()}."

@@ -1,8 +1,8 @@
 """The best linear rule for one attribute: every root of Theorem 1's equations, and the best of them.
 
 With L = logit α₊ + logit α₋ made positive by flipping the attribute, every root has 0 < τ ≤ tanh(L/4) and
-exactly one b for its τ. So the search walks along log τ, polishes each local optimum that it brackets,
-and keeps the one with the lowest training error.
+exactly one b for its τ. Up to a known τ there is at most one root. Beyond it the search walks along log τ,
+polishes each local optimum that it brackets, and keeps the one with the lowest training error.
 
 All compiled code is in this file because Numba's cache does not notice edits elsewhere. The kernels are
 serial and release the GIL: Numba's own thread pool aborts when two threads enter it at once.
@@ -21,8 +21,8 @@ from shiftlens.groups import Floats
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 _EMPTY_GROUP_LOGIT = 1e9  # stands for infinity without making NaNs; its exponential is exactly 0
-_WIDEST_STEP = 1.0  # in log τ
-_FINEST_STEP = 1e-5
+_FINEST_STEP = 1e-5  # in log τ
+_LAST_STEP = 1e-5  # a Newton step this short leaves an error near its square
 _CHUNK = 2048
 
 TAU, BIAS, TRAIN_ERROR, GROUP_ACCURACY = 0, 1, 2, slice(3, 7)
@@ -55,7 +55,7 @@ def _logit(p: float) -> float:
 def _softplus(x: float) -> tuple[float, float]:
     """log(1 + eˣ) and its slope."""
     small = math.exp(-abs(x))
-    return max(x, 0.0) + math.log1p(small), (1.0 if x > 0 else small) / (1 + small)
+    return max(x, 0.0) + math.log(1 + small), (1.0 if x > 0 else small) / (1 + small)
 
 
 @_compiled
@@ -84,7 +84,7 @@ def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
         residual = log_majority_ratio - (m1 + lean) * bias + log_pos - log_neg
         step = residual / stiffness
         bias += step
-        if abs(lean * step) < 1e-6 or abs(residual) < 1e-14 * abs(lean * bias):  # or only rounding is left
+        if abs(lean * step) < _LAST_STEP or abs(residual) < 1e-14 * abs(lean * bias):  # or mere rounding
             break
     else:
         bias = math.nan
@@ -95,7 +95,8 @@ def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
     weights_slope = capped_slope * (minority_pos + minority_neg) + imbalance * lean * (bias + bias_slope)
     # The equation for τ, rearranged so that nothing underflows: exp(first) + exp(second) = 1.
     first, second = 2 * (overlap - half_l), log_tau + log_weights
-    excess, lesser_share = _softplus(-abs(first - second))
+    lesser = math.exp(-abs(first - second))
+    excess, lesser_share = math.log1p(lesser), lesser / (1 + lesser)
     first_share = lesser_share if first < second else 1 - lesser_share
     slope = first_share * 2 * overlap_slope + (1 - first_share) * (1 + weights_slope)
     return _Point(log_tau, -max(first, second) - excess, -slope, bias, bias_slope)
@@ -111,86 +112,96 @@ def _may_hide_roots(left: _Point, right: _Point) -> bool:
 
 
 @_compiled
-def _polish(problem: _Problem, left: _Point, right: _Point) -> tuple[float, float]:
-    """(τ, b) at the root between two points, by Newton's method with bisection as its safeguard."""
-    low, high = left.log_tau, right.log_tau
-    point = left if left.pull < -right.pull else right
+def _polish(problem: _Problem, point: _Point, low: float, high: float) -> _Point:
+    """The root between two values of log τ, by Newton's method from `point`, safeguarded by bisection."""
     last_step = math.inf
     for _ in range(200):
-        step = -point.pull / point.pull_slope
-        if abs(step) < 1e-7 or high - low < 1e-12:
-            step = step if abs(step) < 1e-7 else 0.0
-            tau = math.exp(point.log_tau + step)
-            return tau, (point.bias + point.bias_slope * step) * (problem.m1 + tau * tau * problem.m2) / 2
+        low, high = (point.log_tau, high) if point.pull > 0 else (low, point.log_tau)
+        step = -point.pull / point.pull_slope if high - low > 1e-12 else 0.0
+        if abs(step) < _LAST_STEP:
+            return _Point(point.log_tau + step, 0.0, 0.0, point.bias + point.bias_slope * step, 0.0)
         if not (low < point.log_tau + step < high and abs(step) < 0.7 * last_step):
-            step = (low + high) / 2 - point.log_tau
+            step = (max(low, high - 4) + high) / 2 - point.log_tau
         last_step = abs(step)
         point = _point(problem, point.log_tau + step, point)
-        low, high = (point.log_tau, high) if point.pull > 0 else (low, point.log_tau)
-    return math.nan, math.nan
+    return _Point(math.nan, math.nan, math.nan, math.nan, math.nan)
 
 
 @_compiled
-def _score(
-    row: Floats, tau: float, b: float, pos: float, neg: float, beta: float, m1: float, m2: float
-) -> None:
-    """Write this rule into `row` unless the row already holds a better one."""
-    scale = 1 / math.sqrt(2 * (m1 + tau * tau * m2))
+def _single_root_below(ratio: float, bias_bound: float) -> float:
+    """A τ below which the pull falls through every root, so that there is at most one. `ratio` is m₂/m₁.
+
+    That holds while τ²·ratio < 1 and τ(1 − τ)·ratio·bias_bound < 1 + τ²·ratio, given m₁·|bias| ≤ bias_bound.
+    """
+    discriminant = (ratio * bias_bound) ** 2 - 4 * ratio * (1 + bias_bound)
+    limit = 2 / (ratio * bias_bound + math.sqrt(discriminant)) if discriminant > 0 else math.inf
+    return min(limit, 1 / math.sqrt(ratio))
+
+
+@_compiled
+def _keep_if_best(row: Floats, setting: Floats, tau: float, bias: float) -> None:
+    """Write this rule into `row` unless the row holds a better one, or the NaN of a failure."""
+    pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
+    variance = m1 + tau * tau * m2
+    b, scale = bias * variance / 2, 1 / math.sqrt(2 * variance)
     e00 = math.erfc((m1 + tau * m2 - b) * scale) / 2
     e01 = math.erfc((m1 - tau * m2 - b) * scale) / 2
     e10 = math.erfc((m1 - tau * m2 + b) * scale) / 2
     e11 = math.erfc((m1 + tau * m2 + b) * scale) / 2
     error = (1 - beta) * (neg * e00 + (1 - neg) * e01) + beta * ((1 - pos) * e10 + pos * e11)
-    if not error >= row[TRAIN_ERROR]:
+    if error < row[TRAIN_ERROR] or math.isnan(error):
         row[TAU], row[BIAS], row[TRAIN_ERROR] = tau, b, error
         row[3], row[4], row[5], row[6] = 1 - e00, 1 - e01, 1 - e10, 1 - e11
 
 
 @_compiled
-def _solve_one(row: Floats, pos: float, neg: float, beta: float, m1: float, m2: float) -> None:
-    row[:] = math.nan
-    logit_pos, logit_neg, logit_beta = _logit(pos), _logit(neg), _logit(beta)
-    dependence = abs(pos - (1 - neg))
+def _solve_one(row: Floats, setting: Floats) -> None:
+    pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
+    row[TRAIN_ERROR] = math.inf
+    logit_beta, dependence = _logit(beta), abs(pos - (1 - neg))
     if m2 < 1e-200 or dependence < 1e-14:  # independent, up to the rounding of α
-        _score(row, 0.0, logit_beta / 2, pos, neg, beta, m1, m2)
+        _keep_if_best(row, setting, 0.0, logit_beta / m1)
         return
     sign = 1.0 if pos > 1 - neg else -1.0
     majority_ratio = pos / neg if sign > 0 else (1 - pos) / (1 - neg)
-    problem = _Problem(sign * logit_pos, sign * logit_neg, logit_beta + math.log(majority_ratio), m1, m2)
+    problem = _Problem(sign * _logit(pos), sign * _logit(neg), logit_beta + math.log(majority_ratio), m1, m2)
     total = problem.logit_pos + problem.logit_neg
+    most_overlap = min(total / 2, math.sqrt(m1 * m2))
 
-    # While τ·m₂ is this small, the right side of τ's equation is at least `dependence` times `shrink`.
-    lean = min(total / 16, 0.125, m1 / (2 * abs(logit_beta) + 1), m2 * dependence)
-    shrink = math.exp(-4 * lean - lean * (abs(logit_beta) + 2 * lean) / m1) * (1 - 4 * lean / total)
-    first = math.log(min(lean / m2, dependence * shrink)) - 0.01
-    last = math.log(math.tanh(total / 4)) + 0.01
+    highest = min(total / 4, 1.0)  # at least tanh(L/4)
+    safe = min(_single_root_below(m2 / m1, abs(logit_beta) + most_overlap), highest)
+    start, end = math.log(safe) + 1e-3, math.log(highest) + 1e-3
+    origin = _Point(0.0, 0.0, 0.0, logit_beta / m1, 0.0)
+    left = _point(problem, start, origin) if safe < highest else _Point(end, -1.0, 0.0, 0.0, 0.0)
+    if not left.pull > 0:
+        guess = math.log(min(dependence / (1 + 4 * m2 * dependence / total), safe))
+        root = _polish(problem, _point(problem, guess, origin), -math.inf, start)
+        _keep_if_best(row, setting, sign * math.exp(root.log_tau), root.bias)
 
-    left = _point(problem, first, _Point(first, 0.0, 0.0, logit_beta / m1, 0.0))
-    width = _WIDEST_STEP
-    while left.log_tau < last:
-        right = _point(problem, min(left.log_tau + width, last), left)
+    # The overlap is a hump in log τ. The taller it is, the narrower the dips that it can make in the pull.
+    width = widest = min(1.0, 1.5 / math.sqrt(most_overlap))
+    while left.log_tau < end:
+        right = _point(problem, min(left.log_tau + width, end), left)
         if math.isnan(right.bias):
-            row[:] = math.nan
+            row[TRAIN_ERROR] = math.nan
             return
         if width > _FINEST_STEP and _may_hide_roots(left, right):
             width = (right.log_tau - left.log_tau) / 2
             continue
         if left.pull > 0 >= right.pull:
-            tau, b = _polish(problem, left, right)
-            _score(row, sign * tau, b, pos, neg, beta, m1, m2)
-            if math.isnan(tau):
-                return
-        left, width = right, min(2 * width, _WIDEST_STEP)
+            root = _polish(problem, left if left.pull < -right.pull else right, left.log_tau, right.log_tau)
+            _keep_if_best(row, setting, sign * math.exp(root.log_tau), root.bias)
+        left, width = right, min(2 * width, widest)
 
 
 @_compiled
 def _solve_rows(settings: Floats, rows: Floats) -> None:
     for i in range(len(rows)):
-        _solve_one(rows[i], settings[i, 0], settings[i, 1], settings[i, 2], settings[i, 3], settings[i, 4])
+        _solve_one(rows[i], settings[i])
 
 
 def solve(settings: Floats) -> Floats:
-    """For each row (α₊, α₋, β, m₁, m₂): τ, b, the training error and four accuracies, or NaN on failure."""
+    """For each row (α₊, α₋, β, m₁, m₂): τ, b, the training error (not finite on failure), four accuracies."""
     settings = np.ascontiguousarray(settings, dtype=np.float64)
     rows = np.empty((len(settings), 7))
     chunks = [slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK)]

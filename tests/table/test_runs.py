@@ -1,0 +1,133 @@
+import io
+
+import pandas as pd
+import pytest
+
+import shiftlens as sl
+from shiftlens import table
+
+HEADER = "n_00,n_01,n_10,n_11,acc_00,acc_01,acc_10,acc_11"
+CLEAN = f"{HEADER}\n3498,184,56,1057,0.995,0.711,0.466,0.91\n1000,20,30,40,1,0.8,0.7,0.6\n"
+EXPECTED = pd.read_csv(io.StringIO(CLEAN))
+SEMICOLONS = HEADER.replace(",", ";")
+
+SAVED_AS = {
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "other headers": CLEAN.replace("n_00", " N 00").replace("acc_01", "ACC_0_1 "),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
+    "title": "Pilot, résumé; 2 runs\nExported,today,,,,,,\n\n" + CLEAN,
+    "two files joined": CLEAN.replace("\n1000", f"\n{HEADER}\n1000"),
+    "English thousands": CLEAN.replace("3498", '"3,498"').replace("1000", '"1,000"'),
+    "German thousands": f"{SEMICOLONS}\n3.498;184;56;1.057;0,995;0,711;0,466;0,91\n"
+    "1.000;20;30;40;1;0,8;0,7;0,6",
+    "French": f"{SEMICOLONS}\n3\u202f498;184;56;1 057;99,5\xa0%;71,1 %;46,6 %;91 %\n"
+    "1'000;20;30;40;100 %;80 %;70 %;60 %",
+    "percent": f"{HEADER}\n3498,184,56,1057,99.5,71.1,46.6,91\n1000,20,30,40,100,80,70,60",
+    "some percent signs": CLEAN.replace("0.91", "91%"),
+    "counts with decimals": CLEAN.replace(",56,", ",56.000,").replace("3498", "3498.0"),
+}
+
+
+@pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
+def test_text_as_people_save_it(text):
+    pd.testing.assert_frame_equal(sl.read_runs(text.encode()), EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_survive(encoding):
+    runs = sl.read_runs(EXPECTED.assign(note="déjà").to_csv(index=False).encode(encoding))
+    assert runs["note"].tolist() == ["déjà"] * 2
+
+
+def test_excel_with_a_title_and_a_sheet_of_notes(tmp_path):
+    with pd.ExcelWriter(tmp_path / "runs.xlsx") as book:
+        pd.DataFrame({"about": ["our pilot"]}).to_excel(book, sheet_name="notes")
+        pd.DataFrame({"Pilot": []}).to_excel(book, sheet_name="runs", index=False)
+        EXPECTED.to_excel(book, sheet_name="runs", startrow=2, startcol=1, index=False)
+    pd.testing.assert_frame_equal(sl.read_runs(tmp_path / "runs.xlsx"), EXPECTED)
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "runs.parquet"])
+def test_what_is_written_reads_back(tmp_path, name):
+    runs = EXPECTED.assign(
+        note=["=1+1", "'-a"], run_id=["007", "12e45"], frozen=[True, False], lr=[3e-4, -1.0]
+    )
+    sl.write_runs(runs, tmp_path / name)
+    pd.testing.assert_frame_equal(sl.read_runs(tmp_path / name), runs)
+
+
+def test_exported_text_cannot_run_as_a_formula():
+    exported = table.export_csv(pd.DataFrame({"=name": ["@cmd", "plain"], "gain": [-1.5, 2]}))
+    assert exported == "'=name,gain\n'@cmd,-1.5\nplain,2.0\n"
+
+
+def with_columns(**columns):
+    return EXPECTED.assign(**columns).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("0.91", "91"), "Row 2, column acc_11: '91' is ambiguous"),
+        (SAVED_AS["percent"].replace(",60", ",0.6"), "Row 3, column acc_11: '0.6' is ambiguous"),
+        (CLEAN.replace("0.8", "high"), "Row 3, column acc_01: 'high' is not a number"),
+        (CLEAN.replace("0.8", "-0.8"), "Row 3, column acc_01: .* outside"),
+        (CLEAN.replace("3498", "3.498"), "Row 2, column n_00: '3.498' is not a whole number"),
+        (CLEAN.replace("3498", "3,498"), "row 2: more cells"),
+        (CLEAN.replace(",20,", ",,"), "Row 3, column n_01: the cell is empty"),
+        (CLEAN.replace("n_10", "n_1x"), "column n_10 is missing"),
+        (CLEAN.replace("acc_10", "other"), "column acc_10 is missing"),
+        (with_columns(N_0_0=1), "both mean n_00"),
+        (with_columns(alpha_pos=0.5, alpha_neg=0.95, beta=0.23), "Row 2: .* contradict .*alpha_pos"),
+        (with_columns(shift="class_imbalance", zeta=0.9), "Row 2: .* contradict"),
+        (with_columns(n=[4795, 7]), "Row 3, column n: .* contradicts"),
+        (with_columns(adjusted_accuracy=0.9), "Row 2, column adjusted_accuracy: .* contradicts"),
+        (with_columns(format_version=2), "Upgrade shiftlens"),
+        ("shift,zeta,adjusted_accuracy\nspurious,0.9,0.9", "Row 2, column shift"),
+        ("shift,zeta,n,adjusted_accuracy\nclass_imbalance,90,20.000,91", "thousands or decimals"),
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        ("PK\x03\x04broken", "not a readable Excel"),
+        ("PAR1broken", "not a readable Parquet"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_named(text, message):
+    with pytest.raises(sl.InputError, match=message):
+        sl.read_runs(text.encode())
+
+
+def test_past_the_size_limit():
+    with pytest.raises(sl.InputError, match="limit"):
+        sl.read_runs(CLEAN.encode(), max_bytes=50)
+
+
+def test_rounded_rates_agree_with_their_counts():
+    runs = sl.read_runs(EXPECTED[:1].assign(alpha_pos=0.95, alpha_neg=0.95, beta=0.23))
+    assert table.mix_of(runs).beta == pytest.approx(1113 / 4795)
+
+
+def test_repeats_set_the_mix_but_not_the_counts():
+    drawn = {f"drawn_{group}": 3498 for group in sl.GROUPS}
+    runs = sl.read_runs(EXPECTED[:1].assign(shift="class_imbalance", zeta=0.5, **drawn))
+    assert table.mix_of(runs).shares.tolist() == [[0.25] * 4]
+    assert table.counts_of(runs).tolist() == [[3498, 184, 56, 1057]]
+
+
+def test_more_classes_are_read_but_the_theory_says_it_is_binary():
+    runs = sl.read_runs(EXPECTED.assign(n_12_3=5, acc_12_3=0.5))
+    with pytest.raises(sl.InputError, match="binary"):
+        table.mix_of(runs)
+
+
+def test_mixed_settings_are_refused_until_selected():
+    runs = sl.read_runs(EXPECTED.assign(Method=["erm", "irm"], lr=0.001, seed=[0, 1]))
+    with pytest.raises(sl.InputError, match="--where method="):
+        table.require_one_setting(runs)
+    assert table.select(runs, {"METHOD": "IRM", "lr": "1e-3"})["n_00"].tolist() == [1000]
+    assert [values for values, _ in table.split_by(runs, ["seed"])] == [{"seed": 0}, {"seed": 1}]
+    with pytest.raises(sl.InputError, match="holds erm, irm"):
+        table.select(runs, {"method": "mmd"})
