@@ -75,13 +75,12 @@ def feature_table(settings: DataSettings) -> Dataset:
     table = read_own_table(own_path(settings), settings)
     cells = table[_feature_columns(table, settings)]
     try:
-        _refuse_thousands(cells)
-        values = cells.apply(decimals)
-    except InputError as error:
-        raise InputError(f"{error} If it is no feature, list the features in feature_columns.") from None
-    for column in values.columns[~(values.abs() < np.finfo(np.float32).max).all()]:
-        unusable = ~(values[column].abs() < np.finfo(np.float32).max)
-        refuse_cells(cells[column], unusable, "is not a usable feature; fill it in or remove the row")
+        values = cells.astype(float)
+    except (ValueError, TypeError):
+        values = _as_people_write_numbers(cells)
+    unusable = ~(values.abs() < np.finfo(np.float32).max)
+    column = unusable.any().idxmax()
+    refuse_cells(cells[column], unusable[column], "is not a usable feature; fill it in or remove the row")
     return labelled_dataset(Features(np.ascontiguousarray(values, np.float32)), table, settings)
 
 
@@ -97,6 +96,14 @@ def _feature_columns(table: pd.DataFrame, settings: DataSettings) -> list[str]:
     if not columns or label in columns:
         raise InputError(f"The features must be one or more columns other than {label}; set feature_columns.")
     return columns
+
+
+def _as_people_write_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    _refuse_thousands(cells)
+    try:
+        return cells.apply(decimals)
+    except InputError as error:
+        raise InputError(f"{error} If it is no feature, list the features in feature_columns.") from None
 
 
 def _refuse_thousands(cells: pd.DataFrame) -> None:

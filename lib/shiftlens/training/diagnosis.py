@@ -221,7 +221,7 @@ def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewes
         return "unclear", f"There are too few samples to tell whether the last layer is the limit: {change}."
     if helps and won > left / 2:
         return "both", f"The features are the larger limit, and the last layer is one too: {change}."
-    return (
-        "features",
-        f"The features are the limit, not the last layer: {change} (guessing gives {chance:.0%}).",
+    return "features", (
+        f"The features are the limit: even with a retrained last layer, worst-group accuracy is "
+        f"{dfr.value:.1%} (it was {base.value:.1%}, and guessing gives {chance:.0%})."
     )
