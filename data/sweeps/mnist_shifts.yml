@@ -5,13 +5,13 @@ description: >
 settings:
   dataset: mnist_concat
   encoder: small_cnn
-  epochs: 5
+  epochs: 4
   validate_every: 0
 runs:
-  - {n: 20000, shift: spurious_correlation}
-  - {n: 20000, shift: class_imbalance}
-  - {n: 20000, shift: under_representation}
-  - {n: 5000, shift: class_imbalance}
+  - {n: 10000, shift: spurious_correlation}
+  - {n: 10000, shift: class_imbalance}
+  - {n: 10000, shift: under_representation}
+  - {n: 2500, shift: class_imbalance}
 grid:
   zeta: [0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
   seed: [0, 1, 2]

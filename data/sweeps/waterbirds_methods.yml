@@ -1,6 +1,6 @@
 version: 1
 description: >
-  The eight methods on frozen ResNet-18 features of Waterbirds, each with the same trainable layer and eight
+  The eight methods on frozen ResNet-18 features of Waterbirds, each with the same trainable layer and four
   candidate settings, and the linear probe beside them. A reduced form of the separability paper's table 2.
 settings:
   dataset: waterbirds
@@ -11,4 +11,4 @@ settings:
 grid:
   seed: [0, 1, 2, 3, 4]
   method: [erm, irm, coral, mmd, mmd_b_fair, group_dro, reg, nc, linear_probe]
-search: 8
+search: 4

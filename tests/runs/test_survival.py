@@ -137,7 +137,7 @@ def test_failures_stop_no_other_run_and_set_the_exit_status(tmp_path):
 
 def test_each_gpu_gets_a_kernel_of_its_own(tmp_path, network, start):
     """No GPU is needed to see which one each kernel was given."""
-    sweep = {"settings": network | {"epochs": 1}, "grid": {"seed": [0, 1]}}
+    sweep = {"settings": network | {"epochs": 1}, "grid": {"method": ["erm", "linear_probe"]}}
     (tmp_path / "sweep.yml").write_text(yaml.safe_dump(sweep))
     process = start(
         "shiftlens", "sweep", tmp_path / "sweep.yml", "--out", tmp_path, CUDA_VISIBLE_DEVICES="61,62"

@@ -71,7 +71,7 @@ def _curve(shift: str, runs: pd.DataFrame) -> ShiftCurve:
 
 
 def curves_by_experiment(runs: pd.DataFrame) -> dict[str, list[ShiftCurve]]:
-    """The curves of each experiment in a table that reaches past ζ = 0.9, under a name that tells it apart."""
+    """The curves of each experiment that reaches past ζ = 0.9, under a name that tells it apart."""
     named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
     found: dict[str, list[ShiftCurve]] = {}
     for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):

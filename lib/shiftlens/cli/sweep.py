@@ -53,10 +53,10 @@ def _sweep(arguments: argparse.Namespace) -> int:
         return 0
     options = {name: getattr(arguments, name) for name in ("workers", "scheduler", "device", "notebook")}
     result = run_sweep(runs, arguments.out, plugins=plugins, time_limit=arguments.time_limit, **options)
-    return _conclude(result, arguments.out)
+    return conclude(result, arguments.out)
 
 
-def _conclude(result: "SweepResult", out: Path) -> int:
+def conclude(result: "SweepResult", out: Path) -> int:
     warned = (
         Counter(result.runs["warnings"][result.runs["warnings"] != ""]) if len(result.runs) else Counter()
     )
@@ -80,14 +80,18 @@ def _study(arguments: argparse.Namespace) -> int:
 
     out = arguments.out.expanduser().absolute()
     result = run_sweep("quick", out)
-    if status := _conclude(result, out):
+    if status := conclude(result, out):
         return status
     table.write_runs(result.runs, out / "study.parquet")  # runs.csv may hold other sweeps too
-    found = agreement(table.read_runs(result.runs))
     print("Rendering the report", file=sys.stderr)
     render(bundled.NOTEBOOKS / "02_simplex.ipynb", out / "report.html", runs_path=str(out / "study.parquet"))
-    m2 = "not identified" if found.fit.m2 is None else f"{found.fit.m2:.2f}"
-    print(f"From two mixes: m₁ = {found.fit.m1:.2f}, m₂ = {m2}", *found.fit.notes, sep="\n")
-    print(f"Predicted within 2 points of adjusted accuracy: {found.within:.1%} of {found.scored} other mixes")
+    runs = table.read_runs(out / "study.parquet")
+    count = len(agreement(runs).fit.solutions)
+    print("The two calibration mixes " + (f"have {count} solutions:" if count > 1 else "give:"))
+    for found in (agreement(runs, solution) for solution in range(count)):
+        print(
+            f"  m₁ = {found.fit.m1:.2f}, m₂ = {found.fit.m2:.2f}: adjusted accuracy is predicted within "
+            f"2 points for {found.within:.1%} of {found.scored} other mixes"
+        )
     print(f"Report: {out / 'report.html'}")
     return 0

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Job:
     time_limit: int | None
     show_output: bool
 
-    @property
+    @cached_property
     def code_digest(self) -> str:
         cells = nbformat.reads(self.notebook, as_version=4).cells
         code = [c.source for c in cells if c.cell_type == "code" and not c.metadata.get("tags")]

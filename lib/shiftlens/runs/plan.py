@@ -44,7 +44,7 @@ def make_plan(runs: Sequence[dict[str, Any]], progress: bool = True, data_option
     loaded: dict[tuple[Any, ...], tuple[int, datasets.Dataset | None]] = {}
     planned: dict[str, PlannedRun] = {}
     plan, checked = Plan([], {}, [], []), set()
-    bar = tqdm(runs, "Checking", unit="run", delay=2, leave=False, disable=not progress)
+    bar = tqdm(runs, "Checking", unit="run", delay=2, mininterval=2, leave=False, disable=not progress)
     for number, given in enumerate(bar, 1):
         try:
             run = parse_settings(given)

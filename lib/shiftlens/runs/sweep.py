@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from shiftlens.runs.plan import Plan, PlannedRun, Step, make_plan, pack
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.settings import RunSettings
 from shiftlens.runs.sweep_file import Sweep, absolute_if_path, read_sweep
+from shiftlens.training.features import fill_cache
 
 if TYPE_CHECKING:
     from shiftlens.runs.kernel import Job
@@ -79,11 +79,13 @@ def run_sweep(
     `sweep` is a file, a bundled sweep's name, or a list of settings. A mistake in them raises `InputError`
     before anything trains. A run that fails is listed in the result and does not stop the others.
     """
-    from shiftlens.runs import workers as places
+    # These load papermill, which takes seconds that the notebook's own kernel should not spend.
     from shiftlens.runs.kernel import Job
+    from shiftlens.runs.workers import dask_workers, default_workers, local_workers, visible_gpus
 
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1; got {workers}.")
+    for name, value in (("workers", workers), ("time_limit", time_limit)):
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1; got {value}.")
     out, source = Path(out).expanduser().absolute(), _read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
     plan = make_plan(runs, progress)
@@ -91,24 +93,27 @@ def run_sweep(
     done = {records.id_of(record): record.get("notebook_code") for record in records.read_records(out)}
     todo = [run for run in plan.runs if run.run_id not in done]
 
-    gpus = [] if device == "cpu" or all(run.is_probe for run in plan.runs) else places.visible_gpus()
-    count = workers or places.default_workers(gpus, all(run.is_cheap for run in plan.runs))
+    uses_gpus = device in (None, "auto", "cuda") and not all(run.is_probe for run in plan.runs)
+    gpus = visible_gpus() if uses_gpus else []
+    count = workers or default_workers(gpus, all(run.is_cheap for run in plan.runs))
     job = Job(out, source, plugins, device, time_limit, progress and count == 1 and not scheduler)
+    if repeated := len(runs) - len(plan.runs):
+        print(
+            f"{repeated:,} runs differ from another in no setting they use, so count once.", file=sys.stderr
+        )
     if edited := sum(done.get(run.run_id, job.code_digest) != job.code_digest for run in plan.runs):
         print(
-            f"{edited:,} finished runs came from other notebook code; to redo them, use a new folder.",
-            file=sys.stderr,
+            f"{edited:,} finished runs used other notebook code; a new folder redoes them.", file=sys.stderr
         )
     reasons = {}
     try:
-        with ExitStack() as stack:
-            if todo and scheduler:
-                submit, present = stack.enter_context(places.dask_workers(scheduler))
-                count = workers or max(present, 8)  # more may be waiting in a queue
-            elif todo:
-                _fill_caches(plan, todo, device)
-                submit = stack.enter_context(places.local_workers(count, gpus))
-            if todo:
+        if todo and scheduler:
+            with dask_workers(scheduler) as (submit, present):
+                executions = pack(todo, workers or max(present, 8))  # more may be waiting in a queue
+                reasons = _wait(submit, job, executions, len(plan.runs), progress)
+        elif todo:
+            _fill_caches(plan, todo, device)
+            with local_workers(count, gpus) as submit:
                 reasons = _wait(submit, job, pack(todo, count), len(plan.runs), progress)
     finally:
         table = records.write_table(out, [run.run_id for run in plan.runs])
@@ -134,8 +139,6 @@ def _read_notebook(path: str | Path | None) -> str:
 
 def _fill_caches(plan: Plan, todo: list[PlannedRun], device: str | None) -> None:
     """Decode images and run frozen encoders here, once, with every core and with progress in view."""
-    from shiftlens.training.features import fill_cache
-
     for settings_id in dict.fromkeys(run.settings_id for run in todo):
         run, data = plan.examples[settings_id]
         fill_cache(data, run, device)

@@ -17,7 +17,7 @@ from shiftlens.training.methods import search_space
 from shiftlens.training.recipe import BUILT_IN
 
 SWEEP_VERSION = 1
-MAX_RUNS = 500_000
+MAX_RUNS = 250_000
 MAX_FILE_BYTES = 2_000_000
 BUNDLED = bundled.DATA / "sweeps"
 # Keys that can hold a path, each with the words that are not one.

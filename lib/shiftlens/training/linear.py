@@ -21,7 +21,7 @@ from shiftlens.groups import Floats, Ints
 _TOLERANCE = 1e-3  # L-BFGS has converged when w is surely within this share of its length of the optimum
 _NEWTON_GAP = 1e-16  # and Newton's method when the loss is about this near its minimum
 _TOGETHER = 256  # fits that advance together
-_BLOCK = 1024  # rows in one matrix product, so that its result stays in the processor's cache
+_BLOCK = 512  # rows in one matrix product, so that its result stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +81,20 @@ def fit_logistic(
             total = np.bincount(rows[fit], None if row_weights is None else row_weights[fit], len(y))
             share[:] = total / max(total.sum(), 1e-300)
         used = np.flatnonzero(shares.any(axis=0))
+        # Rows that the same fits use come together, so that the other fits can skip whole blocks of them.
+        used = used[np.lexsort(np.packbits(shares > 0, axis=0)[:, used])]
         pool, labels, shares = features[used], y[used], shares.take(used, axis=1)
         if not (shares @ np.eye(n_classes, dtype=np.float32)[labels] > 0).all():
             raise InputError("A class has no training samples; a classifier needs some of every class.")
         if not np.isfinite(pool).all():
             raise InputError("The features contain NaN or infinity; remove or fill those samples.")
+        # A constant feature, such as a corner pixel, has weight 0.
+        varying = np.flatnonzero((pool != pool[0]).any(axis=0))
+        if not len(varying):
+            raise InputError("All training samples have the same features, so there is nothing to learn.")
         solve = _fit_binary if n_classes == 2 else _fit_multinomial
-        weights[fits], bias[fits] = solve(pool, labels, shares, penalties[fits])
+        found, bias[fits] = solve(pool.take(varying, axis=1), labels, shares, penalties[fits])
+        weights[np.ix_(fits, np.arange(found.shape[1]), varying)] = found
     return LinearModels(weights, bias)
 
 
@@ -110,24 +117,24 @@ def _fit_binary(features: NDArray, y: Ints, shares: NDArray, l2: Floats) -> tupl
 
 def _signed(features: NDArray, sign: Floats, dtype: type) -> NDArray:
     """Rows y·(x, 1), whose product with (w, b) is the margin."""
-    signed = np.ones((len(features), features.shape[1] + 1), dtype=dtype)
-    signed[:, :-1] = features
-    signed *= sign.astype(dtype)[:, None]
+    signed = np.empty((len(features), features.shape[1] + 1), dtype=dtype)
+    signed[:, -1] = sign
+    np.multiply(features, sign.astype(dtype)[:, None], out=signed[:, :-1])
     return signed
 
 
 def _fit_alone(features: Floats, sign: Floats, share: NDArray, l2: float) -> Floats:
     n, d = features.shape
     if n >= d:
-        return _newton(_signed(features, sign, np.float64), share, l2, _NEWTON_GAP)[0]
+        return _newton(_signed(features, sign, np.float64), share, l2)[0]
     # The best w lies in the span of the samples, so n coordinates do.
     basis, coordinates = linalg.qr(features.T, mode="economic", check_finite=False)
-    theta, _ = _newton(_signed(coordinates.T, sign, np.float64), share, l2, _NEWTON_GAP)
+    theta, _ = _newton(_signed(coordinates.T, sign, np.float64), share, l2)
     return np.append(basis @ theta[:-1], theta[-1])
 
 
-def _newton(signed: NDArray, share: NDArray, l2: float, gap: float) -> tuple[Floats, Floats]:
-    """Damped Newton steps until about `gap` above the minimum. Returns (w, b) and the last Hessian."""
+def _newton(signed: NDArray, share: NDArray, l2: float, rough: bool = False) -> tuple[Floats, Floats]:
+    """Damped Newton steps. Returns (w, b) and the last Hessian. `rough` is enough for a starting point."""
     ridge = np.append(np.full(signed.shape[1] - 1, l2), 0.0)
     theta, margin = np.zeros(len(ridge)), np.zeros(len(signed))
 
@@ -137,32 +144,47 @@ def _newton(signed: NDArray, share: NDArray, l2: float, gap: float) -> tuple[Flo
     for _ in range(200):
         wrong = expit(-margin)
         gradient = ridge * theta - (share * wrong).astype(signed.dtype) @ signed
-        scaled = signed * np.sqrt(share * wrong * (1 - wrong)).astype(signed.dtype)[:, None]
+        curvature = share * wrong * (1 - wrong)
+        if rough:
+            curvature = _thinned(curvature, max(3 * len(ridge), 4000))
+        kept = np.flatnonzero(curvature)
+        scaled = signed[kept] * np.sqrt(curvature[kept]).astype(signed.dtype)[:, None]
         hessian = (scaled.T @ scaled).astype(np.float64)
         rounding = 10 * np.finfo(signed.dtype).eps * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += ridge + rounding
         step = -linalg.cho_solve(linalg.cho_factor(hessian, check_finite=False), gradient)
-        if -gradient @ step / 2 < gap:
+        if -gradient @ step / 2 < (1e-3 if rough else _NEWTON_GAP):
             return theta + step, hessian
         change, size, before = signed @ step.astype(signed.dtype), 1.0, loss(theta, margin)
         while loss(theta + size * step, margin + size * change) > before * (1 + 1e-12):
             size /= 2
+        while rough and loss(theta + 2 * size * step, margin + 2 * size * change) < loss(
+            theta + size * step, margin + size * change
+        ):
+            size *= 2
         theta, margin = theta + size * step, margin + size * change
     raise SolverError(f"A logistic regression on {len(signed)} samples with l2={l2:g} did not converge.")
+
+
+def _thinned(weights: Floats, size: int) -> Floats:
+    """The same total on about `size` rows: large weights stay, and each run of small ones goes to one."""
+    unit = weights.sum() / size
+    small = np.where(weights < unit, weights, 0)
+    return weights - small + unit * np.diff(np.floor(small.cumsum() / unit), prepend=0)
 
 
 def _descend_together(signed: NDArray, shares: NDArray, l2: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """L-BFGS on all fits at once, from the optimum of their average. Returns (w, b) and which converged."""
     converged = np.zeros(len(shares), dtype=bool)
     try:
-        start, hessian = _newton(signed, shares.mean(axis=0), float(np.median(l2)), gap=1e-3)
+        start, hessian = _newton(signed, shares.mean(axis=0), float(np.median(l2)), rough=True)
     except (SolverError, linalg.LinAlgError):  # too ill-conditioned for float32
         return np.zeros((len(shares), signed.shape[1])), converged
-    inverse = linalg.inv(hessian, check_finite=False)
+    inverse = linalg.inv(hessian, check_finite=False).astype(np.float32)
     result = np.tile(start, (len(shares), 1))
     active, theta = np.arange(len(shares)), result.copy()
     gradient = _gradient(signed, shares, l2, theta)
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=12)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=8)
 
     for _ in range(300):
         # The penalty makes the loss l2-strongly convex, which bounds w's error by ‖gradient‖ / l2.
@@ -187,13 +209,14 @@ def _gradient(signed: NDArray, shares: NDArray, l2: Floats, theta: Floats) -> Fl
     gradient[:, -1] = 0
     single = theta.astype(np.float32)
     for first in range(0, len(signed), _BLOCK):
-        block = signed[first : first + _BLOCK]
-        residual = single @ block.T
+        block, share = signed[first : first + _BLOCK], shares[:, first : first + _BLOCK]
+        users = np.flatnonzero(share.max(axis=1))
+        residual = single[users] @ block.T
         np.minimum(residual, 40, out=residual)  # beyond it lie subnormal numbers, which are slow
         np.exp(residual, out=residual)
         residual += 1
-        np.divide(shares[:, first : first + _BLOCK], residual, out=residual)
-        gradient -= residual @ block
+        np.divide(share[users], residual, out=residual)
+        gradient[users] -= residual @ block
     return gradient
 
 
@@ -208,7 +231,7 @@ def _inverse_hessian_times(
         alpha = rho * _dot(step, vector)
         vector -= alpha * change
         terms.append((step, change, rho, alpha))
-    vector = vector @ inverse
+    vector = (vector.astype(np.float32) @ inverse).astype(np.float64)
     for step, change, rho, alpha in reversed(terms):
         vector += (alpha - rho * _dot(change, vector)) * step
     return vector

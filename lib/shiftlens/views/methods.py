@@ -24,6 +24,12 @@ def published(name: str) -> pd.DataFrame:
     return pd.read_csv(bundled.DATA / "published" / f"separability_{name}.csv")
 
 
+def published_for(dataset: str, encoder: str) -> pd.DataFrame:
+    """The benchmark rows for this dataset and the encoder's architecture; empty if the paper has none."""
+    rows = published("benchmarks")
+    return rows[(rows["dataset"] == dataset) & rows["encoder"].map(lambda family: family in encoder)]
+
+
 def over_seeds(runs: pd.DataFrame, across: Sequence[str], metric: str = AA) -> pd.DataFrame:
     """Runs in the form of the published tables: a row for each method and cell, with its mean and SD."""
     rows = []
@@ -80,7 +86,13 @@ def with_m1(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(m1=runs["method"].map(m1))
 
 
-def separability_against_accuracy(runs: pd.DataFrame, measure: str, **options: object) -> hv.Overlay:
+def separability_panels(runs: pd.DataFrame, title: str) -> hv.Layout:
+    """AA against each measure of the label's separability that the runs have."""
+    panels = [_against_accuracy(runs, measure) for measure in _SEPARABILITIES if measure in runs]
+    return hv.Layout(panels).opts(title=title, toolbar=None, shared_axes=False)
+
+
+def _against_accuracy(runs: pd.DataFrame, measure: str) -> hv.Overlay:
     """A point for each method's mean, the least-squares line through them, and their correlation."""
     means = runs.groupby("method", sort=False)[[measure, AA]].mean()
     axes = _SEPARABILITIES[measure], METRIC_LABELS[AA]
@@ -92,11 +104,13 @@ def separability_against_accuracy(runs: pd.DataFrame, measure: str, **options: o
         )
         for position, (method, mean) in enumerate(zip(means.index, means.to_numpy(), strict=True))
     ]
-    layout = {
-        "title": f"r = {means[measure].corr(means[AA]):+.2f}",
-        "padding": 0.1,
-        "legend_position": "right",
-    }
+    last = measure == "m1"
     return framed(
-        hv.Overlay([line.opts(color=MUTED, line_width=1), *points]), yformatter=percent(), **layout | options
+        hv.Overlay([line.opts(color=MUTED, line_width=1), *points]),
+        title=f"r = {means[measure].corr(means[AA]):+.2f}",
+        yformatter=percent(),
+        padding=0.1,
+        width=420 if last else 290,
+        legend_position="right",
+        show_legend=last,
     )
