@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import papermill
 import pytest
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -16,6 +17,7 @@ from shiftlens.errors import InputError, SolverError
 from shiftlens.runs import RunSettings, execution, read_records, run_sweep
 from shiftlens.runs.plan import make_plan, pack
 from shiftlens.runs.settings import setting_names
+from shiftlens.runs.sweep import list_runs
 from shiftlens.training.metrics import Result
 
 NOTEBOOK = bundled.NOTEBOOKS / "train.ipynb"
@@ -164,3 +166,22 @@ def test_study_ends_with_its_findings_and_a_report(tmp_path, capsys):
     assert both.adjusted_accuracy.tolist() == pytest.approx(
         both.adjusted_accuracy_recorded.tolist(), abs=5e-4
     )
+
+
+def test_a_broken_image_is_named_before_any_kernel_starts(tmp_path):
+    names = [f"{i}.png" for i in range(40)]
+    for shade, name in enumerate(names):
+        Image.new("RGB", (8, 8), (shade, 0, 0)).save(tmp_path / name)
+    (tmp_path / "17.png").write_text("not an image")
+    labels = pd.DataFrame({"file": names, "y": np.arange(40) % 2, "a": np.arange(40) // 20})
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    run = {"dataset": "image_table", "data_path": tmp_path / "labels.csv", "encoder": "small_cnn"}
+    with pytest.raises(InputError, match=r"17\.png"):
+        run_sweep([run], tmp_path / "out")
+    assert not list((tmp_path / "out" / "notebooks").iterdir())
+
+
+def test_validated_settings_and_plain_ones_are_the_same_run(network):
+    given = network | {"method": "irm", "penalty_weight": 3, "counts": [9, 9, 9, 9]}
+    (dumped,), _ = list_runs([RunSettings(**given)])
+    assert ids(dumped) == ids(given)
