@@ -33,12 +33,15 @@ def test_seeds_of_a_mix_are_averaged():
     assert (result.scored, result.within) == (26, 1)
 
 
-def test_of_two_exact_solutions_the_smaller_m2_comes_first():
+def test_group_accuracies_choose_between_two_exact_solutions():
     runs = runs_by_the_theory(m1=2.98, m2=33.0)
     first, second = agreement(runs), agreement(runs, solution=1)
     assert first.fit.m2 < 5
     assert second.fit.m2 == pytest.approx(33, rel=0.02)
-    assert second.mean_error < first.mean_error
+
+    mix = sl.Mix(**runs.drop(columns="adjusted_accuracy"))
+    runs[[f"acc_{group}" for group in sl.GROUPS]] = sl.predict(mix, m1=2.98, m2=33).group_accuracy
+    assert agreement(runs).fit.m2 == second.fit.m2
 
 
 def test_a_missing_calibration_mix_is_named():

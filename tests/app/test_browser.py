@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 import pytest
-from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, chromium, served
+from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, served
 from playwright.sync_api import expect
 
 import shiftlens as sl
@@ -33,13 +33,6 @@ def visitor(site, regular):
     yield regular
     assert regular.faults == []
     assert site[2].read_text() == ""
-
-
-def brightest(m1, m2):
-    """The highest AA on the outside of the simplex."""
-    accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy.copy()
-    accuracy[1:-1, 1:-1, 1:-1] = 0
-    return accuracy.max()
 
 
 def test_the_first_screen_follows_a_slider_that_is_still_held(visitor):

@@ -11,8 +11,11 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+import shiftlens as sl
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 120_000  # ms. Without a GPU, and beside other work, the 3D view is slow to start
+_FLAGS = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @contextmanager
@@ -40,7 +43,14 @@ def served(*arguments):
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+
+
+def brightest(m1, m2):
+    """The highest AA on the outside of the simplex."""
+    accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy.copy()
+    accuracy[1:-1, 1:-1, 1:-1] = 0
+    return accuracy.max()
 
 
 class Visitor:
@@ -51,11 +61,11 @@ class Visitor:
         self.page.set_default_timeout(PATIENCE)
         self.faults = []
 
-        def refuse(route):
-            self.faults.append(f"outside request: {route.request.url}")
-            route.abort()
+        def check(request):
+            if not request.url.startswith((address, "data:", "blob:")):
+                self.faults.append(f"outside request: {request.url}")
 
-        self.page.route(lambda url: not url.startswith(address), refuse)
+        self.page.on("request", check)
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("response", lambda reply: reply.status >= 400 and self.faults.append(reply.url))
         self.page.goto(address + query)

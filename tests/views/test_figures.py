@@ -4,7 +4,7 @@ import pytest
 from scipy.special import ndtr
 
 import shiftlens as sl
-from shiftlens.analysis.outcome import with_sample, with_unlimited_data
+from shiftlens.analysis.outcome import with_sample, with_second_attribute, with_unlimited_data
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN
 from shiftlens.views.boundary import boundary, move_boundary
 from shiftlens.views.curves import against_separability
@@ -41,6 +41,13 @@ def test_a_huge_sample_does_what_unlimited_data_does_when_the_attribute_is_indep
     sample, unlimited = with_sample(mix, m1=2, m2=4, n=1e7, d=10, l2=1), with_unlimited_data(mix, m1=2, m2=4)
     assert sample.accuracy == pytest.approx(unlimited.accuracy, abs=1e-3)
     assert sample.balanced_accuracy == pytest.approx(ndtr(2**0.5), abs=1e-3)
+
+
+def test_a_balanced_second_attribute_changes_nothing():
+    one = with_unlimited_data(MIX, m1=2, m2=4)
+    two = with_second_attribute(MIX, m1=2, m2=4, alpha_pos_2=0.5, alpha_neg_2=0.5, m3=9)
+    assert two.accuracy == pytest.approx(np.repeat(one.accuracy, 2), abs=1e-5)
+    assert two.rule == pytest.approx(one.rule, abs=1e-4)
 
 
 @pytest.mark.parametrize(

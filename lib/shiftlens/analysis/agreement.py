@@ -10,8 +10,9 @@ from shiftlens import bundled
 from shiftlens.analysis.separability import Separability, estimate_separability
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Mix
-from shiftlens.table import mix_of, read_runs, require_one_setting, summaries_of
+from shiftlens.table import accuracies_of, mix_of, read_runs, require_one_setting, summaries_of
 from shiftlens.table.columns import RATES
+from shiftlens.theory.prediction import predict
 
 CALIBRATION = (0.5, 0.98)  # ζ of spurious correlation. Fixed before any run was measured
 TOLERANCE = 0.02
@@ -61,7 +62,8 @@ class Agreement:
 def agreement(runs: pd.DataFrame, solution: int = 0) -> Agreement:
     """Calibrate on the AA of the two `CALIBRATION` mixes and score the rest. Seeds of a mix are averaged.
 
-    Two AAs can have several exact solutions. `solution` counts them from the smallest m₂.
+    Two AAs can have several exact solutions. `solution` counts them from the one nearest to those two runs'
+    own group accuracies or, without such, from the smallest m₂. The scored mixes have no say.
     """
     require_one_setting(runs)
     mix = mix_of(runs)
@@ -73,10 +75,11 @@ def agreement(runs: pd.DataFrame, solution: int = 0) -> Agreement:
     if each_run.calibration.all():
         raise InputError("These runs hold only the calibration mixes, which leaves nothing to predict.")
 
-    fit = estimate_separability(runs[each_run.calibration.to_numpy()], use="adjusted")
+    calibration = runs[each_run.calibration.to_numpy()]
+    fit = estimate_separability(calibration, use="adjusted")
     if fit.m2 is None:
         raise InputError(f"The calibration runs do not determine the theory. {fit.notes[0]}")
-    m1, m2 = sorted(fit.solutions, key=lambda pair: pair[1])[solution]
+    m1, m2 = sorted(fit.solutions, key=lambda pair: (_group_misfit(calibration, *pair), pair[1]))[solution]
     fit = replace(fit, m1=m1, m2=m2)
     table = each_run.groupby([*RATES, "calibration"], as_index=False).mean()
     prediction = fit.predict(Mix(**table[list(RATES)]))
@@ -89,6 +92,10 @@ def agreement(runs: pd.DataFrame, solution: int = 0) -> Agreement:
 @cache
 def recorded_grid() -> Agreement:
     return agreement(read_runs(RECORDED_GRID))
+
+
+def _group_misfit(runs: pd.DataFrame, m1: float, m2: float) -> float:
+    return float(np.nansum((predict(mix_of(runs), m1=m1, m2=m2).group_accuracy - accuracies_of(runs)) ** 2))
 
 
 def _is_spurious(mix: Mix, zeta: float) -> np.ndarray:

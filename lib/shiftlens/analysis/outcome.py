@@ -6,6 +6,7 @@ import numpy as np
 
 from shiftlens.groups import GROUPS, Floats, Mix
 from shiftlens.theory.finite import predict_finite
+from shiftlens.theory.many import many_shares, predict_many
 from shiftlens.theory.prediction import predict
 
 BALANCED = Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.5)
@@ -38,9 +39,8 @@ class Outcome:
 
 def with_unlimited_data(mix: Mix, *, m1: float, m2: float) -> Outcome:
     best = predict(mix, m1=m1, m2=m2)
-    balanced = float(predict(BALANCED, m1=m1, m2=m2).adjusted_accuracy)
     rule = (m1**0.5, float(best.tau) * m2**0.5, float(best.b))
-    return Outcome(GROUPS, mix.shares, best.group_accuracy, balanced, rule)
+    return Outcome(GROUPS, mix.shares, best.group_accuracy, _balanced_accuracy(m1), rule)
 
 
 def with_sample(mix: Mix, *, m1: float, m2: float, n: float, d: float, l2: float) -> Outcome:
@@ -48,3 +48,20 @@ def with_sample(mix: Mix, *, m1: float, m2: float, n: float, d: float, l2: float
     trained = predict_finite(n * np.stack([mix.shares, BALANCED.shares]), m1=m1, m2=m2, d=d, l2=l2)
     rule = (float(trained.theta[0, 0]), float(trained.theta[0, 1]), float(trained.b[0]))
     return Outcome(GROUPS, mix.shares, trained.group_accuracy[0], float(trained.adjusted_accuracy[1]), rule)
+
+
+def with_second_attribute(
+    mix: Mix, *, m1: float, m2: float, alpha_pos_2: float, alpha_neg_2: float, m3: float
+) -> Outcome:
+    """Eight groups. The rule is the one for a sample that shows no evidence of the second attribute."""
+    shares = many_shares(
+        alpha_pos=[mix.alpha_pos, alpha_pos_2], alpha_neg=[mix.alpha_neg, alpha_neg_2], beta=mix.beta
+    )
+    best = predict_many(shares, m=[m1, m2, m3])
+    rule = (m1**0.5, float(best.tau[0]) * m2**0.5, float(best.b))
+    return Outcome(tuple(best.groups), shares, best.group_accuracy, _balanced_accuracy(m1), rule)
+
+
+def _balanced_accuracy(m1: float) -> float:
+    """With unlimited balanced data, no attribute is used."""
+    return float(predict(BALANCED, m1=m1, m2=0).adjusted_accuracy)

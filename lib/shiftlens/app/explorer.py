@@ -13,7 +13,7 @@ from shiftlens.analysis.presets import presets
 from shiftlens.app import readouts
 from shiftlens.app.controls import Control
 from shiftlens.app.parts import alerts, box, choice, html, styled
-from shiftlens.app.scenario import PENALTY, Scenario
+from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.errors import SolverError
 from shiftlens.table import export_csv
@@ -21,7 +21,7 @@ from shiftlens.views.boundary import boundary, move_boundary
 
 PAUSE = 0.12  # seconds without a change before the slow figures follow
 
-_LOGARITHMIC = ("m1", "m2", "n", "d")
+_LOGARITHMIC = ("m1", "m2", "m3", "n", "d")
 _INTRODUCTION = """
 <p class="lede">Training data is rarely even. If most waterbirds (the <b>class</b>) are pictured on water
 (an <b>attribute</b>), a model learns to look at the background, and fails on waterbirds on land. Move the
@@ -31,6 +31,8 @@ _ASSUMPTIONS = {
     "count, not the number of samples.",
     "sample": f"Logistic regression (L2 penalty {PENALTY:g}) on <b>n samples</b>, averaged over draws. "
     "The worst group of a single run tends to be lower.",
+    "attribute": "<b>Unlimited data</b> with a second shortcut, which is the third digit of a group. "
+    "The shifts and the boundary are those of the first attribute.",
 }
 
 
@@ -45,7 +47,11 @@ class Explorer(pn.viewable.Viewer):
         self._summary, self._groups, self._shifts = html(classes="summary"), html(), html()
         self._published, self._assumption = html(), html()
         self._presets = {name: pn.widgets.Button(name=name, **styled("preset")) for name in presets()}
-        self._extras = {"sample": box("stack tight", *self._controls("n", "d"))}
+        self._extras = {
+            theory: box("stack tight", *self._controls(*names))
+            for theory, names in FURTHER_SETTINGS.items()
+            if names
+        }
         self._boundary = hv.render(
             boundary(scenario.mix.shares, m1=1, m2=1, rule=(1, 0, 0), height=290, responsive=True)
         )
@@ -74,12 +80,12 @@ class Explorer(pn.viewable.Viewer):
             download,
         )
         picture = box(
-            "card",
+            "card boundary",
             html(
                 '<h2>Where the classifier draws the line</h2><p class="note">Blue side: class 0. '
                 "Orange side: class 1. A tilt means that it uses the attribute.</p>"
             ),
-            pn.pane.Bokeh(self._boundary, sizing_mode="stretch_width", margin=0, css_classes=["boundary"]),
+            pn.pane.Bokeh(self._boundary, sizing_mode="stretch_width", margin=0),
         )
         results = box(
             "stack results",
@@ -97,12 +103,19 @@ class Explorer(pn.viewable.Viewer):
     def numbers(self) -> pd.DataFrame:
         """The settings and results on show, as one row."""
         scenario, outcome = self.scenario, self.scenario.outcome()
-        settings = ["theory", "alpha_pos", "alpha_neg", "beta", "m1", "m2"]
-        settings += {"sample": ["n", "d"]}.get(scenario.theory, [])
+        settings = [
+            "theory",
+            "alpha_pos",
+            "alpha_neg",
+            "beta",
+            "m1",
+            "m2",
+            *FURTHER_SETTINGS[scenario.theory],
+        ]
         results = ["adjusted_accuracy", "worst_group_accuracy", "balanced_accuracy"]
         results += ["adjusted_loss", "worst_group_loss"]
         row = {
-            **{name: getattr(scenario, name) for name in settings},
+            **scenario.values(*settings),
             **{f"share_{group}": share for group, share in zip(outcome.groups, outcome.shares, strict=True)},
             **{f"acc_{group}": value for group, value in zip(outcome.groups, outcome.accuracy, strict=True)},
             **{name: getattr(outcome, name) for name in results},

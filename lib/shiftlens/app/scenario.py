@@ -1,7 +1,7 @@
 """One visitor's settings on the slider page. Bounds and labels are declared here, once."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import param
@@ -13,6 +13,14 @@ from shiftlens.groups import Mix, checked
 
 FIRST_PRESET = "Waterbirds"
 PENALTY = 10.0  # with d = 100, about what a real linear probe behaves like
+
+# What each theory takes, beyond the mix, m₁ and m₂.
+FURTHER_SETTINGS = {"unlimited": (), "sample": ("n", "d"), "attribute": ("alpha_pos_2", "alpha_neg_2", "m3")}
+_THEORIES: dict[str, Callable[..., outcome.Outcome]] = {
+    "unlimited": outcome.with_unlimited_data,
+    "sample": partial(outcome.with_sample, l2=PENALTY),
+    "attribute": outcome.with_second_attribute,
+}
 
 
 class Scenario(param.Parameterized):
@@ -26,9 +34,16 @@ class Scenario(param.Parameterized):
     m1 = param.Number(1, bounds=(0.01, 50), label="m₁  How clear the class is")
     m2 = param.Number(1, bounds=(0, 1000), softbounds=(0.01, 1000), label="m₂  How clear the attribute is")
 
-    theory = param.Selector(objects={"Unlimited data": "unlimited", "A limited sample": "sample"})
+    theory = param.Selector(
+        objects={"Unlimited data": "unlimited", "Sample size": "sample", "2nd attribute": "attribute"}
+    )
     n = param.Integer(1000, bounds=(10, 10_000_000), softbounds=(10, 1_000_000), label="n  Training samples")
     d = param.Integer(100, bounds=(2, 10_000), label="d  Features of each sample")
+    alpha_pos_2 = param.Number(0.8, bounds=(0, 1), label="α₊′  Share of class 1 with 2nd attribute 1")
+    alpha_neg_2 = param.Number(0.8, bounds=(0, 1), label="α₋′  Share of class 0 with 2nd attribute 0")
+    m3 = param.Number(
+        2, bounds=(0, 1000), softbounds=(0.01, 1000), label="m₃  How clear the 2nd attribute is"
+    )
 
     preset = param.Selector(check_on_set=True, allow_None=True)
     metric = param.Selector(objects={"AA": "adjusted_accuracy", "WGA": "worst_group_accuracy"})
@@ -38,7 +53,7 @@ class Scenario(param.Parameterized):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         self.param.preset.objects = list(presets())
-        self.start_from(values.get("preset", FIRST_PRESET))
+        self.start_from(str(self.parse("preset", values.get("preset", FIRST_PRESET))))
         self.param.update(**values)
 
     @property
@@ -52,12 +67,13 @@ class Scenario(param.Parameterized):
     @property
     def at_preset(self) -> bool:
         settings = {**presets()[self.preset].settings, "theory": "unlimited"}
-        return all(getattr(self, name) == value for name, value in settings.items())
+        return self.values(*settings) == settings
 
     def outcome(self) -> outcome.Outcome:
-        if self.theory == "sample":
-            return outcome.with_sample(self.mix, m1=self.m1, m2=self.m2, n=self.n, d=self.d, l2=PENALTY)
-        return outcome.with_unlimited_data(self.mix, m1=self.m1, m2=self.m2)
+        return _THEORIES[self.theory](self.mix, **self.values("m1", "m2", *FURTHER_SETTINGS[self.theory]))
+
+    def values(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
 
     def start_from(self, preset: str) -> None:
         self.param.update(preset=preset, **presets()[preset].settings)
@@ -72,16 +88,12 @@ class Scenario(param.Parameterized):
         value = float(checked(parameter.label.split()[0], text, *parameter.bounds))
         return round(value) if isinstance(parameter, param.Integer) else value
 
-    def to_query(self) -> dict[str, str]:
-        return {name: str(getattr(self, name)) for name in self.names}
-
     def read_query(self, query: Mapping[str, str]) -> list[str]:
         """Apply a link's valid settings on top of its preset, and say what is wrong with the others."""
         values, problems = {}, []
-        for name in self.names:
+        for name in filter(query.__contains__, self.names):
             try:
-                with suppress(KeyError):
-                    values[name] = self.parse(name, query[name])
+                values[name] = self.parse(name, query[name])
             except InputError as error:
                 problems.append(f"Part of the link was ignored: {error}")
         self.start_from(str(values.get("preset", self.preset)))

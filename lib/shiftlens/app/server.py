@@ -7,15 +7,17 @@ import panel as pn
 from shiftlens.app.shell import page
 from shiftlens.errors import InputError
 from shiftlens.groups import checked
+from shiftlens.table import read_runs
 
 
-def serve(*, address: str, port: int, origins: Sequence[str] = ()) -> None:
+def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = ()) -> None:
     """Serve until interrupted. Every visitor gets a page of their own."""
     checked("--port", port, 1, 65535)
+    runs = None if runs_path is None else read_runs(runs_path)
     own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
     try:
         server = pn.serve(
-            page,
+            lambda: page(runs),
             title="shiftlens",
             address=address,
             port=port,

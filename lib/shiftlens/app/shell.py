@@ -1,45 +1,83 @@
-"""The frame around the pages: title, navigation and the link."""
+"""The frame around the two pages: title, navigation and the link."""
 
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+import pandas as pd
 import panel as pn
+import param
 
+from shiftlens import table
 from shiftlens.app.explorer import Explorer
-from shiftlens.app.parts import alerts, box, html
+from shiftlens.app.parts import alerts, box, choice, html
+from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
+from shiftlens.app.sources import MAX_UPLOAD_MB
 
 _TEMPLATE = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 
 
 class App(pn.viewable.Viewer):
-    """The whole app, for one visitor. Keywords set the sliders: `App(preset="CelebA", m2=10)`."""
+    """The whole app, for one visitor.
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__()
-        pn.extension("plotly", inline=True)
+    With `runs` it opens on the planner. Other keywords set the sliders, as in `App(preset="CelebA", m2=10)`.
+    """
+
+    shown = param.Selector(objects={"Explore a mix": "explore", "Plan what to collect": "plan"})
+
+    def __init__(self, runs: table.Source | None = None, **settings: Any) -> None:
+        super().__init__(shown="explore" if runs is None else "plan")
         self.scenario = Scenario(**settings)
-        self._notices = html()
-        served = pn.state.curdoc and pn.state.curdoc.session_context
-        self._location = pn.state.location if served else None
-        if self._location is not None:
-            query = {
-                name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()
-            }
-            self._notices.object = alerts(*self.scenario.read_query(query))
-        self.explorer = Explorer(self.scenario)
-        self.explorer.param.watch(self._write_link, "settled")
+        self._given: dict[str, pd.DataFrame] = {} if runs is None else {"Your runs": table.read_runs(runs)}
+        self._notices, self._body = html(), box("stack")
+        self._pages: dict[str, pn.viewable.Viewable] = {}
+        self._location = None
+        if pn.state.curdoc and pn.state.curdoc.session_context:
+            pn.extension("plotly")
+            self._location = pn.state.location
+            self._read_link()
+        else:
+            pn.extension("plotly", inline=True)
+        self._turn()
+        self.param.watch(self._turn, "shown")
+        self.param.watch(self._write_link, "shown")
 
     def __panel__(self) -> pn.Column:
         title = html("<h1>shiftlens <span>What skewed training data costs each group</span></h1>")
-        return box("stack app", box("wrap header", title), self._notices, self.explorer)
+        return box(
+            "stack app", box("wrap header", title, choice(self.param.shown)), self._notices, self._body
+        )
+
+    def _turn(self, *_: Any) -> None:
+        """A page is built when first asked for, and then only hidden, so that it keeps its state."""
+        for name, built in self._pages.items():
+            built.visible = name == self.shown
+        if self.shown not in self._pages:
+            if self.shown == "plan":
+                self._pages["plan"] = pn.panel(Planner(self._given))
+            else:
+                explorer = Explorer(self.scenario)
+                explorer.param.watch(self._write_link, "settled")
+                self._pages["explore"] = pn.panel(explorer)
+            self._body.append(self._pages[self.shown])
+
+    def _read_link(self) -> None:
+        query = {name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()}
+        self._notices.object = alerts(*self.scenario.read_query(query))
+        if query.get("page") in self.param.shown.objects:
+            self.shown = query["page"]
 
     def _write_link(self, *_: Any) -> None:
         if self._location is not None:
             self._notices.object = ""
-            self._location.search = "?" + urlencode(self.scenario.to_query())
+            self._location.search = "?" + urlencode(
+                self.scenario.values(*self.scenario.names) | {"page": self.shown}
+            )
 
 
-def page() -> pn.Template:
-    return pn.Template(_TEMPLATE, items={"app": App()})
+def page(runs: table.Source | None = None) -> pn.Template:
+    """`App` as a web page of its own."""
+    template = pn.Template(_TEMPLATE, items={"app": App(runs)})
+    template.add_variable("max_upload_mb", MAX_UPLOAD_MB)
+    return template

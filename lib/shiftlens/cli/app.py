@@ -5,6 +5,7 @@ import argparse
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("app", help="serve the sliders and the planner in a browser")
+    parser.add_argument("runs", nargs="?", metavar="RUNS", help="a runs table to open the planner with")
     parser.add_argument("--port", type=int, default=5006, help="default: %(default)s")
     parser.add_argument(
         "--address",
@@ -24,4 +25,4 @@ def register(commands: argparse._SubParsersAction) -> None:
 def _serve(arguments: argparse.Namespace) -> None:
     from shiftlens.app.server import serve
 
-    serve(address=arguments.address, port=arguments.port, origins=arguments.origin)
+    serve(arguments.runs, address=arguments.address, port=arguments.port, origins=arguments.origin)

@@ -1,0 +1,71 @@
+"""How well a forecaster fits its runs, and what a plan buys. `options` go to `style.framed`."""
+
+from typing import Any
+
+import holoviews as hv
+import pandas as pd
+
+from shiftlens.analysis.plan import Plan
+from shiftlens.groups import GROUPS
+from shiftlens.views.style import ACCENT, GROUP_COLOURS, INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
+
+_GROUP_SERIES = {f"acc_{group}": (f"Group {group}", GROUP_COLOURS[group]) for group in GROUPS}
+_SUMMARY_SERIES = {"adjusted_accuracy": ("AA", PALETTE[0]), "worst_group_accuracy": ("WGA", PALETTE[1])}
+
+
+def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
+    """`Forecaster.fitted`, by group; AA and WGA stand in for runs that have no groups."""
+    by_group = fitted.quantity.isin(_GROUP_SERIES)
+    shown = fitted[by_group | ~fitted.run.isin(fitted.run[by_group])]
+    axes = (("fitted", "Fitted accuracy"), ("measured", "Measured accuracy"))
+    ends = [shown[["fitted", "measured"]].min(axis=None), 1]
+    layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1)]
+    for quantity, (label, colour) in (_GROUP_SERIES | _SUMMARY_SERIES).items():
+        if len(rows := shown[shown.quantity == quantity]):
+            layers.append(hv.Scatter(rows, *axes, label=label).opts(color=colour, size=6, alpha=0.8))
+    frame = {"xformatter": percent(), "yformatter": percent(), "legend_position": "top_left"}
+    return framed(hv.Overlay(layers), **frame | options)
+
+
+def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
+    """The best forecast for each spend with its 90% interval, and the plan as a dot."""
+    metric, curve = plan.metric, plan.curve
+    spend, accuracy = ("spend", "Spend"), (metric, METRIC_LABELS[metric])
+    band = hv.Area((curve.spend, curve[f"{metric}_low"], curve[f"{metric}_high"]), spend, [accuracy, "high"])
+    layers = [
+        band.opts(color=ACCENT, alpha=0.13, line_alpha=0),
+        hv.Curve(curve, spend, accuracy).opts(color=ACCENT, line_width=2),
+        hv.Scatter([(plan.spend, plan.forecast[metric])], spend, accuracy, label="The plan").opts(
+            color=INK, size=9
+        ),
+    ]
+    if plan.target is not None:
+        line = [(0, plan.target), (curve.spend.max(), plan.target)]
+        layers.append(hv.Curve(line, spend, accuracy, label="Target").opts(color=MUTED, line_dash="dashed"))
+    if plan.stops_paying and plan.stops_paying <= curve.spend.max():
+        line = [(plan.stops_paying, end) for end in band.range(accuracy[0])]
+        layers.append(
+            hv.Curve(line, spend, accuracy, label="More stops paying").opts(color=MUTED, line_dash="dotted")
+        )
+    frame = {"yformatter": percent(), "legend_position": "bottom_right", "padding": (0.03, 0.05)}
+    return framed(hv.Overlay(layers), **frame | options)
+
+
+def plan_beside_rivals(plan: Plan, **options: Any) -> hv.Overlay:
+    """The forecast of each strategy with its 90% interval, the best at the top."""
+    metric = plan.metric
+    rivals = plan.rivals.sort_values(metric, kind="stable", ignore_index=True)
+    axes = [(metric, METRIC_LABELS[metric]), "place"]
+    colours = [ACCENT if strategy == "plan" else "#9aa5b1" for strategy in rivals.strategy]
+    intervals = hv.Segments(
+        (rivals[f"{metric}_low"], rivals.index, rivals[f"{metric}_high"], rivals.index, colours),
+        [*axes, "high", "same_place"],
+        "colour",
+    )
+    dots = hv.Points((rivals[metric], rivals.index, colours), axes, "colour")
+    names = [(place, name[0].upper() + name[1:]) for place, name in enumerate(rivals.strategy)]
+    frame = {"xformatter": percent(), "yticks": names, "ylabel": "", "ylim": (-0.6, len(rivals) - 0.4)}
+    return framed(
+        intervals.opts(color="colour", line_width=2, padding=0.05) * dots.opts(color="colour", size=9),
+        **frame | {"show_legend": False} | options,
+    )
