@@ -28,13 +28,13 @@ class Backtest:
     widening: float  # the factor that this puts on the forecasts' doubt about the model
 
     @classmethod
-    def of(cls, runs: Measurements) -> Self | None:
+    def of(cls, runs: Measurements, kinds: list[str]) -> Self | None:
         """None when the runs are all of about one size."""
         larger = _larger_runs(runs)
         if larger is None:
             return None
         fitted, tested = runs[~larger], runs[larger]
-        forecast, low, high = Ensemble.fit(fitted).summarise(tested.counts, repeats=tested.repeats)
+        forecast, low, high = Ensemble.fit(fitted, kinds).summarise(tested.counts, repeats=tested.repeats)
         error = forecast - tested.accuracy
         reach = np.where(error > 0, forecast - low, high - forecast).clip(1e-3)
         # With a group missing from the test set there is no AA or WGA, and the groups stand in.

@@ -69,8 +69,8 @@ class Ensemble:
     widening: float = 1.0  # of the doubt
 
     @classmethod
-    def fit(cls, runs: Measurements) -> Self:
-        posteriors = [Posterior.fit(runs, kind) for kind in KINDS]
+    def fit(cls, runs: Measurements, kinds: list[str]) -> Self:
+        posteriors = [Posterior.fit(runs, kind) for kind in kinds]
         probabilities = softmax(
             [p.log_evidence + np.log(KINDS[p.learner.kind].probability) for p in posteriors]
         )

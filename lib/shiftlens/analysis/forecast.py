@@ -13,7 +13,7 @@ from shiftlens import table
 from shiftlens.analysis import advice
 from shiftlens.analysis.backtest import Backtest
 from shiftlens.analysis.ensemble import Ensemble
-from shiftlens.analysis.learners import PARAMETERS
+from shiftlens.analysis.learners import PARAMETERS, possible_kinds
 from shiftlens.analysis.measurements import OUTCOMES, Measurements, checked_counts, forecast_table
 from shiftlens.analysis.offers import Pool
 from shiftlens.analysis.plan import Plan, make_plan
@@ -119,8 +119,9 @@ def calibrate(runs: table.Source) -> Forecaster:
         rows = np.sort(by_size[np.linspace(0, len(rows) - 1, MAX_FITTED_RUNS).round().astype(int)])
         measured = measured[rows]
 
-    backtest = Backtest.of(measured)
-    ensemble = replace(Ensemble.fit(measured), widening=backtest.widening if backtest else 1.0)
+    kinds = possible_kinds(runs)
+    backtest = Backtest.of(measured, kinds)
+    ensemble = replace(Ensemble.fit(measured, kinds), widening=backtest.widening if backtest else 1.0)
     summary = ensemble.summarise(measured.counts, repeats=measured.repeats)
     run, quantity = np.nonzero(~np.isnan(measured.accuracy))
     fitted = pd.DataFrame(
@@ -138,9 +139,10 @@ def calibrate(runs: table.Source) -> Forecaster:
 
 
 def _rows_of(counts: Counts) -> np.ndarray:
-    if isinstance(counts, pd.DataFrame | pd.Series) and set(map(str, counts.keys())) != set(GROUPS):
-        frame = counts if isinstance(counts, pd.DataFrame) else counts.to_frame().T
-        counts = table.read_counts(frame)[table.COUNTS].to_numpy(dtype=float)
+    if isinstance(counts, pd.Series) and set(table.COUNTS) <= set(counts.keys()):
+        counts = counts[table.COUNTS].to_numpy()
+    elif isinstance(counts, pd.DataFrame) and set(counts) not in (set(GROUPS), set(range(4))):
+        counts = table.read_counts(counts)[table.COUNTS].to_numpy(dtype=float)
     rows = checked_counts("counts", counts).reshape(-1, 4)
     if not 0 < len(rows) <= MAX_FORECASTS:
         raise InputError(f"Ask for 1 to {MAX_FORECASTS:,} sets of counts at a time; got {len(rows):,}.")

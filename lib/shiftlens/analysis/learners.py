@@ -7,22 +7,23 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats
 from shiftlens.theory.finite import FinitePrediction, predict_with_spectrum
 
-# Mean and standard deviation of each parameter: round figures that cover fits to some thirty tables of runs
+# Mean and standard deviation of each parameter: round figures that cover fits to some forty tables of runs
 # on digits, birds, face attributes and simulated data.
 _PRIOR = {
     "log_m1": (0.7, 0.8),
     "log_m2": (1.5, 1.1),
-    "log_d": (5.2, 0.9),
+    "log_d": (5.4, 0.6),
     "log_l2": (2.2, 1.8),
     # Powers of a direction's rank, by which its variance and its share of m₁ and m₂ fall.
-    "variance_decay": (0.85, 0.3),
-    "m1_decay": (0.95, 0.3),
-    "m2_decay": (0.95, 0.3),
+    "variance_decay": (0.75, 0.25),
+    "m1_decay": (1.08, 0.2),
+    "m2_decay": (0.85, 0.3),
     # Powers of the training set's size, by which these grow.
     "m1_growth": (0.0, 0.015),
     "m2_growth": (0.0, 0.03),
@@ -41,26 +42,27 @@ PARAMETERS = tuple(_PRIOR)
 class Kind(NamedTuple):
     probability: float
     prior: dict[str, tuple[float, float]]  # where it differs from the above
-    noise_scales: tuple[float, float, float]  # typical multipliers of `posterior.noise_parts`
+    noise_scales: tuple[float, ...] = (0.9, 0.03, 0.75, 0.14)  # typical, of `posterior.noise_parts`
     # These two set the intervals, and were chosen for about 90% coverage on the same tables.
-    posterior_scale: float = 0.75
+    posterior_scale: float = 0.8
     drift: float = 0.008  # misfit that no run can reveal, in probits for each unit of distance from the runs
 
 
 KINDS = {
-    "linear, fixed penalty": Kind(0.4, {}, (0.9, 0.035, 0.75)),
-    "linear, penalty grows with size": Kind(0.15, {"l2_growth": (1.0, 0.05)}, (0.9, 0.035, 0.75)),
+    "linear, fixed penalty": Kind(0.4, {}),
+    "linear, penalty grows with size": Kind(0.13, {"l2_growth": (1.0, 0.05)}),
+    "linear, whitened features": Kind(0.05, {"variance_decay": (0.0, 0.1), "log_d": (4.8, 1.4)}),
     "linear, few features": Kind(
         0.15,
         {"log_m1": (0.0, 1.0), "log_m2": (3.0, 1.5), "log_d": (3.3, 0.8), "m1_decay": (1.1, 0.3)},
-        (1.15, 0.07, 0.7),
+        noise_scales=(1.15, 0.07, 0.7, 0.14),
         posterior_scale=1.0,
         drift=0.045,
     ),
     "network, features improve with size": Kind(
-        0.25,
-        {"m1_growth": (0.14, 0.07), "m2_growth": (0.05, 0.08), "l2_drift": (0.0, 0.6)},
-        (1.4, 0.08, 0.85),
+        0.22,
+        {"m1_growth": (0.16, 0.07), "m2_growth": (0.05, 0.08), "l2_drift": (0.0, 0.6)},
+        noise_scales=(1.4, 0.08, 0.85, 0.14),
         posterior_scale=1.0,
         drift=0.045,
     ),
@@ -72,20 +74,33 @@ KINDS = {
             "m1_growth": (0.04, 0.07),
             "l2_growth": (0.3, 0.4),
         },
-        (1.0, 0.05, 0.75),
     ),
 }
+
 
 # The four ways in which probits can move together: all groups, by class, by attribute, and by their product.
 PATTERNS = np.stack([np.ones(4), LABEL_SIGN, ATTRIBUTE_SIGN, LABEL_SIGN * ATTRIBUTE_SIGN])
 # What the theory misses: the prior size of each pattern's offset, and of its slope along each pattern of log
 # counts. The first of those is size, which the theory should be left to explain.
 _OFFSET = 0.05
-_SLOPES = np.array([0.01, 0.015, 0.015, 0.015])
+_SLOPES = np.array([0.007, 0.015, 0.015, 0.015])
 
 LEAST_ERROR = 0.001  # keeps the probit of a collapsed run finite
 _BANDS = np.linspace(0, 1, 9)
 _STEP = 1e-3
+
+
+def possible_kinds(runs: pd.DataFrame) -> list[str]:
+    """All kinds, less those that a table rules out by naming a linear probe and its penalty."""
+    settings = runs.iloc[0].dropna()
+    ruled_out = []
+    if settings.get("method") == "linear_probe":
+        ruled_out.append("network, features improve with size")
+        if "C" in settings:
+            ruled_out.append("linear, penalty grows with size")
+        elif "l2" in settings:
+            ruled_out += ["linear, fixed penalty", "linear, whitened features"]
+    return [kind for kind in KINDS if kind not in ruled_out]
 
 
 def log_counts(counts: Floats) -> Floats:
@@ -110,6 +125,7 @@ class Response:
 
     probit: Floats
     seed_covariance: Floats
+    overfit: Floats  # the probits' response to the length of the part of w that fits noise
     jacobian: Floats | None  # in the coefficients, (sets, 4, coefficients)
 
 
@@ -150,15 +166,16 @@ class Learner:
         probit, theory = self._theory(parameters, counts, repeats, reweighted)
         squeeze = np.exp((probit**2 - theory.margin**2) / 2)
         seed_covariance = theory.margin_covariance * squeeze[:, :, None] * squeeze[:, None, :]
+        overfit = squeeze * theory.margin * (1 - (theory.theta**2).sum(axis=-1) / theory.q)[:, None]
         corrections = self._corrections(counts)
         corrected = probit + corrections @ coefficients[len(PARAMETERS) :]
         if not jacobian:
-            return Response(corrected, seed_covariance, None)
+            return Response(corrected, seed_covariance, overfit, None)
         nudged, _ = self._theory(
             parameters + np.diag(_STEP * self.spread), counts, repeats, reweighted, near=theory
         )
         slopes = np.moveaxis(nudged - probit, 0, -1) / _STEP
-        return Response(corrected, seed_covariance, np.concatenate([slopes, corrections], axis=-1))
+        return Response(corrected, seed_covariance, overfit, np.concatenate([slopes, corrections], axis=-1))
 
     def _theory(
         self,

@@ -9,19 +9,20 @@ from shiftlens.analysis.learners import KINDS, PARAMETERS, Learner, Response
 from shiftlens.analysis.measurements import Measurements, binomial_variance
 from shiftlens.groups import Floats
 
-_NOISE_CONFIDENCE = np.array([3.0, 1.0, 4.0])  # observations that each prior noise scale is worth
+_NOISE_CONFIDENCE = np.array([3.0, 1.0, 4.0, 3.0])  # observations that each prior noise scale is worth
 TAIL_DEGREES = 5  # of a run's Student-t error, so that one collapsed run does not steer the fit
 _MOST_STEPS = 30
 
 
 def noise_parts(response: Response, test_noise: Floats) -> Floats:
-    """The three ways in which a run strays from the model, as covariances (3, sets, 4, 4) to be scaled.
+    """The ways in which a run strays from the model, as covariances (4, sets, 4, 4) to be scaled.
 
-    They are the theory's own seed noise, scatter of each group's probit, and binomial noise, part of which
-    cancels when all runs share one test set.
+    They are the theory's own seed noise; scatter of each group's probit; binomial noise, part of which
+    cancels when all runs share one test set; and luck in how much noise was fitted, which moves every group.
     """
-    seed = response.seed_covariance
-    return np.stack([seed, np.broadcast_to(np.eye(4), seed.shape), test_noise[..., None] * np.eye(4)])
+    seed, overfit = response.seed_covariance, response.overfit
+    scatter = np.broadcast_to(np.eye(4), seed.shape)
+    return np.stack([seed, scatter, test_noise[..., None] * scatter, overfit[:, :, None] * overfit[:, None]])
 
 
 @dataclass(frozen=True, eq=False)
