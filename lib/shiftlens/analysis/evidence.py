@@ -88,14 +88,18 @@ class Evidence:
         """χ² for each (m₁, m₂): binomial deviance where test counts are known, else squared residuals."""
         predicted, measured = self.predicted(m1, m2)[..., self._used], self.measured[self._used]
         count = self.test_count[self._used]
-        inside = predicted.clip(1e-12, 1 - 1e-12)
-        deviance = 2 * count * (kl_div(measured, inside) + kl_div(1 - measured, 1 - inside))
         squares = ((measured - predicted) / self.noise[self._used]) ** 2
-        return np.where(np.isnan(count), squares, deviance).sum(axis=-1)
+        return np.where(np.isnan(count), squares, deviance(measured, predicted, count)).sum(axis=-1)
 
     @cached_property
     def _used(self) -> np.ndarray:
         return ~np.isnan(self.measured)
+
+
+def deviance(measured: Floats, predicted: Floats, count: Floats) -> Floats:
+    """The binomial counterpart of a squared standardised residual. It allows accuracies of exactly 0 or 1."""
+    inside = predicted.clip(1e-12, 1 - 1e-12)
+    return 2 * count * (kl_div(measured, inside) + kl_div(1 - measured, 1 - inside))
 
 
 def _variance(accuracy: Floats, count: Floats) -> Floats:

@@ -56,7 +56,7 @@ def estimate_separability(
     evidence = Evidence.of(runs, use, noise)
     scanned = evidence.thinned(_RUNS_IN_SCAN)
     profile = Profile(scanned.misfit)
-    region = profile.region(_allowance(profile.least_misfit, scanned.size - 2))
+    region = profile.region(allowance(profile.least_misfit, scanned.size - 2))
 
     status = _status(region)
     solutions = region.solutions
@@ -86,7 +86,7 @@ def estimate_separability(
     )
 
 
-def _allowance(least_misfit: float, spare: int) -> float:
+def allowance(least_misfit: float, spare: int) -> float:
     """How far χ² may rise inside an interval: by the stated noise, or by the scatter if that is more."""
     by_scatter = fdtri(1, spare, LEVEL) * least_misfit / spare if spare > 0 else 0.0
     by_noise = chdtri(1, 1 - LEVEL)
