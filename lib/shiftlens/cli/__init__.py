@@ -2,18 +2,18 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, forecast, sweep, theory
+from shiftlens.cli import app, compare, diagnose, forecast, pilot, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, sweep, compare, diagnose, app]
+COMMANDS = [theory, forecast, pilot, sweep, compare, diagnose, app]
 
 _EXTRAS = {
-    "train": "torch torchvision timm papermill nbformat nbconvert ipykernel pydantic yaml filelock "
-    "sklearn safetensors threadpoolctl",
+    "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",
     "text": "transformers sentencepiece",
     "cluster": "dask distributed",
 }
@@ -31,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in COMMANDS:
         module.register(commands)
     arguments = parser.parse_args(argv)
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[misc]
     try:
         return arguments.run(arguments) or 0
     except (InputError, OSError) as error:

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from shiftlens.errors import InputError
@@ -12,17 +13,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def numbers(text: str) -> list[float]:
+    """An argument type: numbers between commas."""
+    return [float(part) for part in text.split(",")]
+
+
 def four_numbers(text: str) -> list[float]:
     """An argument type: one number for each of the groups 00, 01, 10, 11."""
-    try:
-        numbers = [float(part) for part in text.split(",")]
-    except ValueError:
-        numbers = []
-    if len(numbers) != 4:
-        raise argparse.ArgumentTypeError(
-            f"needs four numbers (groups 00,01,10,11), as in 3498,184,56,1057; got {text!r}"
-        )
-    return numbers
+    with suppress(ValueError):
+        if len(four := numbers(text)) == 4:
+            return four
+    raise argparse.ArgumentTypeError(
+        f"needs four numbers (groups 00,01,10,11), as in 3498,184,56,1057; got {text!r}"
+    )
 
 
 def add_json_argument(parser: argparse.ArgumentParser) -> None:

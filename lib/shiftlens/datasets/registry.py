@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from shiftlens.datasets.base import Dataset
 from shiftlens.datasets.settings import DataSettings
-from shiftlens.datasets.splits import arrange_splits
+from shiftlens.datasets.splits import arrange_splits, hold_out
 from shiftlens.errors import InputError
 
 Loader = Callable[[DataSettings], Dataset]
@@ -44,6 +44,11 @@ def loader_of(name: str) -> Loader:
 
 def load(settings: DataSettings) -> Dataset:
     """The dataset, arranged so that its `TEST` rows are the ones that `settings` asks to evaluate."""
+    return arrange_splits(load_as_given(settings), settings)
+
+
+def load_as_given(settings: DataSettings) -> Dataset:
+    """The dataset with its own test split, whatever `evaluate_on` says."""
     named = [name for name, value in settings if value and name.endswith(("_column", "_columns", "split_by"))]
     if named and settings.dataset in _WITH_FIXED_COLUMNS:
         raise InputError(
@@ -53,7 +58,9 @@ def load(settings: DataSettings) -> Dataset:
     dataset = loader_of(settings.dataset)(settings)
     if settings.positive_label is not None:
         dataset = _one_against_rest(dataset, settings.positive_label)
-    return arrange_splits(dataset, settings)
+    if settings.test_per_group is not None and dataset.draw_order is None:
+        dataset = hold_out(dataset, settings.test_per_group, settings.validation_per_group)
+    return dataset
 
 
 def _one_against_rest(dataset: Dataset, label: str) -> Dataset:

@@ -39,8 +39,6 @@ def arrange_splits(dataset: Dataset, settings: DataSettings) -> Dataset:
             f"Samples of {dataset.name} share parts, so new splits would leak. "
             "Leave test_per_group out, and set evaluate_on to test or validation."
         )
-    if settings.test_per_group is not None:
-        dataset = hold_out(dataset, settings.test_per_group, settings.validation_per_group)
     if settings.evaluate_on != "test":
         dataset = _spare_test_split(dataset, settings)
     if not dataset.rows(TEST).size:
