@@ -4,7 +4,7 @@ OUT ?= out
 PORT ?= 5006
 export PATH := $(BIN):$(PATH)
 
-.PHONY: env study app lab test bench
+.PHONY: env study app lab report test bench
 
 env: .venv/.ready
 
@@ -25,6 +25,9 @@ app: env
 
 lab: env
 	"$(BIN)/jupyter" lab notebooks
+
+report: env
+	"$(BIN)/shiftlens" report --out "$(OUT)/report"
 
 test: env
 	"$(BIN)/ruff" check .

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, forecast, pilot, sweep, theory
+from shiftlens.cli import app, compare, diagnose, forecast, pilot, report, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, pilot, sweep, compare, diagnose, app]
+COMMANDS = [theory, forecast, pilot, sweep, report, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",
@@ -24,13 +24,17 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shiftlens", description="Predict and plan for subpopulation shift.")
     parser.add_argument("--version", action="version", version=f"shiftlens {version('shiftlens')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         module.register(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[misc]
     try:
         return arguments.run(arguments) or 0

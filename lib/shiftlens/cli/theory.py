@@ -1,8 +1,10 @@
 """`predict` and `estimate`."""
 
 import argparse
-import math
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 import shiftlens as sl
 from shiftlens.cli import options
@@ -38,6 +40,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     estimate.add_argument(
         "--noise", type=float, help="standard deviation of an accuracy without test counts, as in 0.005"
     )
+    estimate.add_argument("--many", action="store_true", help="the attribute packs several binary ones")
     estimate.set_defaults(run=_estimate)
 
 
@@ -84,9 +87,10 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 
 def _estimate(arguments: argparse.Namespace) -> None:
-    fits = options.fits_of(
-        arguments, lambda runs: sl.estimate_separability(runs, use=arguments.use, noise=arguments.noise)
-    )
+    if arguments.many and (arguments.use == "adjusted" or arguments.noise is not None):
+        raise sl.InputError("--many fits group accuracies by their test counts; leave --use and --noise out.")
+    one_attribute = partial(sl.estimate_separability, use=arguments.use, noise=arguments.noise)
+    fits = options.fits_of(arguments, sl.estimate_many if arguments.many else one_attribute)
     if arguments.json:
         records = [values | _fit_record(fit) for values, fit in fits]
         options.print_json(records if arguments.by else records[0])
@@ -94,20 +98,25 @@ def _estimate(arguments: argparse.Namespace) -> None:
         print("\n\n".join(options.heading(values) + _fit_text(fit) for values, fit in fits))
 
 
-def _fit_record(fit: "sl.Separability") -> dict[str, Any]:
+def _fit_record(fit: sl.Separability | sl.ManySeparability) -> dict[str, Any]:
+    if isinstance(fit, sl.ManySeparability):
+        return vars(fit)
     solutions = [{"m1": m1, "m2": m2} for m1, m2 in fit.solutions]
     return vars(fit) | {"solutions": solutions, "residuals": fit.residuals.to_dict("records")}
 
 
-def _fit_text(fit: "sl.Separability") -> str:
-    def line(value: float | None, interval: tuple[float, float]) -> str:
-        span = f"{interval[0]:.3g} " + (f"to {interval[1]:.3g}" if math.isfinite(interval[1]) else "or more")
-        return "unidentified" if value is None else f"{value:<7.4g} 90% interval {span}"
-
-    errors = 100 * fit.residuals["residual"].abs()
-    lines = [
-        f"m1 (label)      {line(fit.m1, fit.m1_interval)}",
-        f"m2 (attribute)  {line(fit.m2, fit.m2_interval)}",
-        f"residuals       {errors.mean():.2f} points on average, {errors.max():.2f} at most",
-    ]
-    return "\n".join(lines + fit.notes)
+def _fit_text(fit: sl.Separability | sl.ManySeparability) -> str:
+    if isinstance(fit, sl.ManySeparability):
+        values, intervals, errors = fit.m, fit.intervals, np.abs(fit.residuals)
+    else:
+        values, intervals = [fit.m1, fit.m2], [fit.m1_interval, fit.m2_interval]
+        errors = np.abs(fit.residuals["residual"].to_numpy())
+    lines = []
+    for index, (value, (low, high)) in enumerate(zip(values, intervals, strict=True)):
+        span = f"{low:.3g} to {high:.3g}" if np.isfinite(high) else f"{low:.3g} or more"
+        shown = "unidentified" if value is None else f"{value:<7.4g} 90% interval {span}"
+        lines.append(f"m{index + 1} {'(attribute)' if index else '(label)':<13}{shown}")
+    mean, most = 100 * np.nanmean(errors), 100 * np.nanmax(errors)
+    return "\n".join(
+        [*lines, f"residuals       {mean:.2f} points on average, {most:.2f} at most", *fit.notes]
+    )

@@ -1,13 +1,30 @@
-"""Executing a reading notebook and rendering it as one HTML page."""
+"""Executing the reading notebooks and rendering each as one HTML page."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
 from nbconvert import HTMLExporter
+from tqdm import tqdm
 
+from shiftlens import bundled
 from shiftlens.runs.kernel import kernel_manager
+
+
+def study_notebooks() -> list[Path]:
+    return sorted(bundled.NOTEBOOKS.glob("[0-9]*.ipynb"))
+
+
+def render_study(folder: Path) -> Path:
+    """Render every notebook, with the links between them intact. Returns the first page."""
+    folder.mkdir(parents=True, exist_ok=True)
+    pages = {notebook: folder / f"{notebook.stem}.html" for notebook in study_notebooks()}
+    for notebook, page in tqdm(pages.items(), "Rendering", unit="notebook"):
+        render(notebook, page)
+        page.write_text(re.sub(r'(href="[0-9]\w+)\.ipynb', r"\1.html", page.read_text("utf-8")), "utf-8")
+    return min(pages.values())
 
 
 def render(notebook: Path, page: Path, **parameters: Any) -> None:

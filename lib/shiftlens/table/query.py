@@ -134,7 +134,7 @@ def _require_binary(runs: pd.DataFrame) -> None:
     if not is_binary(runs).all():
         raise InputError(
             "These runs have more than two classes or attribute values, and the theory is binary. "
-            "Recode them as one against the rest; for several binary attributes, use estimate_many."
+            "Recode them as one against the rest; for several binary attributes, see `estimate --many`."
         )
 
 
