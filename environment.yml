@@ -20,7 +20,7 @@ dependencies:
   - threadpoolctl
   - scikit-learn
   # app and figures
-  - panel
+  - panel>=1.9
   - holoviews
   - plotly
   # training and notebooks
