@@ -1,6 +1,7 @@
 version: 1
 description: >
-  Reduced: DistilBERT for one epoch on MultiNLI's 9,815 matched development pairs, split 60/20/20 by premise.
+  Reduced: DistilBERT for one epoch on 2,400 of the 9,815 matched development pairs of MultiNLI, which are
+  split 60/20/20 by premise.
   Give the file with --set data_path=FILE; it needs the fields premise, hypothesis and label. Nothing was tuned.
 settings:
   dataset: text_table
@@ -9,6 +10,7 @@ settings:
   label_column: label
   attribute_column: negation
   split_by: premise
+  n: 2400
   encoder: distilbert/distilbert-base-uncased
   max_tokens: 64
   lr: 0.00005

@@ -1,11 +1,13 @@
 version: 1
 description: >
-  Figures 9 to 11 of the feature-learning paper, much reduced: ERM with ResNet-18 at 64 px on 1,200 of
-  Waterbirds' training images at its own mix, one seed. AdamW's decay is decoupled, so it takes large values
-  to matter in so few steps.
+  Figures 9 to 11 of the feature-learning paper, much reduced: ERM with ResNet-18 at 64 px on 1,200 Waterbirds
+  images at the official training mix, one seed. The splits are pooled and drawn anew, to make scoring cheap.
+  AdamW's decay is decoupled, so it takes large values to matter in so few steps.
 settings:
   dataset: waterbirds
-  n: 1200
+  counts: [875, 46, 14, 265]
+  test_per_group: 300
+  validation_per_group: 133
   encoder: resnet18.a1_in1k
   image_size: 64
   epochs: 2
@@ -15,4 +17,4 @@ settings:
 parts:
   - grid: {augmentation: [default, none, mixup, random_erasing, augmix]}
   - grid: {weight_decay: [3, 30]}
-  - settings: {epochs: 8, dfr_every: 2}
+  - settings: {epochs: 6, dfr_every: 1}

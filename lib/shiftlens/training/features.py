@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from shiftlens.datasets import cache_folder
+from shiftlens.datasets import folders
 from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Images, Texts, digest
 from shiftlens.groups import Ints
 from shiftlens.training.recipe import BUILT_IN, Recipe
@@ -53,13 +52,7 @@ def fill_cache(dataset: Dataset, recipe: Recipe, device: str | None = None) -> N
 
 
 def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], None]) -> Path:
-    path = cache_folder() / f"{kind}_v{FORMAT_VERSION}" / f"{digest(key)}{suffix}"
-    path.parent.mkdir(exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            write(partial := path.with_suffix(".partial"))
-            partial.replace(path)
-    return path
+    return folders.cached_file(f"{kind}_v{FORMAT_VERSION}/{digest(key)}{suffix}", write)
 
 
 def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Dataset, rows: Ints) -> None:
