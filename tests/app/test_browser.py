@@ -1,14 +1,19 @@
 """The app as a visitor meets it. A page is costly without a GPU, so these tests share one."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
+import panel.models.plotly  # noqa: F401  (so that a pulled session can be read)
 import pytest
 from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, served
+from bokeh.client import pull_session
+from bokeh.models import ImportedStyleSheet
 from playwright.sync_api import expect
 
 import shiftlens as sl
 from shiftlens.analysis.agreement import recorded_grid
+from shiftlens.analysis.validation import pilot_runs
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
 expect.set_options(timeout=PATIENCE)
@@ -28,6 +33,7 @@ def regular(site):
 @pytest.fixture
 def visitor(site, regular):
     """The shared page, at the preset with m₁ = 2.874 and m₂ = 4.323."""
+    regular.press("Explore a mix")
     regular.press("Spurious correlation")
     expect(regular.page.locator("#aa")).to_have_text("92.5%")
     yield regular
@@ -60,9 +66,8 @@ def test_the_first_screen_follows_a_slider_that_is_still_held(visitor):
 def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(visitor):
     visitor.wait_for_colours(brightest(2.874, 4.323))
     start = visitor.camera()
-    visitor.rotate()
-    turned = visitor.camera()
-    assert turned != pytest.approx(start, abs=0.2)
+    turned = visitor.rotate()
+    assert turned != pytest.approx(start, abs=0.1)
 
     visitor.type("m1", "0.5")
     visitor.wait_for_colours(brightest(0.5, 4.323))
@@ -72,7 +77,7 @@ def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(v
     visitor.press("Waterbirds")
     visitor.wait_for_colours(brightest(1.49, 0.7138))
     expect(visitor.page.locator("#published")).to_contain_text("published AA 82.2%, WGA 59.8%")
-    assert visitor.camera() == pytest.approx(turned, abs=0.05)
+    assert visitor.camera() == pytest.approx(turned, abs=0.02)
 
 
 def test_the_recorded_grid_colours_the_simplex(visitor):
@@ -116,3 +121,45 @@ def test_a_link_carries_the_settings_to_a_phone_and_visitors_stay_apart(site, vi
     assert other.faults == []
     visitor.type("m2", "0")
     expect(visitor.page).to_have_url(re.compile(r"m1=1\.25&m2=0\.0&"))
+
+
+def test_a_session_made_without_its_html_needs_no_internet_either(site):
+    with ThreadPoolExecutor() as thread:  # Playwright holds this thread's event loop
+        session = thread.submit(pull_session, url=site[1] + "?page=plan").result()
+        sheets = [model.url for model in session.document.models if isinstance(model, ImportedStyleSheet)]
+    assert sheets
+    assert [url for url in sheets if "//" in url] == []
+
+
+def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(visitor):
+    page = visitor.page
+    runs = pilot_runs("mnist")[:12].filter(regex="^(n|acc|n_test)_[01]{2}$")
+    expected = sl.calibrate(runs).plan([300, 40, 20, 200], budget=250, cost=[1, 1, 4, 1])
+
+    def upload(name, content):
+        page.locator(".upload input").set_input_files(
+            {"name": name, "mimeType": "text/csv", "buffer": content}
+        )
+
+    visitor.press("Plan what to collect")
+    visitor.press("Upload")
+    upload("huge.csv", b"0" * 25_000_000)
+    assert "5 MB" in page.locator(".upload input").evaluate("picker => picker.validationMessage")
+    upload("bad.csv", runs.assign(acc_10="<b>high</b>").to_csv(index=False).encode())
+    expect(page.get_by_role("alert")).to_contain_text("<b>high</b>")
+
+    for group, count in zip(sl.GROUPS, ["300", "40", "20", "200"], strict=True):
+        page.get_by_label(f"You have, group {group}").fill(count)
+    page.get_by_label("Cost of one, group 10").fill("4")
+    page.get_by_label("Budget").fill("250")
+    page.get_by_label("Budget").press("Enter")
+    name = "=1+1 <img src=x>.csv"
+    upload(name, runs.to_csv(index=False, sep=";", decimal=",").encode("utf-8-sig"))
+    expect(page.locator("#recommendation")).to_have_text(str(expected))
+    expect(page.locator(".calibration")).to_contain_text(name)
+
+    with page.expect_download() as download:
+        page.get_by_text("Download this plan").click()
+    row = pd.read_csv(download.value.path()).set_index("strategy").loc["plan"]
+    assert [row[f"add_{group}"] for group in sl.GROUPS] == expected.add.tolist()
+    assert row["runs"] == "'" + name

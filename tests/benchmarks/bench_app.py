@@ -70,8 +70,7 @@ async def slider_moves():
 def recolouring():
     with served() as (_, address, _), chromium() as browser:
         visitor = Visitor(browser, address)
-        visitor.rotate()
-        camera, times = visitor.camera(), []
+        camera, times = visitor.rotate(), []
         for m1 in np.geomspace(0.3, 6, 12).round(2):
             visitor.page.wait_for_timeout(1500)
             visitor.page.evaluate(RECOLOURING, [visitor.simplex, visitor.entry("m1").element_handle()])

@@ -105,16 +105,11 @@ class Visitor:
         return self.simplex.evaluate("plot => plot._fullLayout.scene._scene.getCamera().eye")
 
     def rotate(self):
+        """Turn the simplex, and return where that left the camera."""
         self.simplex.hover()
         place = self.simplex.bounding_box()
         self.page.mouse.down()
-        self.page.mouse.move(place["x"] + 0.8 * place["width"], place["y"] + 0.6 * place["height"], steps=2)
+        self.page.mouse.move(place["x"] + 0.6 * place["width"], place["y"] + 0.45 * place["height"])
         self.page.mouse.up()
         self.page.mouse.move(0, 0)
-        self.page.wait_for_function(
-            """plot => {
-                const drawn = plot._fullLayout.scene._scene.getCamera()
-                return Math.abs(drawn.eye.x - plot.layout.scene.camera.eye.x) < 0.2
-            }""",
-            arg=self.simplex,
-        )
+        return self.simplex.evaluate("plot => plot.layout.scene.camera.eye")

@@ -27,7 +27,7 @@ class Control(pn.viewable.Viewer):
             show_value=False,
             **styled("slider"),
         )
-        self.entry = pn.widgets.TextInput(name=parameter.label, max_length=30, **styled("entry"))
+        self.entry = pn.widgets.TextInput(label=parameter.label, max_length=30, **styled("entry"))
         self._problem = html()
         self._dragged_to: float | str | None = None
         self._shown = ("", start)

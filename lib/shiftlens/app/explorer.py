@@ -46,7 +46,7 @@ class Explorer(pn.viewable.Viewer):
         self._changes = 0
         self._summary, self._groups, self._shifts = html(classes="summary"), html(), html()
         self._published, self._assumption = html(), html()
-        self._presets = {name: pn.widgets.Button(name=name, **styled("preset")) for name in presets()}
+        self._presets = {name: pn.widgets.Button(label=name, **styled("preset")) for name in presets()}
         self._extras = {
             theory: box("stack tight", *self._controls(*names))
             for theory, names in FURTHER_SETTINGS.items()
@@ -130,7 +130,7 @@ class Explorer(pn.viewable.Viewer):
             for theory, controls in self._extras.items():
                 controls.visible = scenario.theory == theory
             for name, button in self._presets.items():
-                button.button_type = "primary" if name == scenario.preset and at_preset else "default"
+                button.color = "primary" if name == scenario.preset and at_preset else "default"
             self._assumption.object = f'<p class="remark">{_ASSUMPTIONS[scenario.theory]}</p>'
             self._published.object = readouts.published(preset, at_preset)
             self._shifts.object = readouts.shifts(scenario.mix)

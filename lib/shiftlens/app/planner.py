@@ -81,8 +81,9 @@ class Planner(pn.viewable.Viewer):
             await asyncio.sleep(0.1)
             if change == self._changes and chosen is not None:
                 model = await self._model_for(chosen)
-                arguments = self.question.arguments()
-                plan = await asyncio.to_thread(lambda: model.plan(**arguments))
+                if change == self._changes:
+                    arguments = self.question.arguments()
+                    plan = await asyncio.to_thread(lambda: model.plan(**arguments))
         except (InputError, SolverError) as error:
             problem = alerts(str(error))
         finally:

@@ -23,16 +23,16 @@ class Question(pn.viewable.Viewer):
         starts = {"have": {}, "cost": {"value": "1"}, "available": {"placeholder": "any"}}
         self._cells = {
             column: [
-                pn.widgets.TextInput(name=f"{title}, group {group}", **starts[column], **styled("cell"))
+                pn.widgets.TextInput(label=f"{title}, group {group}", **starts[column], **styled("cell"))
                 for group in GROUPS
             ]
             for column, title in _COLUMNS.items()
         }
         self._amounts = {
             "budget": pn.widgets.TextInput(
-                name="Budget, in the units of the costs", value="500", **styled("entry")
+                label="Budget, in the units of the costs", value="500", **styled("entry")
             ),
-            "target": pn.widgets.TextInput(name="Target accuracy in %", value="80", **styled("entry")),
+            "target": pn.widgets.TextInput(label="Target accuracy in %", value="80", **styled("entry")),
         }
         self._changed()
         self.param.watch(self._changed, ["goal", "metric"])
@@ -79,4 +79,4 @@ class Question(pn.viewable.Viewer):
 
 
 def _number(entry: pn.widgets.TextInput, most: float = np.inf) -> float:
-    return float(checked(f"“{entry.name}”", entry.value.strip().removesuffix("%"), 0, most))
+    return float(checked(f"“{entry.label}”", entry.value.strip().removesuffix("%"), 0, most))

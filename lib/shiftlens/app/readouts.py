@@ -24,7 +24,6 @@ def groups(outcome: Outcome, example: Preset) -> str:
     for group, share, accuracy in zip(outcome.groups, outcome.shares, outcome.accuracy, strict=True):
         colour = GROUP_COLOURS[group[:2]]
         name = f"{example.classes[int(group[0])]}, {example.attributes[int(group[1])]}"
-        name += f", 2nd {group[2]}" if len(group) > 2 else ""
         rows += f"""<tr>
             <th scope="row"><i class="dot" style="background:{colour}"></i><b>{group}</b> {name}</th>
             <td class="number">{share:.1%}</td>

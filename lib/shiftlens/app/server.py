@@ -9,6 +9,8 @@ from shiftlens.errors import InputError
 from shiftlens.groups import checked
 from shiftlens.table import read_runs
 
+SESSION_GRACE = 60  # seconds that a page may take to connect, and that a closed one is kept
+
 
 def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = ()) -> None:
     """Serve until interrupted. Every visitor gets a page of their own."""
@@ -22,6 +24,7 @@ def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[s
             address=address,
             port=port,
             websocket_origin=[*own_names, *origins],
+            unused_session_lifetime_milliseconds=1000 * SESSION_GRACE,
             start=False,
             show=False,
             verbose=False,

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import pandas as pd
 import panel as pn
 import param
+from panel.io.resources import get_dist_path
 
 from shiftlens import table
 from shiftlens.app.explorer import Explorer
@@ -78,6 +79,10 @@ class App(pn.viewable.Viewer):
 
 def page(runs: table.Source | None = None) -> pn.Template:
     """`App` as a web page of its own."""
-    template = pn.Template(_TEMPLATE, items={"app": App(runs)})
+    if pn.state.curdoc:
+        # Panel sets this only when it sends the HTML, and without it takes its stylesheets from the internet.
+        # That happens to a browser so slow to connect that its session is made anew.
+        pn.state.curdoc.template_variables["dist_url"] = get_dist_path()
+    template = pn.Template(_TEMPLATE, items={"app": App(runs)}, location=True)
     template.add_variable("max_upload_mb", MAX_UPLOAD_MB)
     return template

@@ -36,15 +36,19 @@ class Sources(pn.viewable.Viewer):
         self._tables |= {SETTINGS[name].title: partial(pilot_runs, name) for name in _EXAMPLES}
         self._experiments: dict[str, pd.DataFrame] = {}
         self._name = ""
-        self._example = pn.widgets.Select(name="Runs", options=list(self._tables), **styled("example"))
+        self._example = pn.widgets.Select(label="Runs", options=list(self._tables), **styled("example"))
         self._upload = pn.widgets.FileInput(accept=".csv,.tsv,.txt,.xlsx,.parquet", **styled("upload"))
         self._typed = pn.widgets.TextAreaInput(
-            name="Runs", value=_BLANK, rows=7, max_length=MAX_UPLOAD_MB * 10**6, **styled("typed")
+            label="Your runs as text",
+            value=_BLANK,
+            rows=7,
+            max_length=MAX_UPLOAD_MB * 10**6,
+            **styled("typed"),
         )
-        self._experiment = pn.widgets.Select(name="Experiment", visible=False, **styled("experiment"))
+        self._experiment = pn.widgets.Select(label="Experiment", visible=False, **styled("experiment"))
         self._problem = html()
         # Pressing this takes the focus from the text, which is what sends it.
-        use = pn.widgets.Button(name="Use these runs", **styled())
+        use = pn.widgets.Button(label="Use these runs", **styled())
         self._forms = {
             "example": box("stack tight", self._example, html(_ABOUT_EXAMPLES)),
             "upload": box("stack tight", self._upload, html(_FORMAT)),
@@ -71,7 +75,8 @@ class Sources(pn.viewable.Viewer):
                 self._name, self._experiments = found[0], _experiments(found[1])
         except InputError as error:
             self._problem.object = alerts(str(error))
-        self._experiment.param.update(options=list(self._experiments), visible=len(self._experiments) > 1)
+        names = list(self._experiments)
+        self._experiment.param.update(options=names, value=next(iter(names), None), visible=len(names) > 1)
         self._choose()
 
     def _runs(self) -> tuple[str, pd.DataFrame] | None:

@@ -36,7 +36,7 @@ class Surroundings(pn.viewable.Viewer):
         self.simplex = pn.pane.Plotly(
             config=_PLOTLY, sizing_mode="stretch_width", height=400, margin=0, css_classes=["simplex"]
         )
-        self._redraw = hv.streams.Stream.define("Redraw")()
+        self._redraw = hv.streams.Stream()
         self.recolour()
 
     def __panel__(self) -> pn.Column:

@@ -23,7 +23,7 @@ def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
     for quantity, (label, colour) in (_GROUP_SERIES | _SUMMARY_SERIES).items():
         if len(rows := shown[shown.quantity == quantity]):
             layers.append(hv.Scatter(rows, *axes, label=label).opts(color=colour, size=6, alpha=0.8))
-    frame = {"xformatter": percent(), "yformatter": percent(), "legend_position": "top_left"}
+    frame = {"xformatter": percent(), "yformatter": percent(), "legend_position": "top_left", "padding": 0.03}
     return framed(hv.Overlay(layers), **frame | options)
 
 

@@ -1,0 +1,113 @@
+"""What needs no browser."""
+
+import asyncio
+import socket
+
+import pandas as pd
+import panel as pn
+import pytest
+
+import shiftlens as sl
+from shiftlens.analysis.validation import pilot_runs
+from shiftlens.app.controls import Control
+from shiftlens.app.explorer import Explorer
+from shiftlens.app.planner import Planner
+from shiftlens.app.scenario import Scenario
+from shiftlens.app.sources import Sources
+from shiftlens.cli import main
+
+
+def widget(component, name):
+    return next(each for each in pn.panel(component).select(pn.widgets.Widget) if each.label == name)
+
+
+def test_a_link_starts_from_its_preset_and_skips_only_what_is_wrong():
+    scenario = Scenario()
+    query = {
+        "preset": "Class imbalance",
+        "m1": "3",
+        "beta": "1",
+        "m2": "-1",
+        "n": "1e3",
+        "d": "",
+        "other": "x",
+    }
+    problems = scenario.read_query(query)
+    assert scenario.values("m1", "beta", "alpha_pos", "n") == {
+        "m1": 3,
+        "beta": 0.9,
+        "alpha_pos": 0.5,
+        "n": 1000,
+    }
+    assert [problem.split(": ")[1].split()[0] for problem in problems] == ["β", "m₂", "d"]
+
+
+def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
+    scenario = Scenario()
+    control = Control(scenario, "beta")
+    control.entry.value = "0.99987"
+    assert (scenario.beta, control.slider.value) == (0.99987, 0.99)
+    control.slider.value = 0.25
+    assert (scenario.beta, control.entry.value) == (0.25, "0.25")
+
+
+def test_the_export_follows_the_theory_on_show():
+    async def exports():
+        explorer = Explorer(Scenario(theory="sample", n=200))
+        limited = explorer.numbers().iloc[0]
+        explorer.scenario.theory = "attribute"
+        return limited, explorer.numbers().iloc[0]
+
+    limited, two = asyncio.run(exports())
+    assert limited.n == 200
+    assert limited.worst_group_accuracy < 0.55  # 59.8% with unlimited data
+    assert two.filter(like="share_").sum() == pytest.approx(1)
+    assert len(two.filter(like="acc_")) == 8
+
+
+def test_typed_runs_of_several_experiments_are_offered_one_at_a_time():
+    runs = pilot_runs("mnist")[:4].filter(regex="^(n|acc)_[01]{2}$")
+    sources = Sources({})
+    sources.kind = "typed"
+    assert sources.chosen is None
+    pasted = pd.concat([runs.assign(method="erm"), runs[:3].assign(method="rwg")]).to_csv(
+        index=False, sep="\t"
+    )
+    widget(sources, "Your runs as text").value = pasted
+    widget(sources, "Use these runs").clicks += 1
+    assert len(sources.chosen[1]) == 4
+    widget(sources, "Experiment").value = "method = rwg"
+    assert len(sources.chosen[1]) == 3
+
+
+@pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
+def test_the_planner_drops_its_plan_when_the_question_is_bad():
+    runs = pilot_runs("mnist")[:4]
+
+    async def advice(planner):
+        await planner.answer()
+        while planner._results.loading:
+            await asyncio.sleep(0.05)
+        return planner._advice.object
+
+    async def visit():
+        planner = Planner({"Your runs": runs})
+        planner.question.goal = "target"
+        widget(planner.question, "Target accuracy in %").value = "99.9%"
+        first = await advice(planner)
+        widget(planner.question, "Cost of one, group 01").value = "1,5"
+        return first, await advice(planner), planner._download.visible
+
+    first, second, downloadable = asyncio.run(visit())
+    assert "The target of 99.9% cannot be reached" in first
+    assert sl.calibrate(runs).warnings[0][:30] in first
+    assert "“Cost of one, group 01” must be numeric" in second
+    assert not downloadable
+
+
+def test_the_command_names_a_missing_table_and_a_port_in_use(capsys, tmp_path):
+    assert main(["app", str(tmp_path / "runs.csv")]) == 2
+    assert "runs.csv is not a file" in capsys.readouterr().err
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["app", "--port", str(taken.getsockname()[1])]) == 2
+    assert "Choose another --port" in capsys.readouterr().err
