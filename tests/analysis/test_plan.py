@@ -113,6 +113,12 @@ def test_adds_nothing(model, question):
     assert str(plan).startswith("Add nothing")
 
 
+def test_a_target_is_found_however_dear_the_group_it_needs(model):
+    plan = model.plan(HAVE, target=0.85, cost=[1, 1, 5000, 1], available=[0, None, None, 0])
+    assert plan.reachable
+    assert plan.add[2] > 50
+
+
 def test_fractional_costs_use_the_whole_budget(model):
     assert model.plan(HAVE, 3, cost=0.1).add.sum() == 30
 

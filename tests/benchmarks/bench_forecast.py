@@ -1,4 +1,4 @@
-"""Time a calibration, a forecast and plans, and score the forecasts on every recorded setting."""
+"""Time a calibration, a forecast and plans."""
 
 import statistics
 import time
@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
-from shiftlens.analysis.validation import SETTINGS, pilot_runs, recorded_runs, validate
+from shiftlens.analysis.validation import pilot_runs
 
+SETTINGS = ["waterbirds", "waterbirds_finetuned"]
 HAVE = [1400, 74, 22, 423]
 POOLS = [sl.Pool("web", 0.1, [0.73, 0.04, 0.01, 0.22]), sl.Pool("coast", 0.5, [0.1, 0.3, 0.2, 0.4])]
 
@@ -25,7 +26,7 @@ def seconds(call, repeats):
 
 
 def timings(name):
-    runs = pilot_runs(name)
+    runs = pilot_runs(name).drop(columns="method", errors="ignore")  # so that every kind of learner is fitted
     model = sl.calibrate(runs)
     target = model.plan(HAVE, 800).forecast["worst_group_accuracy"]
     return {
@@ -47,6 +48,4 @@ def training_baseline():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sl.ForecastWarning)
     print(pd.DataFrame({name: timings(name) for name in SETTINGS}).T.round(2).to_string())
-    print(f"Baseline: one scikit-learn probe at the same counts takes {1000 * training_baseline():.0f} ms.\n")
-    scores = pd.concat({name: validate(recorded_runs(name)).scores for name in SETTINGS})
-    print(scores.round(2).to_string())
+    print(f"Baseline: one scikit-learn probe at the same counts takes {1000 * training_baseline():.0f} ms.")

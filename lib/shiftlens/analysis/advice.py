@@ -4,6 +4,7 @@ import numpy as np
 
 from shiftlens.analysis.backtest import Backtest
 from shiftlens.analysis.ensemble import Ensemble, outcomes
+from shiftlens.analysis.learners import NETWORK
 from shiftlens.groups import Floats, Ints, Mix
 
 _MIXES = np.array(
@@ -83,9 +84,8 @@ def calibration_warnings(ensemble: Ensemble, fitted: Floats, backtest: Backtest 
     elif backtest and backtest.coverage < 0.7 and (missed > tolerated).any():
         faults.append("The back-test is poor, so the intervals have been widened.")
     if faults:
-        # Where only the mix is wanting, name a run that needs no more data than the user has trained on.
-        only_mix = one_mix and backtest is not None
-        faults[-1] += " " + naming(helpful_run(ensemble, most=runs.counts.max(axis=0) if only_mix else None))
+        # Where the mix is wanting, name a run that needs no more data than the user has trained on.
+        faults[-1] += " " + naming(helpful_run(ensemble, most=runs.counts.max(axis=0) if one_mix else None))
     if runs.summarised.all():
         faults.append(
             "The runs give no accuracy by group, so differences between the groups come from the theory "
@@ -116,6 +116,15 @@ def question_warnings(ensemble: Ensemble, counts: Floats) -> list[str]:
         alike = np.ceil(counts[far] * min(1, runs.sizes.max() / sizes[far])).astype(np.int64)
         warnings.append(f"No run has a mix like {','.join(f'{n:.0f}' for n in counts[far])}. {naming(alike)}")
     return warnings
+
+
+def reweighting_warnings(ensemble: Ensemble) -> list[str]:
+    if ensemble.posteriors[0].learner.kind != NETWORK:
+        return []
+    return [
+        "The forecast for reweighting is validated on linear probes only. These runs look like a network's, "
+        "which gains less if it is trained until it fits every sample."
+    ]
 
 
 def _log_shares(counts: Floats) -> Floats:

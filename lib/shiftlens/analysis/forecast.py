@@ -100,7 +100,8 @@ class Forecaster:
 
     def __str__(self) -> str:
         sizes = self._ensemble.runs.sizes
-        lines = [f"Runs fitted: {len(sizes)}, of {sizes.min():,.0f} to {sizes.max():,.0f} samples."]
+        span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in (sizes.min(), sizes.max())))
+        lines = [f"Runs fitted: {len(sizes)}, of {span} samples."]
         return "\n".join(lines + [str(self.backtest)] * (self.backtest is not None))
 
 

@@ -48,6 +48,7 @@ class Kind(NamedTuple):
     drift: float = 0.008  # misfit that no run can reveal, in probits for each unit of distance from the runs
 
 
+NETWORK = "network, features improve with size"
 KINDS = {
     "linear, fixed penalty": Kind(0.4, {}),
     "linear, penalty grows with size": Kind(0.13, {"l2_growth": (1.0, 0.05)}),
@@ -59,7 +60,7 @@ KINDS = {
         posterior_scale=1.0,
         drift=0.045,
     ),
-    "network, features improve with size": Kind(
+    NETWORK: Kind(
         0.22,
         {"m1_growth": (0.16, 0.07), "m2_growth": (0.05, 0.08), "l2_drift": (0.0, 0.6)},
         noise_scales=(1.4, 0.08, 0.85, 0.14),
@@ -95,7 +96,7 @@ def possible_kinds(runs: pd.DataFrame) -> list[str]:
     settings = runs.iloc[0].dropna()
     ruled_out = []
     if settings.get("method") == "linear_probe":
-        ruled_out.append("network, features improve with size")
+        ruled_out.append(NETWORK)
         if "C" in settings:
             ruled_out.append("linear, penalty grows with size")
         elif "l2" in settings:

@@ -17,7 +17,7 @@ from shiftlens.groups import GROUPS, Floats, Ints, checked
 
 ADDED = [f"add_{group}" for group in GROUPS]
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
-HORIZON = 100  # the search stops at the price of this many times the data in hand
+HORIZON = 100  # the search stops at this many times the data in hand, from each group or pool
 _METRICS = {"aa": "adjusted_accuracy", "wga": "worst_group_accuracy"}
 _CURVE_POINTS = 21
 
@@ -79,7 +79,7 @@ class Plan:
 
     def _action(self) -> str:
         if not self.spend:
-            reason = "the target is already met" if self.reachable else "nothing affordable is worth adding"
+            reason = "the target is already met" if self.reachable else "what can be had is not worth adding"
             return f"Add nothing: {reason}."
         samples = _listed([f"{n:,} of group {g}" for g, n in zip(GROUPS, self.add, strict=True) if n])
         labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
@@ -109,7 +109,8 @@ class Plan:
             return f"More data keeps paying as far as the search goes, {HORIZON} times today's."
         if not self.stops_paying:
             return "No doubling of the spend gains as much as one point."
-        return f"Beyond a spend of about {money(self.stops_paying)}, doubling it gains less than one point."
+        rounded = money(float(f"{self.stops_paying:.2g}"))
+        return f"Beyond a spend of about {rounded}, doubling it gains less than one point."
 
     def _for_free(self) -> str:
         reweighted = self.rivals.set_index("strategy").loc["reweighting", self.metric]
@@ -144,10 +145,7 @@ def make_plan(
         return ensemble.draw(held + units @ offers.rates, doubt=False).expected()[:, column]
 
     search = Search(offers, held, score)
-    horizon = (
-        HORIZON * max(held.sum(), ensemble.runs.sizes.max()) * np.median(offers.cost / offers.rates.sum(1))
-    )
-    budgets, rungs, values = search.ladder(min(horizon, 2 * offers.limit @ offers.cost))
+    budgets, rungs, values = search.ladder(HORIZON * max(held.sum(), ensemble.runs.sizes.max()))
     stops_paying = _where_gains_end(rungs @ offers.cost, values)
 
     if budget is not None:
@@ -188,7 +186,7 @@ def make_plan(
         reachable=None if target is None else bool(values[-1] >= target),
         chance=None if target is None else float(np.mean(possible_after >= target)),
         ceiling=float(max(values[-1], after[metric])),
-        warnings=advice.question_warnings(ensemble, counts[None]),
+        warnings=advice.question_warnings(ensemble, counts[None]) + advice.reweighting_warnings(ensemble),
         before=before,
         forecast=after,
         curve=curve[curve[metric] >= curve[metric].cummax()].drop_duplicates("spend").reset_index(drop=True),

@@ -1,7 +1,7 @@
 """Finding the whole numbers of units to buy that maximise a forecast."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from shiftlens.analysis.offers import Offers
 from shiftlens.groups import Floats
 
-_RUNGS = 13
+_MOST_RUNGS = 24
+_FIRST_RUNG = 1e-4  # of the samples on the last
 _NEGLIGIBLE = 1e-6  # of accuracy
 
 
@@ -39,15 +40,24 @@ class Search:
                     break
         return units, value
 
-    def ladder(self, top: float) -> tuple[Floats, Floats, Floats]:
-        """Budgets that double up to `top`, after 0, with nearly the best units and score for each."""
-        budgets = top / 2.0 ** np.arange(_RUNGS)[::-1]
-        budgets = np.r_[0, budgets[budgets >= self.offers.cost.min()]]
+    def ladder(self, most: float) -> tuple[Floats, Floats, Floats]:
+        """Budgets that double, after 0, with nearly the best units and score for each.
+
+        The last pays for `most` samples from every offer, or twice over for all there is.
+        """
+        capped = replace(
+            self.offers, limit=np.minimum(self.offers.limit, np.ceil(most / self.offers.rates.sum(1)))
+        )
+        top = capped.limit @ capped.cost * (2 if (capped.limit == self.offers.limit).all() else 1)
+        budgets = top / 2.0 ** np.arange(_MOST_RUNGS)[::-1]
+        cheapest = capped.cost.min()
+        budgets = np.r_[0, budgets[budgets >= max(cheapest, min(top / 4, _FIRST_RUNG * most * cheapest))]]
+        search = replace(self, offers=capped)
         rungs = [np.zeros(len(self.offers.cost))]
         values = [float(self.score(rungs[0][None])[0])]
         for budget in budgets[1:]:
-            starts = [rungs[-1], np.minimum(2 * rungs[-1], self.offers.limit)]
-            units, value = self.best(budget, starts, finest=0.015)
+            starts = [rungs[-1], np.minimum(2 * rungs[-1], capped.limit)]
+            units, value = search.best(budget, starts, finest=0.015)
             rungs.append(units)
             values.append(value)
         return budgets, np.array(rungs), np.array(values)

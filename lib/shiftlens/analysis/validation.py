@@ -1,6 +1,5 @@
 """The recorded settings on which forecasts are judged, beside the paper's theory and a plain regression."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -46,16 +45,8 @@ def pilot_runs(name: str) -> pd.DataFrame:
     return runs[table.counts_of(runs).sum(axis=1) < SMALL].reset_index(drop=True)
 
 
-@dataclass(frozen=True, eq=False)
-class Validation:
-    """`outcomes` has a row for each unseen mix and metric; `scores` has one a metric, in points."""
-
-    outcomes: pd.DataFrame
-    scores: pd.DataFrame
-
-
-def validate(runs: pd.DataFrame, small: float = SMALL) -> Validation:
-    """Calibrate on the runs of under `small` samples and forecast the others.
+def validate(runs: pd.DataFrame, small: float = SMALL) -> pd.DataFrame:
+    """Calibrate on the runs of under `small` samples and forecast the others: a row for each mix and metric.
 
     Larger mixes that were run with several seeds are not forecast. They give the noise floor, which is the
     mean absolute error of a forecaster that knew each mix's true mean.
@@ -72,34 +63,56 @@ def validate(runs: pd.DataFrame, small: float = SMALL) -> Validation:
     theory = estimate_separability(pilot).predict(table.mix_of(unseen))
     regression = _probit_regression(measured[~large], asked.counts)
     floors = _noise_floors(measured[large & repeated])
-    tables, scores = [], []
-    for column, metric in enumerate(METRICS, 4):
-        rows = pd.DataFrame(
-            {
-                "metric": metric,
-                "size": asked.sizes,
-                "measured": asked.accuracy[:, column],
-                "forecast": forecast[metric],
-                "low": forecast[f"{metric}_low"],
-                "high": forecast[f"{metric}_high"],
-                "theory": getattr(theory, metric),
-                "regression": regression[:, column],
-            }
-        )
-        errors = 100 * rows[["forecast", "theory", "regression"]].sub(rows["measured"], axis=0)
-        tables.append(rows)
-        scores.append(
-            {
-                **errors.abs().mean(),
-                "noise_floor": 100 * floors[column],
-                "bias": errors["forecast"].mean(),
-                "half_width": 50 * (rows["high"] - rows["low"]).mean(),
-                "coverage": 100 * rows["measured"].between(rows["low"], rows["high"]).mean(),
-            }
-        )
-    return Validation(
-        pd.concat(tables, ignore_index=True), pd.DataFrame(scores, pd.Index(METRICS, name="metric"))
+    tables = [
+        {
+            "metric": metric,
+            "size": asked.sizes,
+            "measured": asked.accuracy[:, column],
+            "forecast": forecast[metric],
+            "low": forecast[f"{metric}_low"],
+            "high": forecast[f"{metric}_high"],
+            "theory": getattr(theory, metric),
+            "regression": regression[:, column],
+            "noise_floor": floors[column],
+        }
+        for column, metric in enumerate(METRICS, 4)
+    ]
+    return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
+
+
+def recorded_validation() -> pd.DataFrame:
+    """`validate` on every setting, as it was recorded, with a column `setting`."""
+    return pd.read_csv(bundled.DATA / "results" / "forecast_validation.csv")
+
+
+def scores(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """From `validate`: the three mean absolute errors and the rest in points, and coverage in percent."""
+    errors = outcomes[["forecast", "theory", "regression"]].sub(outcomes["measured"], axis=0)
+    terms = errors.abs().assign(
+        noise_floor=outcomes["noise_floor"],
+        bias=errors["forecast"],
+        half_width=(outcomes["high"] - outcomes["low"]) / 2,
+        coverage=outcomes["measured"].between(outcomes["low"], outcomes["high"]),
     )
+    keys = [outcomes[column] for column in ("setting", "metric") if column in outcomes]
+    return 100 * terms.groupby(keys, sort=False).mean()
+
+
+def recorded_plan_trials() -> pd.DataFrame:
+    """Runs on planned and rival datasets. `measured` is the `metric` that the plan was made for."""
+    runs = table.read_runs(bundled.DATA / "results" / "forecast_plans.csv")
+    return runs.assign(measured=runs[METRICS[0]].where(runs["metric"] == METRICS[0], runs[METRICS[1]]))
+
+
+def plan_trial_scores(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each strategy's mean over seeds, and the plan's lead over the best other way to collect, in points."""
+    rows = {}
+    for key, runs in trials.groupby(["setting", "costs", "metric"], sort=False):
+        by_seed = 100 * runs.pivot_table("measured", "seed", "strategy", sort=False)
+        best = by_seed.drop(columns=["plan", "nothing", "reweighting"]).mean().idxmax()
+        lead = by_seed["plan"] - by_seed[best]
+        rows[key] = {**by_seed.mean(), "lead": lead.mean(), "lead_standard_error": lead.sem()}
+    return pd.DataFrame(rows).T.rename_axis(["setting", "costs", "metric"])
 
 
 def _probit_regression(runs: Measurements, counts: Floats) -> Floats:

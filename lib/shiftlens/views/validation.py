@@ -1,0 +1,51 @@
+"""Forecasts and plans against what training then measured. `options` go to `style.framed`."""
+
+from typing import Any
+
+import holoviews as hv
+import pandas as pd
+
+from shiftlens.views.style import ACCENT, INK, MUTED, PALETTE, framed, percent
+
+_RIVALS = {"theory": ("The paper's theory", PALETTE[4]), "regression": ("Probit regression", PALETTE[5])}
+
+
+def forecast_against_measured(outcomes: pd.DataFrame, **options: Any) -> hv.Overlay:
+    """One setting and metric of `validation.validate`, with the forecast's 90% intervals."""
+    axes = [("measured", "Measured"), ("predicted", "Predicted")]
+    measured = outcomes["measured"]
+    ends = [measured.min(), measured.max()]
+    layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1)]
+    for column, (label, colour) in _RIVALS.items():
+        points = hv.Scatter((measured, outcomes[column]), *axes, label=label)
+        layers.append(points.opts(color=colour, size=5, marker="x", line_width=1.5))
+    intervals = hv.Segments((measured, outcomes["low"], measured, outcomes["high"]), [*axes, "same", "high"])
+    layers += [
+        intervals.opts(color=ACCENT, alpha=0.35),
+        hv.Scatter((measured, outcomes["forecast"]), *axes, label="Forecast").opts(color=ACCENT, size=5),
+    ]
+    frame = {"xformatter": percent(), "yformatter": percent(), "legend_position": "bottom_right"}
+    return framed(hv.Overlay(layers), **frame | options)
+
+
+def strategies_trained(trial: pd.DataFrame, **options: Any) -> hv.Overlay:
+    """One setting, set of costs and metric of `validation.recorded_plan_trials`: a point a seed."""
+    forecasts = trial.drop_duplicates("strategy").sort_values("forecast", ignore_index=True)
+    place = forecasts.index.to_numpy()
+    axes = [("accuracy", "Accuracy"), "place"]
+    spans = (forecasts["forecast_low"], place, forecasts["forecast_high"], place)
+    seeds = (trial["measured"], trial["strategy"].map(dict(zip(forecasts["strategy"], place, strict=True))))
+    layers = [
+        hv.Segments(spans, [*axes, "high", "same"], label="Forecast, 90%").opts(
+            color=ACCENT, alpha=0.2, line_width=14, padding=0.05
+        ),
+        hv.Points(seeds, axes, label="Trained").opts(color=INK, size=4, alpha=0.7),
+    ]
+    frame = {
+        "xformatter": percent(),
+        "yticks": list(enumerate(forecasts["strategy"].str.capitalize())),
+        "ylabel": "",
+        "ylim": (-0.6, len(place) - 0.4),
+        "legend_position": "bottom_right",
+    }
+    return framed(hv.Overlay(layers), **frame | options)
