@@ -23,7 +23,9 @@ class ShiftCurve:
     shift: str
     measured: pd.DataFrame
     calibration: tuple[float, float]
-    fits: dict[str, Separability]  # "Two runs", and "One run" if there are group accuracies
+    fits: dict[
+        str, Separability
+    ]  # "Two runs", and "One run" if it was asked for and there are group accuracies
 
     def predicted(self, estimate: str, zeta: ArrayLike) -> Floats:
         """AA with a row for each (m₁, m₂) that fits, since the calibration may not single one out."""
@@ -43,7 +45,7 @@ class ShiftCurve:
         return rows
 
 
-def shift_curves(runs: pd.DataFrame) -> list[ShiftCurve]:
+def shift_curves(runs: pd.DataFrame, one_run: bool = True) -> list[ShiftCurve]:
     """A curve for each shift in the runs of one experiment, which needs at least three values of ζ.
 
     Two runs means the AA at ζ = 0.9 and 0.999, and one run the group accuracies at 0.999, each over all its
@@ -54,10 +56,10 @@ def shift_curves(runs: pd.DataFrame) -> list[ShiftCurve]:
         raise InputError("These runs have no typical shift; they need the columns shift and zeta.")
     if "n" in runs and runs["n"].nunique() > 1:
         raise InputError("These runs differ in n, which the theory cannot see; select one size.")
-    return [_curve(shift, own) for shift in SHIFTS if len(own := runs[runs["shift"] == shift])]
+    return [_curve(shift, own, one_run) for shift in SHIFTS if len(own := runs[runs["shift"] == shift])]
 
 
-def _curve(shift: str, runs: pd.DataFrame) -> ShiftCurve:
+def _curve(shift: str, runs: pd.DataFrame, one_run: bool) -> ShiftCurve:
     adjusted = pd.Series(table.summaries_of(runs)[0], runs.index)
     measured = adjusted.groupby(runs["zeta"]).agg(mean="mean", sd="std", seeds="size")
     if len(measured) < 3:
@@ -65,17 +67,17 @@ def _curve(shift: str, runs: pd.DataFrame) -> ShiftCurve:
     extreme = min(measured.index, key=lambda zeta: abs(zeta - EXTREME))
     mild = min(measured.index.drop(extreme), key=lambda zeta: abs(zeta - MILD))
     fits = {"Two runs": estimate_separability(runs[runs["zeta"].isin([mild, extreme])], use="adjusted")}
-    if not np.isnan(table.accuracies_of(runs)).any():
+    if one_run and not np.isnan(table.accuracies_of(runs)).any():
         fits["One run"] = estimate_separability(runs[runs["zeta"] == extreme], use="groups")
     return ShiftCurve(shift, measured, (mild, extreme), fits)
 
 
-def curves_by_experiment(runs: pd.DataFrame) -> dict[str, list[ShiftCurve]]:
+def curves_by_experiment(runs: pd.DataFrame, one_run: bool = True) -> dict[str, list[ShiftCurve]]:
     """The curves of each experiment that reaches past ζ = 0.9, under a name that tells it apart."""
     named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
     found: dict[str, list[ShiftCurve]] = {}
     for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):
         if own["zeta"].max() > MILD:
             name = ", ".join(f"n = {values[c]:,.0f}" if c == "n" else str(values[c]) for c in named)
-            found[f"{name}, {values['settings_id']}" if name in found else name] = shift_curves(own)
+            found[f"{name}, {values['settings_id']}" if name in found else name] = shift_curves(own, one_run)
     return found
