@@ -124,9 +124,12 @@ def test_a_link_carries_the_settings_to_a_phone_and_visitors_stay_apart(site, vi
 
 
 def test_a_session_made_without_its_html_needs_no_internet_either(site):
+    def stylesheets():
+        with pull_session(url=site[1], arguments={"page": "plan"}) as session:
+            return [model.url for model in session.document.models if isinstance(model, ImportedStyleSheet)]
+
     with ThreadPoolExecutor() as thread:  # Playwright holds this thread's event loop
-        session = thread.submit(pull_session, url=site[1] + "?page=plan").result()
-        sheets = [model.url for model in session.document.models if isinstance(model, ImportedStyleSheet)]
+        sheets = thread.submit(stylesheets).result()
     assert sheets
     assert [url for url in sheets if "//" in url] == []
 

@@ -6,6 +6,7 @@ import socket
 import pandas as pd
 import panel as pn
 import pytest
+from bokeh.models import Plot
 
 import shiftlens as sl
 from shiftlens.analysis.validation import pilot_runs
@@ -14,6 +15,7 @@ from shiftlens.app.explorer import Explorer
 from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
+from shiftlens.app.surroundings import Surroundings
 from shiftlens.cli import main
 
 
@@ -49,6 +51,24 @@ def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
     assert (scenario.beta, control.slider.value) == (0.99987, 0.99)
     control.slider.value = 0.25
     assert (scenario.beta, control.entry.value) == (0.25, "0.25")
+
+
+def test_the_curves_follow_the_settings_and_the_metric():
+    scenario = Scenario()
+    surroundings = Surroundings(scenario)
+    plots = list(pn.panel(surroundings).get_root().select({"type": Plot}))
+    scenario.param.update(m1=0.5, metric="worst_group_accuracy")
+    surroundings.redraw_curves()
+    assert [plot.yaxis.axis_label for plot in plots] == ["Worst-group accuracy (WGA)"] * 3
+    plot = next(plot for plot in plots if plot.xaxis.axis_label.startswith("m₂"))
+    dot = plot.renderers[-1]
+    [shown] = dot.data_source.data[getattr(dot.glyph.y, "field", dot.glyph.y)]
+    assert shown == pytest.approx(scenario.outcome().worst_group_accuracy)
+    assert plot.y_range.start < shown < plot.y_range.end
+
+    scenario.start_from("Balanced")  # where m₂ makes no difference
+    surroundings.redraw_curves()
+    assert (plot.y_range.start, plot.y_range.end) == pytest.approx((0.95, 0.96), abs=1e-3)
 
 
 def test_the_export_follows_the_theory_on_show():

@@ -107,9 +107,10 @@ class Visitor:
     def rotate(self):
         """Turn the simplex, and return where that left the camera."""
         self.simplex.hover()
+        self.page.wait_for_timeout(1500)  # a redraw that is still on its way would undo the drag
         place = self.simplex.bounding_box()
         self.page.mouse.down()
-        self.page.mouse.move(place["x"] + 0.6 * place["width"], place["y"] + 0.45 * place["height"])
+        self.page.mouse.move(place["x"] + 0.7 * place["width"], place["y"] + 0.45 * place["height"], steps=4)
         self.page.mouse.up()
-        self.page.mouse.move(0, 0)
+        self.page.wait_for_timeout(1000)
         return self.simplex.evaluate("plot => plot.layout.scene.camera.eye")

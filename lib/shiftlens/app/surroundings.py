@@ -59,6 +59,7 @@ class Surroundings(pn.viewable.Viewer):
                 ),
                 self.simplex,
             ),
+            html('<p class="note">The curves are for unlimited data and one attribute.</p>'),
             box(
                 "columns narrow",
                 *(

@@ -35,7 +35,14 @@ def against_zeta(*, m1: float, m2: float, metric: str = AA, **options: Any) -> h
         ).opts(color=SHIFT_COLOURS[shift], line_width=2, framewise=True)
         for shift in SHIFTS
     ]
-    return framed(hv.Overlay(curves), yformatter=percent(), legend_position="bottom_left", **options)
+    overlay = hv.Overlay(curves)
+    return framed(
+        overlay,
+        ylim=_room(overlay.range(metric)),
+        yformatter=percent(),
+        legend_position="bottom_left",
+        **options,
+    )
 
 
 def against_separability(
@@ -53,6 +60,7 @@ def against_separability(
     return framed(
         curve * dot.opts(color=INK, size=8, framewise=True),
         logx=True,
+        ylim=_room(curve.range(metric)),
         xformatter="%g",
         yformatter=percent(),
         **options,
@@ -119,3 +127,10 @@ def adjusted_against_worst(mixes: Mix, *, m1: float, m2: float) -> hv.Overlay:
         yformatter=percent(),
         legend_position="bottom_right",
     )
+
+
+def _room(span: tuple[float, float]) -> tuple[float, float]:
+    """Axis limits a point apart at least, so that a flat line neither shows rounding noise nor 200%."""
+    low, high = span
+    margin = max(0.05 * (high - low), 0.005)
+    return low - margin, high + margin
