@@ -81,7 +81,7 @@ def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(v
 
 
 def test_the_recorded_grid_colours_the_simplex(visitor):
-    measured = recorded_grid().on_grid("adjusted_accuracy", 50)[:, :, :25]
+    measured = recorded_grid().on_grid("adjusted_accuracy", 50)[::2, ::2, :25:2]
     measured[1:-1, 1:-1, 1:-1] = 0
     visitor.press("Cut open")
     visitor.press("Measured on MNIST")

@@ -71,7 +71,7 @@ def recolouring():
     with served() as (_, address, _), chromium() as browser:
         visitor = Visitor(browser, address)
         camera, times = visitor.rotate(), []
-        for m1 in np.geomspace(0.3, 6, 12).round(2):
+        for m1 in np.geomspace(0.3, 6, 8).round(2):
             visitor.page.wait_for_timeout(1500)
             visitor.page.evaluate(RECOLOURING, [visitor.simplex, visitor.entry("m1").element_handle()])
             visitor.type("m1", str(m1))

@@ -48,7 +48,7 @@ def chromium():
 
 def brightest(m1, m2):
     """The highest AA on the outside of the simplex."""
-    accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy.copy()
+    accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy[::2, ::2, ::2]
     accuracy[1:-1, 1:-1, 1:-1] = 0
     return accuracy.max()
 
@@ -110,7 +110,9 @@ class Visitor:
         self.page.wait_for_timeout(1500)  # a redraw that is still on its way would undo the drag
         place = self.simplex.bounding_box()
         self.page.mouse.down()
-        self.page.mouse.move(place["x"] + 0.7 * place["width"], place["y"] + 0.45 * place["height"], steps=4)
+        for across in (0.55, 0.6, 0.65, 0.7):
+            self.page.mouse.move(place["x"] + across * place["width"], place["y"] + place["height"] / 2)
+            self.page.wait_for_timeout(200)  # the camera moves only when a frame is drawn
         self.page.mouse.up()
         self.page.wait_for_timeout(1000)
         return self.simplex.evaluate("plot => plot.layout.scene.camera.eye")

@@ -19,7 +19,7 @@ from shiftlens.errors import SolverError
 from shiftlens.table import export_csv
 from shiftlens.views.boundary import boundary, move_boundary
 
-PAUSE = 0.12  # seconds without a change before the slow figures follow
+PAUSE = 0.08  # seconds without a change before the slow figures follow
 
 _LOGARITHMIC = ("m1", "m2", "m3", "n", "d")
 _INTRODUCTION = """

@@ -19,7 +19,7 @@ from shiftlens.views.style import METRIC_LABELS
 STEPS = 50
 _GRID = Mix.grid(STEPS)
 _CURVE = {"height": 270, "responsive": True}
-_PLOTLY = {"displayModeBar": False, "scrollZoom": False, "responsive": True, "plotGlPixelRatio": 1.5}
+_PLOTLY = {"displayModeBar": False, "scrollZoom": False, "responsive": True, "plotGlPixelRatio": 1}
 _GUIDE = """
 <h2>Every possible mix</h2>
 <p>Each point of this solid is one training mix, and yours is the red dot at the foot of the red line.

@@ -119,8 +119,12 @@ def _in_front(points: Floats, cell: float = 0.028) -> np.ndarray:
 
 
 def _solid(grid: Mix, values: Floats, scale: Scale) -> dict[str, Any]:
-    """The grid's six outer sheets as one opaque mesh: a tenth of its points, and all that can be seen."""
-    index = np.arange(values.size).reshape(values.shape)
+    """The grid's six outer sheets, which are all that can be seen, as one opaque mesh.
+
+    It takes every second line of the grid, because Plotly rebuilds each triangle whenever a colour changes.
+    """
+    lines = (np.unique([*range(0, size, 2), size - 1]) for size in values.shape)
+    index = np.arange(values.size).reshape(values.shape)[np.ix_(*lines)]
     triangles = []
     for sheet in (index.take(end, axis) for axis in range(3) for end in (0, -1)):
         a, b, c, d = sheet[:-1, :-1], sheet[1:, :-1], sheet[1:, 1:], sheet[:-1, 1:]
