@@ -134,6 +134,11 @@ def test_odd_tables_give_ordered_intervals(runs, change):
         assert (np.diff(ordered) >= 0).all()
 
 
+def test_an_interval_can_hold_an_accuracy_of_exactly_0_or_1(model):
+    row = model.forecast([3000, 3000, 1, 1], test_counts=100).iloc[0]
+    assert (row["worst_group_accuracy_low"], row["acc_00_high"]) == (0, 1)
+
+
 def test_one_size_asks_for_another():
     with pytest.warns(sl.ForecastWarning, match="one size only.*would help most"):
         model = sl.calibrate(pilot([200] * 8))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtri, ndtr, softmax
 
 from shiftlens.analysis.learners import KINDS, PATTERNS, Learner, log_counts
-from shiftlens.analysis.measurements import Measurements, binomial_variance
+from shiftlens.analysis.measurements import Measurements, binomial_variance, least_error
 from shiftlens.analysis.posterior import TAIL_DEGREES, Posterior, noise_parts
 from shiftlens.groups import Floats
 
@@ -105,7 +105,8 @@ class Ensemble:
             if response.jacobian is not None:
                 kind = KINDS[posterior.learner.kind]
                 root = kind.posterior_scale * np.linalg.cholesky(posterior.covariance)
-                drift = kind.drift * self.distance(counts)[:, None, None] * PATTERNS.T
+                erratic = max(1, posterior.noise_scales[0] / kind.noise_scales[0])
+                drift = erratic * kind.drift * self.distance(counts)[:, None, None] * PATTERNS.T
                 unsure[..., own] = (
                     response.jacobian @ root @ for_coefficients[:, own] + drift @ for_drift[:, own]
                 )
@@ -131,4 +132,9 @@ class Ensemble:
             draws = self.draw(counts[rows], test_counts, reweighted=reweighted, repeats=repeats[rows])
             expected, (low, high) = draws.expected(), interval(draws.possible())
             summary[:, rows] = expected, np.minimum(low, expected), np.maximum(high, expected)
+        # The fit read no error, or no success, as half of one, so an interval that gets so far includes none.
+        sizes = self.runs.usual_test_counts if test_counts is None else test_counts
+        half = least_error(np.r_[sizes, sizes.sum(), sizes.min()])
+        summary[1, summary[1] <= half] = 0
+        summary[2, summary[2] >= 1 - half] = 1
         return summary

@@ -15,10 +15,10 @@ from shiftlens.analysis.backtest import Backtest
 from shiftlens.analysis.ensemble import Ensemble
 from shiftlens.analysis.learners import PARAMETERS, possible_kinds
 from shiftlens.analysis.measurements import OUTCOMES, Measurements, checked_counts, forecast_table
-from shiftlens.analysis.offers import Pool
+from shiftlens.analysis.offers import Pool, four_numbers
 from shiftlens.analysis.plan import Plan, make_plan
 from shiftlens.errors import InputError
-from shiftlens.groups import GROUPS, Ints, checked, per_group
+from shiftlens.groups import GROUPS, Ints, checked
 
 MAX_FITTED_RUNS = 120
 MAX_FORECASTS = 20_000
@@ -53,7 +53,7 @@ class Forecaster:
         """
         counts = _rows_of(counts)
         if test_counts is not None:
-            test_counts = per_group("test_counts", checked("test_counts", test_counts, 1))
+            test_counts = checked("test_counts", four_numbers("test_counts", test_counts), 1)
         _warn(self.warnings_for(counts))
         return forecast_table(counts, self._ensemble.summarise(counts, test_counts, reweighted=reweighted))
 

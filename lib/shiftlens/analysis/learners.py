@@ -62,7 +62,15 @@ KINDS = {
     ),
     NETWORK: Kind(
         0.22,
-        {"m1_growth": (0.16, 0.07), "m2_growth": (0.05, 0.08), "l2_drift": (0.0, 0.6)},
+        {
+            "log_m1": (0.9, 0.9),
+            "log_d": (5.4, 1.0),
+            "log_l2": (2.8, 2.2),
+            "variance_decay": (0.6, 0.5),
+            "m1_growth": (0.16, 0.07),
+            "m2_growth": (0.05, 0.08),
+            "l2_drift": (0.0, 0.6),
+        },
         noise_scales=(1.4, 0.08, 0.85, 0.14),
         posterior_scale=1.0,
         drift=0.045,

@@ -64,7 +64,7 @@ class Measurements:
         """Shape (runs, 4): the groups, or for a summarised run AA and WGA. NaN fills what is missing."""
         measured = self.accuracy[:, :4].copy()
         measured[self.summarised, :2] = self.accuracy[self.summarised, 4:]
-        least = np.clip(0.5 / self.test_counts, LEAST_ERROR, 0.25)  # no error at all counts as half of one
+        least = least_error(self.test_counts)
         return ndtri(measured.clip(least, 1 - least))
 
     def residuals(self, probit: Floats) -> tuple[Floats, Floats]:
@@ -80,6 +80,11 @@ class Measurements:
         missing = np.isnan(self.probit)
         derivative[missing] = 0
         return np.where(missing, 0, self.probit - modelled), derivative
+
+
+def least_error(test_counts: Floats) -> Floats:
+    """What an error rate of 0 is read as, so that its probit is finite: half a test sample."""
+    return np.clip(0.5 / test_counts, LEAST_ERROR, 0.25)
 
 
 def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:

@@ -39,10 +39,10 @@ class Offers:
     def of(cls, cost: ByGroup | None, available: ByGroup | None, pools: Sequence[Pool]) -> Self:
         rows = []
         if cost is not None or available is not None or not pools:
-            costs = _four("cost", 1 if cost is None else cost)
-            rows += zip(np.eye(4), costs, _four("available", _limited(available)), strict=True)
+            costs = four_numbers("cost", 1 if cost is None else cost)
+            rows += zip(np.eye(4), costs, four_numbers("available", _limited(available)), strict=True)
         for pool in pools:
-            rates = _four(f"the rates of {pool.name}", pool.rates)
+            rates = four_numbers(f"the rates of {pool.name}", pool.rates)
             if not 0 < rates.sum() <= _ROUNDED_RATES:
                 raise InputError(
                     f"The rates of {pool.name} add up to {rates.sum():g}; give shares that add up to 1, "
@@ -111,7 +111,8 @@ def _limited(amounts: Any) -> Any:
     return MAX_COUNT if amounts is None or amounts == np.inf else amounts
 
 
-def _four(name: str, values: Any) -> Floats:
+def four_numbers(name: str, values: Any) -> Floats:
+    """One for each group; a single number stands for all four."""
     array = per_group(name, [values] * 4 if np.isscalar(values) else values)
     if array.ndim > 1:
         raise InputError(

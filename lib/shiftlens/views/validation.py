@@ -15,7 +15,7 @@ def forecast_against_measured(outcomes: pd.DataFrame, **options: Any) -> hv.Over
     axes = [("measured", "Measured"), ("predicted", "Predicted")]
     measured = outcomes["measured"]
     ends = [measured.min(), measured.max()]
-    layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1)]
+    layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1, padding=0.04)]
     for column, (label, colour) in _RIVALS.items():
         points = hv.Scatter((measured, outcomes[column]), *axes, label=label)
         layers.append(points.opts(color=colour, size=5, marker="x", line_width=1.5))
