@@ -6,7 +6,7 @@ from simulated_runs import pilot, true_accuracy
 
 import shiftlens as sl
 from shiftlens import table
-from shiftlens.analysis.plan import ADDED
+from shiftlens.analysis.plan import ADDED, _where_gains_end
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
@@ -77,6 +77,11 @@ def test_more_stops_paying_where_it_says(model, plan):
 
     assert best(2) - best(1) < 0.011
     assert best(1) - best(0.5) > 0.009
+
+
+def test_one_late_gain_does_not_move_the_point_where_more_stops_paying():
+    values = np.cumsum([0.5, 0.005, 0.04, 0.02, 0.004, 0.003, 0.011, 0.002])
+    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 40
 
 
 def test_a_target_costs_no_more_than_a_budget_that_reaches_it(model, plan):

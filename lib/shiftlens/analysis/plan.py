@@ -36,7 +36,7 @@ class Plan:
     metric: str
     gain: float
     gain_interval: tuple[float, float]  # between a run on today's data and a run after the plan
-    stops_paying: float | None  # the spend beyond which doubling it gains under a point; None if not found
+    stops_paying: float | None  # the spend at which doubling it gains under a point; None if not found
     budget: float | None
     target: float | None
     reachable: bool | None  # whether the forecast reaches the target; None without one
@@ -110,7 +110,7 @@ class Plan:
         if not self.stops_paying:
             return "No doubling of the spend gains as much as one point."
         rounded = money(float(f"{self.stops_paying:.2g}"))
-        return f"Beyond a spend of about {rounded}, doubling it gains less than one point."
+        return f"More stops paying at a spend of about {rounded}: doubling that gains less than one point."
 
     def _for_free(self) -> str:
         reweighted = self.rivals.set_index("strategy").loc["reweighting", self.metric]
@@ -215,10 +215,12 @@ def _along(budgets: Floats, rungs: Floats, budget: float) -> Floats:
 
 
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
-    paying = np.flatnonzero(np.diff(values) >= WORTHWHILE)
-    if not len(paying):
+    """The first rung, after the steepest step, whose doubling is not worthwhile."""
+    gains = np.diff(values)
+    if not (gains >= WORTHWHILE).any():
         return 0.0
-    return None if paying[-1] == len(values) - 2 else float(spends[paying[-1] + 1])
+    ended = (gains < WORTHWHILE) & (np.arange(len(gains)) > gains.argmax())
+    return float(spends[ended.argmax()]) if ended.any() else None
 
 
 def _described(
