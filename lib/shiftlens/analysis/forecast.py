@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from shiftlens.groups import GROUPS, Ints, checked
 MAX_FITTED_RUNS = 120
 MAX_FORECASTS = 20_000
 
-Counts = ArrayLike | Mapping[str, Any] | pd.DataFrame
+Counts: TypeAlias = ArrayLike | Mapping[str, Any] | pd.DataFrame
 
 
 class ForecastWarning(UserWarning):

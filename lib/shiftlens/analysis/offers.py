@@ -37,7 +37,7 @@ class Offers:
 
     @classmethod
     def of(cls, cost: ByGroup | None, available: ByGroup | None, pools: Sequence[Pool]) -> Self:
-        rows = []
+        rows: list[tuple[Any, Any, Any]] = []
         if cost is not None or available is not None or not pools:
             costs = four_numbers("cost", 1 if cost is None else cost)
             rows += zip(np.eye(4), costs, four_numbers("available", _limited(available)), strict=True)
@@ -92,7 +92,7 @@ class Offers:
         if self.by_group:
             groups, held = index < 4, np.pad(have, (0, len(self.pools)))
             rules["proportional"] = lambda total: total * held / have.sum()
-            rules["equal"] = lambda each: each * groups
+            rules["equal"] = lambda each: np.where(groups, each, 0.0)
             rules["smallest group first"] = lambda level: (level - held) * groups
         for i, name in enumerate(self.pools, len(index) - len(self.pools)):
             if len(index) > 1:
@@ -113,7 +113,7 @@ def _limited(amounts: Any) -> Any:
 
 def four_numbers(name: str, values: Any) -> Floats:
     """One for each group; a single number stands for all four."""
-    array = per_group(name, [values] * 4 if np.isscalar(values) else values)
+    array = per_group(name, np.full(4, values) if np.isscalar(values) else values)
     if array.ndim > 1:
         raise InputError(
             f"{name} needs four numbers, for groups {', '.join(GROUPS)}; got shape {array.shape}."

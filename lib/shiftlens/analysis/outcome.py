@@ -55,7 +55,9 @@ def with_second_attribute(
 ) -> Outcome:
     """Eight groups. The rule is the one for a sample that shows no evidence of the second attribute."""
     shares = many_shares(
-        alpha_pos=[mix.alpha_pos, alpha_pos_2], alpha_neg=[mix.alpha_neg, alpha_neg_2], beta=mix.beta
+        alpha_pos=np.append(mix.alpha_pos, alpha_pos_2),
+        alpha_neg=np.append(mix.alpha_neg, alpha_neg_2),
+        beta=mix.beta,
     )
     best = predict_many(shares, m=[m1, m2, m3])
     rule = (m1**0.5, float(best.tau[0]) * m2**0.5, float(best.b))

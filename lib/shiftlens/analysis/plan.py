@@ -151,7 +151,7 @@ def make_plan(
     if budget is not None:
         below = rungs[np.searchsorted(budgets, budget, side="right") - 1]
         units, _ = search.best(budget, [below, _along(budgets, rungs, budget)])
-    elif values[0] >= target:
+    elif target is None or values[0] >= target:
         units = rungs[0]
     elif values[-1] >= target:
         first = np.argmax(values >= target)
@@ -234,7 +234,7 @@ def _described(
 def _rivals(ensemble: Ensemble, have: Floats, offers: Offers, units: Floats, budget: float) -> pd.DataFrame:
     strategies = {"nothing": 0 * units, "plan": units} | offers.rivals(have, budget)
     added = {name: bought @ offers.rates for name, bought in strategies.items()}
-    spends = [bought @ offers.cost for bought in strategies.values()]
+    spends = [float(bought @ offers.cost) for bought in strategies.values()]
     if not offers.by_group:
         # A pool cannot follow these rules. They show what choosing as many samples by group would be worth.
         chosen = Offers.of(1, None, ()).rivals(have, added["plan"].sum().round())

@@ -44,7 +44,7 @@ class Posterior:
         for step in range(_MOST_STEPS):
             response = learner.respond(x, runs.counts, runs.repeats, jacobian=True)
             residual, derivative = runs.residuals(response.probit)
-            jacobian = derivative @ response.jacobian
+            jacobian = derivative @ np.asarray(response.jacobian)
             midway = response.probit + np.where(runs.summarised[:, None], 0, residual / 2)
             parts = (
                 derivative
@@ -56,7 +56,7 @@ class Posterior:
             precision = np.linalg.inv(noise)
 
             pull = precision @ jacobian
-            covariance = np.linalg.inv(np.tensordot(jacobian, pull, [(0, 1), (0, 1)]) + np.eye(len(x)))
+            covariance = np.linalg.inv(np.tensordot(jacobian, pull, ((0, 1), (0, 1))) + np.eye(len(x)))
             move = covariance @ (np.tensordot(residual, pull) - x)
             before = _squared(residual, precision).sum() + x @ x
             move /= max(1, np.abs(move[: len(PARAMETERS)]).max())

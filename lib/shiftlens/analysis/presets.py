@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -97,6 +98,6 @@ def _names(dataset: str) -> tuple[tuple[str, str], tuple[str, str]]:
 def _settings(run: pd.DataFrame, fit: Separability) -> dict[str, float]:
     """Rounded to what a person would type, which moves no accuracy by a tenth of a point."""
     mix = mix_of(run)[0]
-    exact = {"alpha_pos": mix.alpha_pos, "alpha_neg": mix.alpha_neg, "beta": mix.beta}
+    exact: dict[str, Any] = {"alpha_pos": mix.alpha_pos, "alpha_neg": mix.alpha_neg, "beta": mix.beta}
     exact |= {"m1": fit.m1, "m2": fit.m2}
     return {name: float(f"{value:.4g}") for name, value in exact.items()}

@@ -17,7 +17,7 @@ Misfit = Callable[[Floats, Floats], Floats]
 M1_SCAN = (0.002, 100.0)
 M2_SCAN_LIMIT = 1000.0
 _M2_OFFSET = 0.05  # m₂ is scanned as log(m₂ + offset), which reaches 0
-_LOG_M1 = np.linspace(*np.log(M1_SCAN), 24)
+_LOG_M1 = np.log(np.geomspace(M1_SCAN[0], M1_SCAN[1], 24))
 _LOG_M2 = np.linspace(np.log(_M2_OFFSET), np.log(M2_SCAN_LIMIT + _M2_OFFSET), 100)
 _TOLERANCE = {"xatol": 1e-6, "xrtol": 0.0}
 
@@ -38,7 +38,7 @@ class Profile:
         self._misfit = lambda log_m1, log_m2: misfit(np.exp(log_m1), _m2(log_m2))
         values = self._least(_LOG_M2)
         dips = find_peaks(-values, prominence=1e-6)[0]
-        refined = _minimum(self._least, _LOG_M2, dips) if len(dips) else []
+        refined = _minimum(self._least, _LOG_M2, dips) if len(dips) else np.empty(0)
         self._log_m2 = np.union1d(_LOG_M2, refined)
         self._log_m1, self._values = self._best_m1(self._log_m2)
 
@@ -57,7 +57,7 @@ class Profile:
         walled = np.pad(-self._values, 1, constant_values=-np.inf)
         dips = [dip for dip in find_peaks(walled, prominence=allowance / 10)[0] - 1 if inside[dip]]
         # Dips that the data cannot tell apart are listed from the smallest m₂.
-        dips.sort(key=lambda dip: round((self._values[dip] - self.least_misfit) / allowance, 2))
+        dips.sort(key=lambda dip: round(float(self._values[dip] - self.least_misfit) / allowance, 2))
         return Region(
             solutions=[(float(np.exp(self._log_m1[dip])), float(_m2(self._log_m2[dip]))) for dip in dips],
             m1=self._m1_range(np.union1d(within, self._log_m2[inside]), ceiling),

@@ -28,7 +28,7 @@ class Search:
         """
         offers = self.offers
         units, value = self._pick(np.array([*starts, *offers.rivals(self.have, budget).values()]), budget)
-        amount = min(budget, offers.limit @ offers.cost) / 4
+        amount = min(budget, float(offers.limit @ offers.cost)) / 4
         smallest = max(amount * 4 * finest, offers.cost.min() / 2)
         amount = max(amount, smallest)
         for _ in range(200):
@@ -66,7 +66,7 @@ class Search:
         """The cheapest units that reach `target`, from units that fall short and units that do not."""
         units = self._first_to_reach(target, short, enough)
         for _ in range(2):
-            improved, _ = self.best(units @ self.offers.cost, [units], finest=0.01)
+            improved, _ = self.best(float(units @ self.offers.cost), [units], finest=0.01)
             units = self._first_to_reach(target, np.zeros_like(units), improved)
         return units
 

@@ -40,7 +40,7 @@ def shifts(mix: Mix) -> str:
         detail = f"{(1 + strength) / 2:.1%} {_SHIFT_TESTS[shift]}" if strength else "absent"
         rows += f"""<tr id="{shift}" class="{"" if strength else "absent"}">
             <th scope="row">{SHIFT_LABELS[shift]}</th>
-            <td class="note">{detail}</td>{_bar(abs(strength), SHIFT_COLOURS[shift])}
+            <td class="note">{detail}</td>{_bar(abs(float(strength)), SHIFT_COLOURS[shift])}
         </tr>"""
     dependence = round(float(mix.dependence), 12) + 0.0
     meaning = "0 would be none" if dependence else "the attribute says nothing about the class"

@@ -97,7 +97,7 @@ def _perform_step(
     if finished:
         when = {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
         records.write_record(folder, finished, context | records.environment(context.get("device")) | when)
-    for warning in sorted({warning for run in finished for warning in run["warnings"]})[:3]:
+    for warning in sorted({warning for *_, result in outcomes for warning in result.warnings})[:3]:
         print(f"{folder.name}: {warning}")
     return failures
 

@@ -33,6 +33,7 @@ def import_run(
     if not isinstance(source, pd.DataFrame):
         expected = [_DRO_ACCURACY.format(0), *(name for names in _NAMES.values() for name in names)]
         source = table.read_table(source, expect=expected)
+    attributes: tuple[str, ...]
     if _DRO_ACCURACY.format(0) in map(column_key, source):
         scores = _from_log(source.rename(columns=column_key), epoch)
         classes, attributes = tuple(map(str, range(len(scores.count) // 2))), ("0", "1")

@@ -101,7 +101,7 @@ def informative_counts(available: Ints, runs: int, largest: int, seed: int) -> I
     sizes = np.geomspace(max(largest / _SIZE_RANGE, min(_SMALLEST, largest / 4)), largest, runs)
     shares = -np.log(qmc.Halton(4, rng=seed).random(runs))  # exponentials, so uniform once normalised
     shares[-2:] = np.ones(4), available + 1e-9
-    sizes[-2] = min(largest, 4 * available[available > 0].min())
+    sizes[-2] = min(largest, 4 * int(available[available > 0].min()))
     return np.array([_fill(available, size, weights) for size, weights in zip(sizes, shares, strict=True)])
 
 
@@ -124,7 +124,7 @@ def _source(data: str | Path, settings: dict[str, Any]) -> dict[str, Any]:
 def _whole_dataset(settings: RunSettings) -> tuple[Dataset, str]:
     """With its own splits, and where to evaluate: on validation, unless that has too few of some group."""
     whole = load_as_given(settings)
-    training, validation = (whole.group_counts(whole.rows(split)).min() for split in (TRAIN, VALIDATION))
+    training, validation = (int(whole.group_counts(whole.rows(split)).min()) for split in (TRAIN, VALIDATION))
     return whole, "validation" if validation >= min(_ENOUGH_TO_EVALUATE, max(training, 1)) else "fold"
 
 

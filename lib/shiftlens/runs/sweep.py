@@ -158,7 +158,7 @@ def _wait(
             time.sleep(0.25)
             running = not all(future.done() for future in futures)
             bar.update(sum(pending.pop(path) for path in list(pending) if path.exists()))
-    reasons = {}
+    reasons: dict[str, str] = {}
     for future, steps in zip(futures, executions, strict=True):
         failures, otherwise = {}, "It left no record."
         try:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table
 
 FORMAT_VERSION = 1
 
-Source = str | Path | bytes | pd.DataFrame
+Source: TypeAlias = str | Path | bytes | pd.DataFrame
 
 
 def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_BYTES) -> pd.DataFrame:

@@ -77,9 +77,9 @@ def fit_logistic(
     bias = np.zeros(weights.shape[:2])
     for fits in np.array_split(np.arange(len(rows)), -(-len(rows) // _TOGETHER)):
         shares = np.empty((len(fits), len(y)), dtype=np.float32)
-        for share, fit in zip(shares, fits, strict=True):
+        for share, fit in zip(shares, fits.tolist(), strict=True):
             total = np.bincount(rows[fit], None if row_weights is None else row_weights[fit], len(y))
-            share[:] = total / max(total.sum(), 1e-300)
+            share[:] = total / max(float(total.sum()), 1e-300)
         used = np.flatnonzero(shares.any(axis=0))
         # Rows that the same fits use come together, so that the other fits can skip whole blocks of them.
         used = used[np.lexsort(np.packbits(shares > 0, axis=0)[:, used])]
@@ -100,7 +100,7 @@ def fit_logistic(
 
 def _fit_binary(features: NDArray, y: Ints, shares: NDArray, l2: Floats) -> tuple[Floats, Floats]:
     d = features.shape[1]
-    centre, sign = features.mean(axis=0, dtype=np.float64), 2.0 * y - 1
+    centre, sign = features.mean(axis=0, dtype=np.float64), np.where(y == 1, 1.0, -1.0)
     theta, converged = np.zeros((len(shares), d + 1)), np.zeros(len(shares), dtype=bool)
 
     # Rough operation counts: a Newton fit of its own for each, against one shared and then matrix products.
@@ -191,7 +191,8 @@ def _descend_together(signed: NDArray, shares: NDArray, l2: Floats) -> tuple[Flo
         done = np.linalg.norm(gradient, axis=1) < _TOLERANCE * l2 * np.linalg.norm(theta[:, :-1], axis=1)
         if done.any():
             result[active[done]], converged[active[done]] = theta[done], True
-            active, theta, gradient, shares, l2 = (x[~done] for x in (active, theta, gradient, shares, l2))
+            active = active[~done]
+            theta, gradient, shares, l2 = (x[~done] for x in (theta, gradient, shares, l2))
             history = deque(((s[~done], dg[~done]) for s, dg in history), history.maxlen)
         if not len(active):
             break

@@ -49,7 +49,7 @@ def against_separability(
     mix: Mix, varied: str, *, m1: float, m2: float, metric: str = AA, **options: Any
 ) -> hv.Overlay:
     """One mix as `varied` ("m1" or "m2") changes on a log scale, with a dot at the given values."""
-    given = {"m1": m1, "m2": m2}
+    given: dict[str, Any] = {"m1": m1, "m2": m2}
     here = given[varied]
     values = np.geomspace(0.01, max(here, 50 if varied == "m1" else 1000), 120)
     values = np.union1d(values, [here] if here > 0 else [])
@@ -93,7 +93,7 @@ def separability_family(
     axes = ((varied, SEPARABILITY_LABELS[varied]), (metric, METRIC_LABELS[metric]))
     curves = [
         hv.Curve(
-            (values, getattr(predict(mix, **{varied: values, other: fixed}), metric)),
+            (values, getattr(predict(mix, **{varied: values, other: np.asarray(fixed)}), metric)),
             *axes,
             label=f"{symbol} = {fixed:g}",
         ).opts(color=colour, line_width=2)

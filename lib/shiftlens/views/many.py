@@ -12,7 +12,7 @@ from shiftlens.views.style import ACCENT, MUTED, PALETTE, framed, percent
 
 def parity(predicted: ArrayLike, measured: ArrayLike, title: str) -> hv.Overlay:
     points = hv.Scatter((np.ravel(predicted), np.ravel(measured)), "Theory", "Measured")
-    ends = [min(np.min(predicted), np.min(measured)), max(np.max(predicted), np.max(measured))]
+    ends = np.quantile(points.array(), [0, 1])
     line = hv.Curve((ends, ends), "Theory", "Measured").opts(color=MUTED, line_width=1)
     figure = line * points.opts(color=ACCENT, size=5, alpha=0.6)
     return framed(figure, title=title, xformatter=percent(), yformatter=percent(), padding=0.05)

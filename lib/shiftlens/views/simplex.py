@@ -126,7 +126,7 @@ def _solid(grid: Mix, values: Floats, scale: Scale) -> dict[str, Any]:
     lines = (np.unique([*range(0, size, 2), size - 1]) for size in values.shape)
     index = np.arange(values.size).reshape(values.shape)[np.ix_(*lines)]
     triangles = []
-    for sheet in (index.take(end, axis) for axis in range(3) for end in (0, -1)):
+    for sheet in (np.moveaxis(index, axis, 0)[end] for axis in range(3) for end in (0, -1)):
         a, b, c, d = sheet[:-1, :-1], sheet[1:, :-1], sheet[1:, 1:], sheet[:-1, 1:]
         triangles += [np.stack(corners).reshape(3, -1) for corners in ((a, b, c), (a, c, d))]
     outer, renumbered = np.unique(np.hstack(triangles), return_inverse=True)
