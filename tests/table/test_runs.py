@@ -100,6 +100,11 @@ def test_what_cannot_be_read_safely_is_named(text, message):
         sl.read_runs(text.encode())
 
 
+def test_a_damaged_encoding_is_refused():
+    with pytest.raises(sl.InputError, match="not readable text"):
+        sl.read_runs(CLEAN.encode() + b"\x81\x00")
+
+
 def test_past_the_size_limit():
     with pytest.raises(sl.InputError, match="limit"):
         sl.read_runs(CLEAN.encode(), max_bytes=50)

@@ -45,7 +45,8 @@ def import_run(
     trained = checked("counts", counts, 0)
     if trained.shape != (len(names),):
         raise InputError(
-            f"counts needs {len(names)} numbers, for groups {', '.join(names)}; got {trained.size}."
+            f"counts needs {len(names)} numbers, for the classes {classes!r:.100} with the attributes "
+            f"{attributes!r:.100}; got {trained.size}."
         )
     parts = {"n": trained, "acc": scores.accuracy, "n_test": scores.count}
     row = {f"{prefix}_{name}": values[g] for prefix, values in parts.items() for g, name in enumerate(names)}

@@ -118,9 +118,10 @@ def _excel_rows(data: bytes, name: str, expected: set[str], max_bytes: int) -> l
 
 
 def _text_rows(data: bytes, name: str) -> list[list[str]]:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise InputError(f"{name} is not a text table; save it as CSV, TSV, .xlsx or Parquet.")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if "\0" in text or decoded.contains_replacement_characters:
+        raise InputError(f"{name} is not readable text; save it as CSV in UTF-8, .xlsx or Parquet.")
 
     def regularity(delimiter: str) -> int:
         rows = islice(
