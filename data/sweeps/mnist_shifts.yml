@@ -14,4 +14,4 @@ runs:
   - {n: 2500, shift: class_imbalance}
 grid:
   zeta: [0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999]
-  seed: [0, 1, 2]
+  seed: [0, 1]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -82,4 +83,6 @@ def dask_workers(address: str) -> Iterator[tuple[Submit, int]]:
             f"No Dask scheduler answers at {address}; start one with `dask scheduler`, or check the address."
         ) from None
     with client:
-        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), len(client.nthreads())
+        if not (present := len(client.nthreads())):
+            print(f"The scheduler at {address} has no workers yet; waiting for them.", file=sys.stderr)
+        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), present

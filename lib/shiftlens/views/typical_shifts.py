@@ -40,8 +40,10 @@ def shift_panel(curve: ShiftCurve, **options: object) -> hv.Overlay:
 
 def shift_panels(curves: Sequence[ShiftCurve], title: str) -> hv.Layout:
     """The shifts of one experiment side by side, on one scale."""
-    limits = {"ylim": (0.45, 1.0)}
-    panels = [shift_panel(curve, show_legend=curve is curves[-1], **limits) for curve in curves]
+    limits = {"ylim": (0.45, 1.02)}
+    panels = [
+        shift_panel(curve, show_legend=curve is curves[-1] and len(curves) > 1, **limits) for curve in curves
+    ]
     return hv.Layout(panels).opts(title=title, toolbar=None, shared_axes=False)
 
 
