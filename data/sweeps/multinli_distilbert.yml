@@ -1,6 +1,6 @@
 version: 1
 description: >
-  Reduced: DistilBERT for one epoch on 2,400 of the 9,815 matched development pairs of MultiNLI, which are
+  Reduced: DistilBERT for one epoch on 2,000 of the 9,815 matched development pairs of MultiNLI, which are
   split 60/20/20 by premise.
   Give the file with --set data_path=FILE; it needs the fields premise, hypothesis and label. Nothing was tuned.
 settings:
@@ -10,7 +10,7 @@ settings:
   label_column: label
   attribute_column: negation
   split_by: premise
-  n: 2400
+  n: 2000
   encoder: distilbert/distilbert-base-uncased
   max_tokens: 64
   lr: 0.00005

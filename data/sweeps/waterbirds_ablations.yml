@@ -1,6 +1,6 @@
 version: 1
 description: >
-  Figures 9 to 11 of the feature-learning paper, much reduced: ERM with ResNet-18 at 64 px on 1,200 Waterbirds
+  Figures 9 to 11 of the feature-learning paper, tiny: one epoch of ERM with ResNet-18 at 64 px on 1,200 Waterbirds
   images at the official training mix, one seed. The splits are pooled and drawn anew, to make scoring cheap.
   AdamW's decay is decoupled, so it takes large values to matter in so few steps.
 settings:
@@ -10,11 +10,11 @@ settings:
   validation_per_group: 133
   encoder: resnet18.a1_in1k
   image_size: 64
-  epochs: 2
+  epochs: 1
   lr: 0.001
   validate_every: 0
   dfr: true
 parts:
   - grid: {augmentation: [default, none, mixup, random_erasing, augmix]}
-  - grid: {weight_decay: [3, 30]}
-  - settings: {epochs: 6, dfr_every: 1}
+  - grid: {weight_decay: [10, 100]}
+  - settings: {epochs: 4, dfr_every: 1}

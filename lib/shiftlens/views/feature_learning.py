@@ -18,8 +18,9 @@ _WGA = "Worst-group accuracy"
 
 
 def _frame(layers: list[Any], **options: Any) -> Any:
-    shown = {"ylim": (-0.03, 1.03), "yformatter": percent(), "legend_position": "top", "height": 360}
-    return framed(hv.Overlay(layers), **shown | options)
+    shown = {"ylim": (-0.03, 1.03), "yformatter": percent(), "height": 360}
+    legend = {"legend_position": "top", "legend_offset": (0, 10)}
+    return framed(hv.Overlay(layers), **shown | legend | options)
 
 
 def _dots(x: Any, y: Any, column: str, names: tuple[str, str]) -> Any:
