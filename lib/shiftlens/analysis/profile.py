@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads scipy.signal on first use, which spares every other command its slow import
 from scipy.optimize.elementwise import find_minimum, find_root
-from scipy.signal import find_peaks
 
 from shiftlens.groups import Floats
 
@@ -37,7 +37,7 @@ class Profile:
     def __init__(self, misfit: Misfit) -> None:
         self._misfit = lambda log_m1, log_m2: misfit(np.exp(log_m1), _m2(log_m2))
         values = self._least(_LOG_M2)
-        dips = find_peaks(-values, prominence=1e-6)[0]
+        dips = scipy.signal.find_peaks(-values, prominence=1e-6)[0]
         refined = _minimum(self._least, _LOG_M2, dips) if len(dips) else np.empty(0)
         self._log_m2 = np.union1d(_LOG_M2, refined)
         self._log_m1, self._values = self._best_m1(self._log_m2)
@@ -55,7 +55,9 @@ class Profile:
         within = np.linspace(ends[::2], ends[1::2], 17).ravel()
 
         walled = np.pad(-self._values, 1, constant_values=-np.inf)
-        dips = [dip for dip in find_peaks(walled, prominence=allowance / 10)[0] - 1 if inside[dip]]
+        dips = [
+            dip for dip in scipy.signal.find_peaks(walled, prominence=allowance / 10)[0] - 1 if inside[dip]
+        ]
         # Dips that the data cannot tell apart are listed from the smallest m₂.
         dips.sort(key=lambda dip: round(float(self._values[dip] - self.least_misfit) / allowance, 2))
         return Region(

@@ -36,6 +36,9 @@ def render(notebook: Path, page: Path, **parameters: Any) -> None:
         kernel_manager_class=kernel_manager({}),
         progress_bar=False,
     )
+    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
+        # Panel announces each figure with an empty output, which nbconvert would warn of.
+        cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     # By default the page would fetch these scripts from the internet.
     exporter = HTMLExporter(mathjax_url="", require_js_url="", mermaid_js_url="")
     html, _ = exporter.from_notebook_node(executed, {"metadata": {"name": notebook.stem}})
