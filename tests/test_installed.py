@@ -58,7 +58,7 @@ def test_from_a_wheel(tmp_path):
         port = probe.getsockname()[1]
     with subprocess.Popen(command("app", "--port", port, first=WITHOUT_EXTRA), **elsewhere) as server:
         try:
-            assert "Waterbirds" in served_page(server, port)
+            assert "<title>shiftlens</title>" in served_page(server, port)
         finally:
             server.kill()
 

@@ -70,7 +70,10 @@ async def slider_moves():
 def recolouring():
     with served() as (_, address, _), chromium() as browser:
         visitor = Visitor(browser, address)
-        camera, times = visitor.rotate(), []
+        visitor.type("m1", "1")  # Plotly forgets the camera only after a first update
+        visitor.wait_for_colours(brightest(1, 0.7138))
+        start, camera, times = visitor.camera(), visitor.rotate(), []
+        assert abs(camera["x"] - start["x"]) > 0.1, "the drag did not turn the simplex"
         for m1 in np.geomspace(0.3, 6, 8).round(2):
             visitor.page.wait_for_timeout(1500)
             visitor.page.evaluate(RECOLOURING, [visitor.simplex, visitor.entry("m1").element_handle()])

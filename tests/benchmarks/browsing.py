@@ -115,4 +115,4 @@ class Visitor:
             self.page.wait_for_timeout(200)  # the camera moves only when a frame is drawn
         self.page.mouse.up()
         self.page.wait_for_timeout(1000)
-        return self.simplex.evaluate("plot => plot.layout.scene.camera.eye")
+        return self.camera()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shiftlens.datasets import TEST, TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, training_rows
-from shiftlens.datasets.splits import arrange_splits, default_split
+from shiftlens.datasets.splits import arrange_splits, default_split, hold_out
 from shiftlens.errors import InputError
 
 GROUP = np.repeat(np.arange(4), [1000, 100, 50, 400])
@@ -76,14 +76,12 @@ def test_mistakes_name_their_cause(settings, message):
 
 
 def test_holding_out_pools_the_splits():
-    data = arrange_splits(DATA, DataSettings(test_per_group=30, validation_per_group=5))
+    data = hold_out(DATA, test=30, validation=5)
     counts = [data.group_counts(data.rows(split)).tolist() for split in (TRAIN, VALIDATION, TEST)]
     assert counts == [[965, 65, 15, 365], [5] * 4, [30] * 4]
-    assert (
-        data.rows(TEST).tolist() == arrange_splits(DATA, DataSettings(test_per_group=30)).rows(TEST).tolist()
-    )
+    assert data.rows(TEST).tolist() == hold_out(DATA, test=30).rows(TEST).tolist()
     with pytest.raises(InputError, match="Group 10 of toy has 50"):
-        arrange_splits(DATA, DataSettings(test_per_group=50))
+        hold_out(DATA, test=50)
 
 
 def test_validation_and_folds_leave_the_test_split_alone():
@@ -97,12 +95,13 @@ def test_validation_and_folds_leave_the_test_split_alone():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"test_per_group": 8, "validation_per_group": 4}, {"evaluate_on": "fold"}]
+    "resplit",
+    [lambda data: hold_out(data, 8, 4), lambda data: arrange_splits(data, DataSettings(evaluate_on="fold"))],
 )
-def test_a_unit_stays_in_one_split(settings):
+def test_a_unit_stays_in_one_split(resplit):
     unit = np.random.default_rng(0).integers(600, size=len(GROUP))
     data = replace(DATA, unit=unit, split=default_split(DATA.y, DATA.a, unit))
-    data = arrange_splits(data, DataSettings(**settings))
+    data = resplit(data)
     units = [set(unit[data.rows(split)]) for split in (TRAIN, VALIDATION, TEST)]
     assert all(units)
     assert sum(map(len, units)) == len(set.union(*units))

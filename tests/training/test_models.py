@@ -58,6 +58,7 @@ def test_image_families_take_any_size_with_their_own_normalisation(photos, encod
 
 
 def test_a_vit_in_transformers_format_trains_at_another_size(photos, tmp_path):
+    torch.manual_seed(0)
     transformers.ViTModel(transformers.ViTConfig(image_size=32, patch_size=8, **TINY)).save_pretrained(
         tmp_path
     )

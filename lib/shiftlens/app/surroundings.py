@@ -36,6 +36,8 @@ class Surroundings(pn.viewable.Viewer):
         self.simplex = pn.pane.Plotly(
             config=_PLOTLY, sizing_mode="stretch_width", height=400, margin=0, css_classes=["simplex"]
         )
+        self._camera: dict[str, Any] | None = None
+        self.simplex.param.watch(self._remember_camera, "relayout_data")
         self._redraw = hv.streams.Stream()
         self.recolour()
 
@@ -78,12 +80,16 @@ class Surroundings(pn.viewable.Viewer):
             scale=SCALES["error" if scenario.colour == "error" else scenario.metric],
             here=scenario.mix,
             cut=scenario.inside == "cut",
+            camera=self._camera,
         )
         cut = " Mixes with a larger β than yours are cut away." if scenario.inside == "cut" else ""
         self._caption.object = f'<p id="colouring" class="remark">{meaning}{cut}</p>'
 
     def redraw_curves(self) -> None:
         hv.streams.Stream.trigger([self._redraw])
+
+    def _remember_camera(self, event: Any) -> None:
+        self._camera = (event.new or {}).get("scene.camera", self._camera)
 
     def _colouring(self) -> tuple[Floats, str]:
         scenario = self._scenario

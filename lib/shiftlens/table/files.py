@@ -1,5 +1,6 @@
 """Any user's table, as people save them: CSV, TSV, Excel or Parquet in, spreadsheet-safe CSV out."""
 
+import codecs
 import csv
 import io
 import re
@@ -118,6 +119,8 @@ def _excel_rows(data: bytes, name: str, expected: set[str], max_bytes: int) -> l
 
 
 def _text_rows(data: bytes, name: str) -> list[list[str]]:
+    if not data.removeprefix(codecs.BOM_UTF8):
+        return []
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text or decoded.contains_replacement_characters:

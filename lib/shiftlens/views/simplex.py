@@ -75,17 +75,19 @@ def simplex(mix: Mix, values: ArrayLike, *, scale: Scale, title: str = "", cut: 
     )
 
 
-def rotatable_simplex(grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool) -> dict[str, Any]:
+def rotatable_simplex(
+    grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool, camera: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """A Plotly figure of a grid from `Mix.grid`, with a pin at `here` and, if `cut`, nothing above it.
 
-    The layout never changes, which is what keeps the camera where the reader left it.
+    Pass the reader's last `camera`: after its first update, Plotly forgets it despite `uirevision`.
     """
     if cut:
         layers = max(1, int(np.searchsorted(grid.beta[0, 0], here.beta + 1e-9)))
         grid, values = grid[:, :, :layers], values[:, :, :layers]
     return {
         "data": [_solid(grid, values, scale), _frame(), _names(), _pin(here)],
-        "layout": _layout(),
+        "layout": _layout(camera or {"eye": dict(zip("xyz", _EYE.tolist(), strict=True))}),
     }
 
 
@@ -177,7 +179,7 @@ def _pin(here: Mix) -> dict[str, Any]:
     )
 
 
-def _layout() -> dict[str, Any]:
+def _layout(camera: dict[str, Any]) -> dict[str, Any]:
     axis = {"visible": False, "range": [-1.4, 1.4]}
     return {
         "template": "none",
@@ -188,6 +190,6 @@ def _layout() -> dict[str, Any]:
         "scene": {
             **dict.fromkeys(("xaxis", "yaxis", "zaxis"), axis),
             "aspectmode": "cube",
-            "camera": {"eye": dict(zip("xyz", _EYE.tolist(), strict=True))},
+            "camera": camera,
         },
     }
