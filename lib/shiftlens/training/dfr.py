@@ -121,8 +121,17 @@ def _fit_many(
     classes, seed = target.max() + 1, int(random.integers(2**31))
     work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
     workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
-    progress = tqdm(jobs, "DFR", delay=5, leave=False)
-    return Parallel(workers, _BACKEND)(delayed(_fit)(features, target, rows, c, seed) for rows, c in progress)
+    # One task a worker, because sending the features costs about as much as a fit.
+    tasks = [delayed(_fit_each)(features, target, jobs[i::workers], seed, i == 0) for i in range(workers)]
+    dealt = Parallel(workers, _BACKEND, max_nbytes=None)(tasks)
+    return [dealt[index % workers][index // workers] for index in range(len(jobs))]
+
+
+def _fit_each(
+    features: Floats, target: Ints, jobs: list[tuple[Ints, float]], seed: int, show_progress: bool
+) -> list[Floats]:
+    progress = tqdm(jobs, "DFR", delay=5, leave=False, disable=not show_progress)
+    return [_fit(features, target, rows, c, seed) for rows, c in progress]
 
 
 def _fit(features: Floats, target: Ints, rows: Ints, c: float, seed: int) -> Floats:
