@@ -166,7 +166,11 @@ def _save_for_diagnosis(data: Dataset, run: RunSettings, out: Path, named: bool)
     rows = np.flatnonzero(data.split != UNUSED)
     name = f"features_{re.sub(r'[^0-9A-Za-z.]+', '_', run.encoder)}.npz" if named else "features.npz"
     if not (run.data_path and (out / name).resolve() == Path(run.data_path).resolve()):
-        features, y, a, split = (
-            values[rows] for values in (fixed_features(data, run), data.y, data.a, data.split)
+        np.savez(
+            out / name,
+            features=fixed_features(data, run)[rows],
+            y=np.array(data.class_names)[data.y[rows]],
+            a=np.array([*data.attribute_names, ""])[data.a[rows]],  # an unknown attribute, -1, is left blank
+            split=data.split[rows],
+            version=FORMAT_VERSION,
         )
-        np.savez(out / name, features=features, y=y, a=a, split=split, version=FORMAT_VERSION)

@@ -3,12 +3,15 @@
 import multiprocessing
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
+from joblib.externals import loky
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -27,8 +30,13 @@ _REDRAWS = 20
 _NEVER = -1e30  # the bias of a class that the validation data lacks
 _WORTH_PROCESSES = 3_000_000  # feature values over all fits; for less, starting workers does not pay
 # Threads would share liblinear's one random generator, and so differ from run to run. Forked workers start
-# at once and call nothing but liblinear; where forking is unsafe, joblib starts fresh interpreters.
-_BACKEND = multiprocessing.get_context("fork") if sys.platform == "linux" else "loky"
+# at once and call nothing but liblinear; where forking is unsafe, loky starts fresh interpreters.
+_Executor = (
+    partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("fork"))
+    if sys.platform == "linux"
+    else loky.ProcessPoolExecutor
+)
+_held_by_worker: list[Callable[[Ints, float], Floats]] = []
 # scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
 _L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
 
@@ -121,17 +129,21 @@ def _fit_many(
     classes, seed = target.max() + 1, int(random.integers(2**31))
     work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
     workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
-    # One task a worker, because sending the features costs about as much as a fit.
-    tasks = [delayed(_fit_each)(features, target, jobs[i::workers], seed, i == 0) for i in range(workers)]
-    dealt = Parallel(workers, _BACKEND, max_nbytes=None)(tasks)
-    return [dealt[index % workers][index // workers] for index in range(len(jobs))]
+    fit = partial(_fit, features, target, seed=seed)
+    progress = partial(tqdm, desc="DFR", total=len(jobs), delay=5, leave=False)
+    if workers == 1 or multiprocessing.current_process().daemon:  # a daemon may not have children
+        return [fit(*job) for job in progress(jobs)]
+    # A forked worker inherits the features. Sending them with each job costs as much as the fit.
+    with _Executor(workers, initializer=_hold, initargs=(fit,)) as pool:
+        return list(progress(pool.map(_fit_held, jobs)))
 
 
-def _fit_each(
-    features: Floats, target: Ints, jobs: list[tuple[Ints, float]], seed: int, show_progress: bool
-) -> list[Floats]:
-    progress = tqdm(jobs, "DFR", delay=5, leave=False, disable=not show_progress)
-    return [_fit(features, target, rows, c, seed) for rows, c in progress]
+def _hold(fit: Callable[[Ints, float], Floats]) -> None:
+    _held_by_worker.append(fit)
+
+
+def _fit_held(job: tuple[Ints, float]) -> Floats:
+    return _held_by_worker[0](*job)
 
 
 def _fit(features: Floats, target: Ints, rows: Ints, c: float, seed: int) -> Floats:
