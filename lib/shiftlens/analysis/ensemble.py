@@ -25,7 +25,7 @@ def _standard_draws() -> tuple[Floats, Floats, Floats]:
     Neighbours are opposite, so any even stretch of them has mean zero.
     """
     random = np.random.default_rng(0)
-    half = random.standard_normal((Learner.n_coefficients + 8, _DRAWS // 2))
+    half: np.ndarray = random.standard_normal((Learner.n_coefficients + 8, _DRAWS // 2))
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
     strata = (random.permutation(_DRAWS // 2) + 0.5) / (_DRAWS // 2)
     half[-4:] *= np.sqrt(TAIL_DEGREES / chdtri(TAIL_DEGREES, strata))

@@ -35,7 +35,7 @@ class Evidence:
     def of(cls, runs: pd.DataFrame, use: Use, noise: float | None) -> Self:
         groups, counts = table.accuracies_of(runs), table.test_counts_of(runs)
         measured = np.column_stack([groups, *table.summaries_of(runs)])
-        has_groups = ~np.isnan(groups).all(axis=1)
+        has_groups = np.isfinite(groups).sum(axis=1) > 0
         if use == "auto":
             measured[has_groups, 4:] = np.nan
         elif use == "groups":

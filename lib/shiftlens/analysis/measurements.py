@@ -57,7 +57,7 @@ class Measurements:
     @cached_property
     def summarised(self) -> np.ndarray:
         """The runs that give AA, and perhaps WGA, in place of the groups."""
-        return np.isnan(self.accuracy[:, :4]).all(axis=1)
+        return np.asarray(np.isnan(self.accuracy[:, :4]).all(axis=1))
 
     @cached_property
     def probit(self) -> Floats:

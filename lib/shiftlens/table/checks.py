@@ -50,7 +50,7 @@ def _require(runs: pd.DataFrame, part: str, forms: tuple[list[str], ...], option
 def _rounding(values: np.ndarray) -> np.ndarray:
     """Half a unit of the last decimal written, taking at least two as meant."""
     places = sum(np.abs(np.round(values, digits) - values) > 1e-12 for digits in range(2, 6))
-    return 0.5 * 10.0 ** -(2 + places) + 1e-7
+    return 0.5 * np.power(10.0, -2 - np.asarray(places)) + 1e-7
 
 
 def _check_mixes_agree(runs: pd.DataFrame) -> None:
