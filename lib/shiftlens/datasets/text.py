@@ -34,7 +34,9 @@ def civilcomments(settings: DataSettings) -> Dataset:
     """Four groups in every split: toxic or not, by whether any of eight identities is mentioned."""
     path = locate(settings, ["all_data_with_identities.csv"], _CIVILCOMMENTS_SOURCE)
     columns = ["comment_text", "split", "toxicity", *_IDENTITIES]
-    table = read_metadata(path, columns, usecols=columns.__contains__, converters={"comment_text": str})
+    blank = {column: [""] for column in ("toxicity", *_IDENTITIES)}  # a comment may well read "NA"
+    options = {"dtype": {"comment_text": str}, "keep_default_na": False, "na_values": blank}
+    table = read_metadata(path, columns, usecols=columns.__contains__, **options)
     return Dataset(
         "civilcomments",
         Texts(table.comment_text.tolist()),

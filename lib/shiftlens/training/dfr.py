@@ -36,7 +36,7 @@ _Executor = (
     if sys.platform == "linux"
     else loky.ProcessPoolExecutor
 )
-_held_by_worker: list[Callable[[Ints, float], Floats]] = []
+_held_by_worker: list[Callable[[Ints, float, int], Floats]] = []
 # scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
 _L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
 
@@ -129,20 +129,20 @@ def _fit_many(
     classes, seed = target.max() + 1, int(random.integers(2**31))
     work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
     workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
-    fit = partial(_fit, features, target, seed=seed)
+    fit, seeded = partial(_fit, features, target), [(rows, c, seed) for rows, c in jobs]
     progress = partial(tqdm, desc="DFR", total=len(jobs), delay=5, leave=False)
     if workers == 1 or multiprocessing.current_process().daemon:  # a daemon may not have children
-        return [fit(*job) for job in progress(jobs)]
+        return [fit(*job) for job in progress(seeded)]
     # A forked worker inherits the features. Sending them with each job costs as much as the fit.
     with _Executor(workers, initializer=_hold, initargs=(fit,)) as pool:
-        return list(progress(pool.map(_fit_held, jobs)))
+        return list(progress(pool.map(_fit_held, seeded)))
 
 
-def _hold(fit: Callable[[Ints, float], Floats]) -> None:
+def _hold(fit: Callable[[Ints, float, int], Floats]) -> None:
     _held_by_worker.append(fit)
 
 
-def _fit_held(job: tuple[Ints, float]) -> Floats:
+def _fit_held(job: tuple[Ints, float, int]) -> Floats:
     return _held_by_worker[0](*job)
 
 
