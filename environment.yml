@@ -10,6 +10,7 @@ dependencies:
   - numpy
   - scipy
   - numba
+  - lazy-loader
   - pandas
   - pyarrow
   - openpyxl

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "lib" / "shiftlens"
-SHARED = ["errors", "bundled", "groups", "table"]
+SHARED = ["errors", "bundled", "atomic", "groups", "table"]
 WINGS = [["theory", "analysis", "views", "app"], ["datasets", "training", "runs"]]
 ONLY_IN = {"torch": {"training"}, "panel": {"app"}, "holoviews": {"views", "app"}, "papermill": {"runs"}}
 

@@ -1,41 +1,7 @@
 """Predict how a model trained on skewed data fails by group, and plan which data to collect."""
 
-from shiftlens.analysis.forecast import Forecaster, ForecastWarning, calibrate
-from shiftlens.analysis.many import ManySeparability, estimate_many
-from shiftlens.analysis.offers import Pool
-from shiftlens.analysis.plan import Plan
-from shiftlens.analysis.separability import Separability, estimate_separability
-from shiftlens.errors import InputError, SolverError
-from shiftlens.groups import GROUPS, Mix
-from shiftlens.table import read_runs, write_runs
-from shiftlens.theory.finite import predict_finite
-from shiftlens.theory.gaussian import GaussianFeatures, LinearRule
-from shiftlens.theory.many import ManyPrediction, many_shares, predict_many
-from shiftlens.theory.prediction import Prediction, landscape, predict
+import lazy_loader
 
-__all__ = [
-    "GROUPS",
-    "ForecastWarning",
-    "Forecaster",
-    "GaussianFeatures",
-    "InputError",
-    "LinearRule",
-    "ManyPrediction",
-    "ManySeparability",
-    "Mix",
-    "Plan",
-    "Pool",
-    "Prediction",
-    "Separability",
-    "SolverError",
-    "calibrate",
-    "estimate_many",
-    "estimate_separability",
-    "landscape",
-    "many_shares",
-    "predict",
-    "predict_finite",
-    "predict_many",
-    "read_runs",
-    "write_runs",
-]
+# The public names are in __init__.pyi. Each loads on first use, which spares a command or a training kernel
+# the second that Numba, SciPy and pandas take.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

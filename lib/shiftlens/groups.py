@@ -6,6 +6,7 @@ the four groups 00, 01, 10, 11, in that order.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -159,6 +160,20 @@ class Mix:
         shares = self.shares
         signs = (LABEL_SIGN, LABEL_SIGN * ATTRIBUTE_SIGN, ATTRIBUTE_SIGN)
         return {shift: (shares @ sign).round(12) + 0.0 for shift, sign in zip(SHIFTS, signs, strict=True)}
+
+
+class PredictedByGroup:
+    """The two summaries of any theory's accuracies. Folding over the groups beats reducing a short axis."""
+
+    group_accuracy: Floats  # the groups are on the last axis
+
+    @property
+    def adjusted_accuracy(self) -> Floats:
+        return reduce(np.add, np.moveaxis(self.group_accuracy, -1, 0)) / self.group_accuracy.shape[-1]
+
+    @property
+    def worst_group_accuracy(self) -> Floats:
+        return reduce(np.minimum, np.moveaxis(self.group_accuracy, -1, 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,8 @@ from simulated_runs import pilot, true_accuracy
 
 import shiftlens as sl
 from shiftlens import table
-from shiftlens.analysis.plan import ADDED, _where_gains_end
+from shiftlens.analysis.plan import ADDED
+from shiftlens.analysis.planning import _where_gains_end
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"

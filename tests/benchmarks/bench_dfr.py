@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from shiftlens.groups import accuracy_by_group
-from shiftlens.training import dfr
+from shiftlens.training import dfr, l1_fits
 
 SEEDS = range(5)
 
@@ -34,7 +34,7 @@ def plain_loop(x, y, group, seed):
         return np.concatenate([random.permutation(rows[group[rows] == g])[:size] for g in range(4)])
 
     def fit(features, labels, c):
-        return LogisticRegression(C=c, solver="liblinear", **dfr._L1).fit(features, labels)
+        return LogisticRegression(C=c, solver="liblinear", **l1_fits._L1).fit(features, labels)
 
     scoring, rest = np.array_split(random.permutation(len(y)), 2)
     rows = balanced(rest)

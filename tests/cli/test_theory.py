@@ -61,6 +61,6 @@ def test_a_mistake_exits_2_with_its_cause(capsys, command, cause):
     assert (printed.out, printed.err.count("\n")) == ("", 1)
 
 
-def test_the_command_line_starts_without_torch_or_panel():
-    check = "import sys, shiftlens.cli; print(sorted({'torch', 'panel', 'holoviews'} & set(sys.modules)))"
+def test_the_command_line_starts_without_the_slow_imports():
+    check = "import sys, shiftlens.cli; print([*{'torch', 'panel', 'pandas', 'numba'} & set(sys.modules)])"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "[]\n"

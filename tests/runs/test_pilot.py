@@ -7,7 +7,8 @@ from scipy.special import ndtr
 
 import shiftlens as sl
 from shiftlens.cli import main
-from shiftlens.runs.pilot import informative_counts, run_pilot
+from shiftlens.runs.pilot import run_pilot
+from shiftlens.runs.pilot_mixes import informative_counts
 from shiftlens.table import COUNTS, TEST_COUNTS
 
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from shiftlens.cli import main
 from shiftlens.datasets import Dataset, Features
 from shiftlens.errors import InputError
-from shiftlens.training import dfr
+from shiftlens.training import dfr, l1_fits
 from shiftlens.training.diagnosis import diagnose
 from shiftlens.training.features import save_features
 from shiftlens.training.mahalanobis import embedding_separability
@@ -47,10 +47,10 @@ def test_dfr_reaches_the_best_accuracy_from_a_skewed_validation_set():
 
 
 def test_the_fits_are_those_of_the_procedure(monkeypatch):
-    arrays, calls, fit = gaussian([[61, 20, 10, 40]]), [], dfr._fit
+    arrays, calls, fit = gaussian([[61, 20, 10, 40]]), [], l1_fits._fit
     features, y, group = arrays["features"], arrays["y"], 2 * arrays["y"] + arrays["a"]
     features[:, -1] = 3
-    monkeypatch.setattr(dfr, "_fit", lambda *given: calls.append(given[2:4]) or fit(*given))
+    monkeypatch.setattr(l1_fits, "_fit", lambda *given: calls.append(given[2:4]) or fit(*given))
     head = dfr.retrain_last_layer(features, y, group)
     assert [c for _, c in calls] == [1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01] + [head.c] * 20
     assert [np.bincount(group[np.unique(rows)]).tolist() for rows, _ in calls] == [[5] * 4] * 7 + [
@@ -58,7 +58,7 @@ def test_the_fits_are_those_of_the_procedure(monkeypatch):
     ] * 20
     assert len({frozenset(rows) for rows, _ in calls}) == 21
     standard = ((features - features.mean(0)) / (features.std(0) + 1e-12))[:, :-1]
-    model = LogisticRegression(C=head.c, solver="liblinear", **dfr._L1)
+    model = LogisticRegression(C=head.c, solver="liblinear", **l1_fits._L1)
     scores = [model.fit(standard[rows], y[rows]).decision_function(standard) for rows, _ in calls[7:]]
     assert (model.coef_ == 0).any()
     assert np.allclose(np.diff(head.logits(features))[:, 0], np.mean(scores, axis=0), atol=0.01)
@@ -68,8 +68,8 @@ def test_worker_processes_give_the_same_head(monkeypatch):
     arrays = gaussian([[30] * 4], d=40)
     given = arrays["features"], arrays["y"], 2 * arrays["y"] + arrays["a"]
     alone = dfr.retrain_last_layer(*given)
-    monkeypatch.setattr(dfr, "_WORTH_PROCESSES", 0)
-    monkeypatch.setattr(dfr, "cpu_count", lambda: 2)
+    monkeypatch.setattr(l1_fits, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(l1_fits, "cpu_count", lambda: 2)
     assert np.array_equal(dfr.retrain_last_layer(*given).weight, alone.weight)
 
 
@@ -95,9 +95,9 @@ def test_the_unbalanced_form_is_one_fit_scored_by_worst_auc(monkeypatch):
     arrays, sizes, fit = (
         gaussian([[9, 0, 9, 0], [900, 0, 60, 90], [2000, 0, 1000, 1000]], m1=0.5, m2=0),
         [],
-        dfr._fit,
+        l1_fits._fit,
     )
-    monkeypatch.setattr(dfr, "_fit", lambda *given: sizes.append(len(given[2])) or fit(*given))
+    monkeypatch.setattr(l1_fits, "_fit", lambda *given: sizes.append(len(given[2])) or fit(*given))
     assert metrics(dataset(arrays, metric="auc"))["dfr_worst_auc"] == pytest.approx(ndtr(1), abs=0.03)
     assert sizes == [525] * 7 + [1050]
 

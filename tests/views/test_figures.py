@@ -8,7 +8,8 @@ from shiftlens.analysis.outcome import with_sample, with_second_attribute, with_
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN
 from shiftlens.views.boundary import boundary, move_boundary
 from shiftlens.views.curves import against_separability
-from shiftlens.views.simplex import SCALES, rotatable_simplex, simplex
+from shiftlens.views.rotatable import rotatable_simplex
+from shiftlens.views.simplex import SCALES, simplex
 
 MIX = sl.Mix.from_counts([3498, 184, 56, 1057])
 SCALE = SCALES["adjusted_accuracy"]
@@ -20,7 +21,7 @@ def test_the_line_drawn_is_the_one_that_gives_the_accuracies():
     start, along = line[0], line[-1] - line[0]
     towards_class_1 = np.array([along[1], -along[0]]) / np.linalg.norm(along)
     centres = np.stack([LABEL_SIGN * 2**0.5, ATTRIBUTE_SIGN * 5**0.5], axis=-1)
-    assert ndtr(LABEL_SIGN * ((centres - start) @ towards_class_1)) == pytest.approx(outcome.accuracy)
+    assert ndtr(LABEL_SIGN * ((centres - start) @ towards_class_1)) == pytest.approx(outcome.group_accuracy)
 
 
 def test_a_moved_boundary_equals_one_drawn_afresh():

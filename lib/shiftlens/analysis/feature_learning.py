@@ -1,6 +1,8 @@
 """A runs table's scores before and after last-layer retraining, in the feature-learning paper's terms."""
 
+import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 from scipy.stats import binomtest
 
 from shiftlens.errors import InputError
@@ -41,3 +43,17 @@ def method_cells(runs: pd.DataFrame) -> pd.DataFrame:
             for dfr, scores in ((False, chosen[names[1]]), (True, chosen[names[2]])):
                 rows.append((*key, early, dfr, scores.mean(), scores.std(), len(scores)))
     return pd.DataFrame(rows, columns=[*_CELL, "worst_group_accuracy", "worst_group_accuracy_sd", "seeds"])
+
+
+# For each target of DFR: the columns of its separability and of its accuracy, and the separability's symbol.
+TARGETS = {
+    "label": ("embedding_m1", "dfr_adjusted_accuracy", "m₁"),
+    "attribute": ("embedding_m2", "dfr_s_adjusted_accuracy", "m₂"),
+}
+
+
+def predicted_and_measured(runs: pd.DataFrame, target: str = "label") -> pd.DataFrame:
+    """For each run, m from its embeddings, the accuracy Φ(√m) that follows, and DFR's adjusted accuracy."""
+    separability, accuracy, _ = TARGETS[target]
+    m = runs[separability]
+    return pd.DataFrame({"m": m, "predicted": ndtr(np.sqrt(m)), "measured": runs[accuracy]})

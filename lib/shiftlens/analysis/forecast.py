@@ -16,7 +16,8 @@ from shiftlens.analysis.ensemble import Ensemble
 from shiftlens.analysis.learners import PARAMETERS, possible_kinds
 from shiftlens.analysis.measurements import OUTCOMES, Measurements, checked_counts, forecast_table
 from shiftlens.analysis.offers import Pool, four_numbers
-from shiftlens.analysis.plan import Plan, make_plan
+from shiftlens.analysis.plan import Plan
+from shiftlens.analysis.planning import make_plan
 from shiftlens.errors import InputError
 from shiftlens.groups import GROUPS, Ints, checked
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftlens.groups import GROUPS, Floats, Mix
+from shiftlens.groups import GROUPS, Floats, Mix, PredictedByGroup
 from shiftlens.theory.finite import predict_finite
 from shiftlens.theory.many import many_shares, predict_many
 from shiftlens.theory.prediction import predict
@@ -13,28 +13,20 @@ BALANCED = Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(PredictedByGroup):
     groups: tuple[str, ...]
     shares: Floats
-    accuracy: Floats
+    group_accuracy: Floats
     balanced_accuracy: float  # of every group, had the groups been equally large
     rule: tuple[float, float, float]  # weights of the class's and the attribute's evidence, and the bias
 
     @property
-    def adjusted_accuracy(self) -> float:
-        return float(self.accuracy.mean())
-
-    @property
-    def worst_group_accuracy(self) -> float:
-        return float(self.accuracy.min())
-
-    @property
     def adjusted_loss(self) -> float:
-        return self.balanced_accuracy - self.adjusted_accuracy
+        return self.balanced_accuracy - float(self.adjusted_accuracy)
 
     @property
     def worst_group_loss(self) -> float:
-        return self.balanced_accuracy - self.worst_group_accuracy
+        return self.balanced_accuracy - float(self.worst_group_accuracy)
 
 
 def with_unlimited_data(mix: Mix, *, m1: float, m2: float) -> Outcome:

@@ -91,8 +91,9 @@ class Explorer(pn.viewable.Viewer):
             "stack results",
             box("columns", box("card stack", self._groups, self._shifts), picture),
             self._published,
-            self.surroundings,
         )
+        # They lie below the first screen and take most of the drawing, so the read-outs do not wait for them.
+        pn.state.onload(lambda: results.append(self.surroundings))
         return box(
             "stack",
             html(_INTRODUCTION),
@@ -117,7 +118,7 @@ class Explorer(pn.viewable.Viewer):
         row = {
             **scenario.values(*settings),
             **{f"share_{group}": share for group, share in zip(outcome.groups, outcome.shares, strict=True)},
-            **{f"acc_{group}": value for group, value in zip(outcome.groups, outcome.accuracy, strict=True)},
+            **{f"acc_{g}": value for g, value in zip(outcome.groups, outcome.group_accuracy, strict=True)},
             **{name: getattr(outcome, name) for name in results},
         }
         return pd.DataFrame([row])

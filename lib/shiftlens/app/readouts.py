@@ -13,15 +13,15 @@ def summary(outcome: Outcome) -> str:
     mean = _loss("The mean over the groups", outcome.adjusted_loss)
     lowest = _loss("The lowest of the groups", outcome.worst_group_loss)
     return f"""<div class="tiles">
-        {_tile("aa", "Adjusted accuracy (AA)", outcome.adjusted_accuracy, mean)}
-        {_tile("wga", "Worst group (WGA)", outcome.worst_group_accuracy, lowest)}
+        {_tile("aa", "Adjusted accuracy (AA)", float(outcome.adjusted_accuracy), mean)}
+        {_tile("wga", "Worst group (WGA)", float(outcome.worst_group_accuracy), lowest)}
         {_tile("balanced", "With balanced data", outcome.balanced_accuracy, "For every group")}
     </div>"""
 
 
 def groups(outcome: Outcome, example: Preset) -> str:
     rows = ""
-    for group, share, accuracy in zip(outcome.groups, outcome.shares, outcome.accuracy, strict=True):
+    for group, share, accuracy in zip(outcome.groups, outcome.shares, outcome.group_accuracy, strict=True):
         colour = GROUP_COLOURS[group[:2]]
         name = f"{example.classes[int(group[0])]}, {example.attributes[int(group[1])]}"
         rows += f"""<tr>

@@ -83,6 +83,9 @@ def page(runs: table.Source | None = None) -> pn.Template:
         # Panel sets this only when it sends the HTML, and without it takes its stylesheets from the internet.
         # That happens to a browser so slow to connect that its session is made anew.
         pn.state.curdoc.template_variables["dist_url"] = get_dist_path()
-    template = pn.Template(_TEMPLATE, items={"app": App(runs)}, location=True)
+    # A template takes the repr of what it is given, which for the whole app is a sixth of a session's set-up.
+    frame = pn.Column(margin=0, sizing_mode="stretch_width")
+    template = pn.Template(_TEMPLATE, items={"app": frame}, location=True)
+    frame.append(App(runs))
     template.add_variable("max_upload_mb", MAX_UPLOAD_MB)
     return template

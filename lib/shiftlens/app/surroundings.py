@@ -13,7 +13,8 @@ from shiftlens.app.scenario import Scenario
 from shiftlens.groups import Floats, Mix
 from shiftlens.theory.prediction import landscape
 from shiftlens.views.curves import against_separability, against_zeta
-from shiftlens.views.simplex import SCALES, rotatable_simplex
+from shiftlens.views.rotatable import rotatable_simplex
+from shiftlens.views.simplex import SCALES
 from shiftlens.views.style import METRIC_LABELS
 
 STEPS = 50

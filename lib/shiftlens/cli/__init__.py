@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, forecast, pilot, report, sweep, theory
+from shiftlens.cli import app, compare, diagnose, forecast, importing, pilot, report, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, pilot, sweep, report, compare, diagnose, app]
+COMMANDS = [theory, forecast, pilot, importing, sweep, report, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",

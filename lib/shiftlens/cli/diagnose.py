@@ -38,7 +38,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _diagnose(arguments: argparse.Namespace) -> None:
-    from shiftlens.training.diagnosis import FEATURES_FILE, diagnose, features_file
+    from shiftlens.training.diagnosis import diagnose
+    from shiftlens.training.diagnosis_inputs import FEATURES_FILE, features_file
 
     if arguments.seed < 0:
         raise InputError(f"--seed must be at least 0; got {arguments.seed}.")

@@ -8,8 +8,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import shiftlens as sl
-from shiftlens import table
-from shiftlens.analysis.plan import ADDED, money
 from shiftlens.cli import options
 
 if TYPE_CHECKING:
@@ -101,6 +99,8 @@ def _answers(
 
 
 def _forecast(arguments: argparse.Namespace) -> None:
+    from shiftlens import table
+
     counts = arguments.counts or table.read_counts(arguments.at)
 
     def ask(model: "sl.Forecaster") -> tuple["pd.DataFrame", list[str]]:
@@ -144,6 +144,8 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 
 def _plan_text(plan: "sl.Plan") -> str:
+    from shiftlens.analysis.plan import ADDED, money
+
     def shown(rows: "pd.DataFrame") -> str:
         spend = rows["spend"].map(money, na_action="ignore").fillna("")
         return (

@@ -2,9 +2,9 @@
 
 import argparse
 import json
-import math
 from collections.abc import Callable
 from contextlib import suppress
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from shiftlens.errors import InputError
@@ -70,14 +70,7 @@ def heading(values: dict[str, object]) -> str:
 
 def print_json(value: Any) -> None:
     """Strict JSON: NaN and the open end of an interval are null."""
-    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+    from pydantic_core import to_json
 
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    strict = to_json(value, inf_nan_mode="null", fallback=methodcaller("tolist"))
+    print(json.dumps(json.loads(strict), indent=2))  # in ASCII, which any pipe takes

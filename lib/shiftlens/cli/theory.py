@@ -44,7 +44,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     estimate.set_defaults(run=_estimate)
 
 
-def _mix(arguments: argparse.Namespace) -> sl.Mix:
+def _mix(arguments: argparse.Namespace) -> "sl.Mix":
     given = {
         name: value for form in _MIX_FORMS for name in form if (value := getattr(arguments, name)) is not None
     }
@@ -98,14 +98,14 @@ def _estimate(arguments: argparse.Namespace) -> None:
         print("\n\n".join(options.heading(values) + _fit_text(fit) for values, fit in fits))
 
 
-def _fit_record(fit: sl.Separability | sl.ManySeparability) -> dict[str, Any]:
+def _fit_record(fit: "sl.Separability | sl.ManySeparability") -> dict[str, Any]:
     if isinstance(fit, sl.ManySeparability):
         return vars(fit)
     solutions = [{"m1": m1, "m2": m2} for m1, m2 in fit.solutions]
     return vars(fit) | {"solutions": solutions, "residuals": fit.residuals.to_dict("records")}
 
 
-def _fit_text(fit: sl.Separability | sl.ManySeparability) -> str:
+def _fit_text(fit: "sl.Separability | sl.ManySeparability") -> str:
     if isinstance(fit, sl.ManySeparability):
         values, intervals, errors = fit.m, fit.intervals, np.abs(fit.residuals)
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from shiftlens.atomic import replacing
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 
@@ -21,21 +22,14 @@ def cache_folder() -> Path:
 
 
 def cached_file(name: str, write: Callable[[Path], None]) -> Path:
-    """The cache's file `name`, which `write` makes the first time, in one process only.
-
-    Only a whole file gets its final name, so a killed writer leaves nothing that a reader would trust.
-    """
+    """The cache's file `name`, which `write` makes the first time, in one process only."""
     path = cache_folder() / name
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
-        partial = path.with_suffix(".partial")
         with FileLock(path.with_suffix(".lock")):
-            try:
-                if not path.exists():
+            if not path.exists():
+                with replacing(path) as partial:
                     write(partial)
-                    partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
     return path
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from tqdm import tqdm
@@ -108,7 +109,7 @@ def _decode_all(path: Path, shape: tuple[int, int, int, int], render: Callable[[
             broken.append(str(error))
             return b""
 
-    with path.open("wb") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with path.open("wb") as file, ThreadPoolExecutor(cpu_count()) as pool:
         if (size := np.prod(shape)) > shutil.disk_usage(path).free:
             raise InputError(
                 f"The decoded images need {size / 1e9:.1f} GB in {path.parent}; "
@@ -119,8 +120,6 @@ def _decode_all(path: Path, shape: tuple[int, int, int, int], render: Callable[[
                 rows = range(start, min(start + _BLOCK, count))
                 file.writelines(pool.map(attempt, rows))
                 progress.update(len(rows))
-        file.flush()
-        os.fsync(file.fileno())
     _refuse(broken, "unreadable")
 
 

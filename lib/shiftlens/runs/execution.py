@@ -13,11 +13,11 @@ import pandas as pd
 from filelock import FileLock
 
 from shiftlens.datasets import Dataset
-from shiftlens.errors import InputError, SolverError
+from shiftlens.errors import InputError, SolverError, unknown_name
 from shiftlens.groups import Ints
 from shiftlens.runs import records
 from shiftlens.runs.plugins import import_plugins
-from shiftlens.runs.settings import RunSettings, parse_settings, setting_names, unknown_name
+from shiftlens.runs.settings import RunSettings, parse_settings, setting_names
 from shiftlens.training.metrics import Result
 
 # Given the runs of one step and its folder, returns the rows that each trained on, and its result.

@@ -8,23 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
 
 from shiftlens import datasets
 from shiftlens.datasets import MIX_FIELDS, TEST, TRAIN, UNUSED, VALIDATION, Dataset, Features, Texts
 from shiftlens.datasets.embeddings import FORMAT_VERSION
 from shiftlens.datasets.registry import LOADERS, load_as_given
 from shiftlens.errors import InputError
-from shiftlens.groups import GROUPS, Floats, Ints
+from shiftlens.groups import GROUPS
+from shiftlens.runs.pilot_mixes import SMALLEST, informative_counts
 from shiftlens.runs.settings import RunSettings, parse_settings
 from shiftlens.runs.sweep import SweepResult, run_sweep
 from shiftlens.training.features import fixed_features
 
 RUNS = 36
 LARGEST = 4000
-_SIZE_RANGE = 40  # the largest run over the smallest
-_SMALLEST = 24
-_LEAST_IN_GROUP = 3
 _ENOUGH_TO_EVALUATE = 30
 
 
@@ -54,8 +51,8 @@ def run_pilot(
     `data` is an .npz, a table of features, texts or image files, its folder, or a dataset's name. `settings`
     are any of a run's, such as `label_column`. The learner is a linear probe unless they give a `method`.
     """
-    if not 4 <= runs <= 1000 or largest < _SMALLEST:
-        raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {_SMALLEST} samples.")
+    if not 4 <= runs <= 1000 or largest < SMALLEST:
+        raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {SMALLEST} samples.")
     if chosen := {*MIX_FIELDS, "fold", "encoder"} & set(settings):
         raise InputError(f"A pilot sets {min(chosen)} for each run; leave it out of the settings.")
     if settings.get("evaluate_on") == "test":
@@ -86,30 +83,6 @@ def run_pilot(
         if run.fixed_features and run.encoder != "pixels":
             _save_for_diagnosis(whole, run, Path(out).expanduser(), named=len(encoders) > 1)
     return Pilot(sweep, groups, evaluate_on)
-
-
-def informative_counts(available: Ints, runs: int, largest: int, seed: int) -> Ints:
-    """Sizes spread evenly in their logarithm, with shares spread evenly over the simplex.
-
-    The two largest runs anchor the questions that people ask: the balanced mix, and the data's own.
-    """
-    largest = min(largest, int(available.sum()))
-    if largest < _SMALLEST or not (available[:2].any() and available[2:].any()):
-        raise InputError(
-            f"A pilot needs {_SMALLEST} training samples, of both classes; got {available.tolist()}."
-        )
-    sizes = np.geomspace(max(largest / _SIZE_RANGE, min(_SMALLEST, largest / 4)), largest, runs)
-    shares = -np.log(qmc.Halton(4, rng=seed).random(runs))  # exponentials, so uniform once normalised
-    shares[-2:] = np.ones(4), available + 1e-9
-    sizes[-2] = min(largest, 4 * int(available[available > 0].min()))
-    return np.array([_fill(available, size, weights) for size, weights in zip(sizes, shares, strict=True)])
-
-
-def _fill(available: Ints, size: float, weights: Floats) -> Ints:
-    """About `size` samples in these proportions. What a group cannot supply goes to the others."""
-    scales = np.geomspace(1, 1e4, 2000)[:, None] * size / weights.sum()
-    counts = np.minimum(np.maximum(np.rint(scales * weights), _LEAST_IN_GROUP), available)
-    return counts[np.abs(counts.sum(axis=1) - size).argmin()].astype(np.int64)
 
 
 def _source(data: str | Path, settings: dict[str, Any]) -> dict[str, Any]:

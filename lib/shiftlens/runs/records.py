@@ -5,21 +5,23 @@ probes fitted together. The record is written last and by rename, so its presenc
 """
 
 import json
-import math
 import os
 import platform
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
+from pydantic_core import to_json
 from threadpoolctl import threadpool_info
 
 from shiftlens import table
+from shiftlens.atomic import replacing
 from shiftlens.datasets import Dataset
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
@@ -69,23 +71,10 @@ def environment(device: str | None) -> Record:
 
 def write_record(folder: Path, runs: list[Record], context: Record) -> None:
     """Each of `runs` has its `settings`, `results`, `curves` and `warnings`."""
-    partial = folder / f"{RECORD}.partial"
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(_plain({"version": RECORD_VERSION, **context, "runs": runs}), allow_nan=False))
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(folder / RECORD)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN, so the accuracy of an empty group is null."""
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    record = {"version": RECORD_VERSION, **context, "runs": runs}
+    with replacing(folder / RECORD) as partial:
+        # JSON has no NaN, so the accuracy of an empty group is null.
+        partial.write_bytes(to_json(record, inf_nan_mode="null", fallback=methodcaller("tolist")))
 
 
 def read_step(folder: Path) -> list[Record]:
@@ -136,5 +125,5 @@ def write_table(out: str | Path, first: Sequence[str] = ()) -> pd.DataFrame:
         runs = table_of(records)
         if len(runs):
             # A blank would otherwise turn a column of counts into decimals.
-            table.write_runs(runs.convert_dtypes(convert_floating=False), Path(out, "runs.csv"))
+            table.write_runs(runs.convert_dtypes(), Path(out, "runs.csv"))
     return runs

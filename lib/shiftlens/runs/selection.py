@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from shiftlens.errors import InputError
+from shiftlens.errors import InputError, unknown_name
+from shiftlens.runs.design import Settings
 from shiftlens.runs.plan import make_plan, shared_settings, summary
 from shiftlens.runs.records import id_of, read_records
-from shiftlens.runs.settings import parse_settings, setting_names, unknown_name
-from shiftlens.runs.sweep_file import Settings
+from shiftlens.runs.settings import parse_settings, setting_names
 
 
 def adjust(runs: list[Settings], where: Sequence[str], changes: Sequence[str]) -> list[Settings]:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings
 from shiftlens.datasets.base import digest
-from shiftlens.errors import InputError
+from shiftlens.errors import InputError, unknown_name
 from shiftlens.training import METHODS, Recipe
 from shiftlens.training.recipe import option_names
 
@@ -103,9 +102,3 @@ def explained(error: ValidationError, names: Collection[str]) -> InputError:
         return InputError(str(cause))
     got = "" if fault["type"] == "missing" else f"; got {fault['input']!r:.60}"
     return InputError(f"{'.'.join(path)}: {fault['msg']}{got}.")
-
-
-def unknown_name(name: str, names: Collection[str]) -> InputError:
-    close = get_close_matches(name.lower().replace("-", "_"), names, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(names))}."
-    return InputError(f"Unknown key {name!r}; {hint}")

@@ -15,10 +15,11 @@ from tqdm import tqdm
 from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs import records
+from shiftlens.runs.design import Sweep
 from shiftlens.runs.plan import Plan, PlannedRun, Step, make_plan, pack
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.settings import RunSettings
-from shiftlens.runs.sweep_file import Sweep, absolute_if_path, read_sweep
+from shiftlens.runs.sweep_file import absolute_if_path, read_sweep
 from shiftlens.training.features import fill_cache
 
 if TYPE_CHECKING:

@@ -11,16 +11,14 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+from joblib import cpu_count
+
 from shiftlens.errors import InputError
 from shiftlens.runs.kernel import Job, execute
 from shiftlens.runs.plan import Step
 
 Submit = Callable[[Job, list[Step]], Any]  # returns a future of `execute`
 _MOST_BY_DEFAULT = 8  # each kernel holds its own copy of the features
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def visible_gpus() -> list[str]:
@@ -36,14 +34,14 @@ def visible_gpus() -> list[str]:
 
 def default_workers(gpus: Sequence[str], all_cheap: bool) -> int:
     """A run for each GPU. On a CPU, cheap runs take a core each and a large network takes them all."""
-    return len(gpus) or (min(cores(), _MOST_BY_DEFAULT) if all_cheap else 1)
+    return len(gpus) or (min(cpu_count(), _MOST_BY_DEFAULT) if all_cheap else 1)
 
 
 @contextmanager
 def local_workers(count: int, gpus: Sequence[str]) -> Iterator[Submit]:
     """Each thread only waits for its kernel. They are daemons so that Ctrl-C ends the sweep at once."""
     queue: SimpleQueue[tuple[Future, Job, list[Step]] | None] = SimpleQueue()
-    threads = os.environ.get("OMP_NUM_THREADS") or str(max(cores() // count, 1))
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(cpu_count() // count, 1))
     futures: list[Future] = []
 
     def work(variables: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from shiftlens.atomic import replacing
 from shiftlens.errors import InputError
 from shiftlens.table import columns, numbers
 from shiftlens.table.checks import check_runs
@@ -42,12 +43,11 @@ def write_runs(runs: pd.DataFrame, path: str | Path) -> None:
     if path.suffix not in (".csv", ".parquet"):
         raise InputError(f"Cannot write {path.name}; runs tables are written as .csv or .parquet.")
     versioned = runs.assign(format_version=FORMAT_VERSION)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    if path.suffix == ".csv":
-        partial.write_text(export_csv(versioned), encoding="utf-8", newline="")
-    else:
-        versioned.to_parquet(partial, index=False, compression="zstd", compression_level=15)
-    partial.replace(path)
+    with replacing(path, tag=str(os.getpid())) as partial:
+        if path.suffix == ".csv":
+            partial.write_text(export_csv(versioned), encoding="utf-8", newline="")
+        else:
+            versioned.to_parquet(partial, index=False, compression="zstd", compression_level=15)
 
 
 def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:

@@ -22,37 +22,37 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from shiftlens.errors import SolverError
-from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats, Mix, broadcast, checked, per_group
+from shiftlens.groups import (
+    ATTRIBUTE_SIGN,
+    LABEL_SIGN,
+    Floats,
+    Mix,
+    PredictedByGroup,
+    broadcast,
+    checked,
+    per_group,
+)
 from shiftlens.theory.finite_kernel import solve
 
 
 @dataclass(frozen=True, eq=False)
-class FinitePrediction:
-    """The typical trained classifier. Accuracies are means over training samples, groups last."""
+class FinitePrediction(PredictedByGroup):
+    """The typical trained classifier. Accuracies are means over training samples, groups last.
+
+    A single run's worst group is on average lower than the lowest of these means.
+    """
 
     theta: Floats
     b: Floats
     q: Floats
     v: Floats
     margin: Floats
+    group_accuracy: Floats
     _means: Floats = field(repr=False)
     _counts: Floats = field(repr=False)
     _moments: Floats = field(repr=False)
     _stiffness: Floats = field(repr=False)
     _unknowns: Floats = field(repr=False)
-
-    @property
-    def group_accuracy(self) -> Floats:
-        return ndtr(self.margin)
-
-    @property
-    def adjusted_accuracy(self) -> Floats:
-        return self.group_accuracy.mean(axis=-1)
-
-    @property
-    def worst_group_accuracy(self) -> Floats:
-        """The lowest mean accuracy. A single run's worst group is on average lower."""
-        return self.group_accuracy.min(axis=-1)
 
     @property
     def margin_covariance(self) -> Floats:
@@ -134,12 +134,14 @@ def predict_with_spectrum(
     roots[..., 2] = 1
     means = roots[..., None, :] * np.stack([np.ones(4), LABEL_SIGN * ATTRIBUTE_SIGN, LABEL_SIGN], axis=-1)
     q = (theta**2).sum(axis=-1) + np.exp(2 * unknowns[..., 3])
+    margin = (means * unknowns[..., None, :3]).sum(axis=-1) / np.sqrt(q)[..., None]
     return FinitePrediction(
         theta=theta,
         b=unknowns[..., 2],
         q=q,
         v=once[..., 2] / curvature,
-        margin=(means * unknowns[..., None, :3]).sum(axis=-1) / np.sqrt(q)[..., None],
+        margin=margin,
+        group_accuracy=ndtr(margin),
         _means=means,
         _counts=counts,
         _moments=moments[..., 0],

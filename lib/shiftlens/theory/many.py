@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit, ndtr
 
 from shiftlens.errors import InputError, SolverError
-from shiftlens.groups import Floats, Mix, broadcast, checked
+from shiftlens.groups import Floats, Mix, PredictedByGroup, broadcast, checked
 from shiftlens.theory.many_solver import best_rule
 
 MAX_N = 11
@@ -23,7 +23,7 @@ _RESTART_SHIFTS = (1.0, -1.0, 2.5, -2.5)
 
 
 @dataclass(frozen=True, eq=False)
-class ManyPrediction:
+class ManyPrediction(PredictedByGroup):
     """The rule z₁√m₁ + Σ τₙ·zₙ√mₙ + b > 0 that is best on `shares` with unlimited data, and how it does."""
 
     shares: Floats  # (..., 2ᴺ)
@@ -35,14 +35,6 @@ class ManyPrediction:
     @property
     def groups(self) -> list[str]:
         return ["".join(digits) for digits in product("01", repeat=self.tau.shape[-1] + 1)]
-
-    @property
-    def adjusted_accuracy(self) -> Floats:
-        return self.group_accuracy.mean(axis=-1)
-
-    @property
-    def worst_group_accuracy(self) -> Floats:
-        return self.group_accuracy.min(axis=-1)
 
     @property
     def train_accuracy(self) -> Floats:

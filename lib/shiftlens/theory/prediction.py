@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shiftlens.errors import InputError, SolverError
-from shiftlens.groups import Floats, Mix, broadcast, checked
+from shiftlens.groups import Floats, Mix, PredictedByGroup, broadcast, checked
 from shiftlens.theory import solver
 
 M1_RANGE = (1e-3, 1e3)
@@ -17,7 +17,7 @@ MAX_POINTS = 20_000_000  # about 2 GB while solving
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(PredictedByGroup):
     """The rule z₁√m₁ + τ·z₂√m₂ + b > 0 that is best on `mix` with unlimited data, and how it does."""
 
     mix: Mix
@@ -31,16 +31,6 @@ class Prediction:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.tau.shape
-
-    @property
-    def adjusted_accuracy(self) -> Floats:
-        a00, a01, a10, a11 = np.moveaxis(self.group_accuracy, -1, 0)  # faster than reducing a short axis
-        return (a00 + a01 + a10 + a11) / 4
-
-    @property
-    def worst_group_accuracy(self) -> Floats:
-        a00, a01, a10, a11 = np.moveaxis(self.group_accuracy, -1, 0)
-        return np.minimum(np.minimum(a00, a01), np.minimum(a10, a11))
 
     @property
     def train_accuracy(self) -> Floats:

@@ -1,7 +1,6 @@
 """A run's state after an epoch, in one safetensors file."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from shiftlens.atomic import replacing
 from shiftlens.errors import InputError
 from shiftlens.training.models import Classifier
 
@@ -47,11 +47,8 @@ def save(path: Path, run: str, model: Classifier, optimizer: torch.optim.Optimiz
         "metrics": history.metrics,
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
-    save_file(tensors, partial, {name: json.dumps(value) for name, value in notes.items()})
-    with partial.open("rb+") as file:
-        os.fsync(file.fileno())
-    partial.replace(path)
+    with replacing(path) as partial:
+        save_file(tensors, partial, {name: json.dumps(value) for name, value in notes.items()})
 
 
 def restore(path: Path, run: str, model: Classifier, optimizer: torch.optim.Optimizer) -> History:

@@ -1,26 +1,19 @@
 """Deep feature reweighting (DFR): a new last layer, fitted on group-balanced validation features."""
 
-import multiprocessing
-import sys
 import warnings
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from joblib import cpu_count
-from joblib.externals import loky
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from tqdm import tqdm
 
 from shiftlens.datasets.base import TEST, UNKNOWN, VALIDATION, Dataset, worst_auc
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.groups import GROUPS, Floats, Ints, accuracy_by_group
+from shiftlens.training.l1_fits import fit_many
 from shiftlens.training.mahalanobis import embedding_separability
 
 FORMAT_VERSION = 1
@@ -28,17 +21,6 @@ C_VALUES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 SUBSETS = 20
 _REDRAWS = 20
 _NEVER = -1e30  # the bias of a class that the validation data lacks
-_WORTH_PROCESSES = 3_000_000  # feature values over all fits; for less, starting workers does not pay
-# Threads would share liblinear's one random generator, and so differ from run to run. Forked workers start
-# at once and call nothing but liblinear; where forking is unsafe, loky starts fresh interpreters.
-_Executor = (
-    partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("fork"))
-    if sys.platform == "linux"
-    else loky.ProcessPoolExecutor
-)
-_held_by_worker: list[Callable[[Ints, float, int], Floats]] = []
-# scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
-_L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +69,7 @@ def retrain_last_layer(
     if balanced:
         subsets = [_balanced_subset(subsets[0], target, group, random) for _ in range(SUBSETS)]
     scaler = StandardScaler().fit(features)
-    fits = _fit_many(scaler.transform(features), target, [(rows, c) for rows in subsets], random)
+    fits = fit_many(scaler.transform(features), target, [(rows, c) for rows in subsets], random)
     return _averaged(fits, scaler, c)
 
 
@@ -101,7 +83,7 @@ def _tune(features: Floats, target: Ints, group: Ints, random: np.random.Generat
     if balanced:
         fitting = _balanced_subset(fitting, target, group, random)
     scaler = StandardScaler().fit(features[fitting])
-    fits = _fit_many(scaler.transform(features), target, [(fitting, c) for c in C_VALUES], random)
+    fits = fit_many(scaler.transform(features), target, [(fitting, c) for c in C_VALUES], random)
     features, target, group = features[scoring], target[scoring], group[scoring]
     scores = []
     for fit, c in zip(fits, C_VALUES, strict=True):
@@ -121,46 +103,6 @@ def _balanced_subset(rows: Ints, target: Ints, group: Ints, random: np.random.Ge
         if len(np.unique(target[subset])) == classes:
             break
     return subset
-
-
-def _fit_many(
-    features: Floats, target: Ints, jobs: list[tuple[Ints, float]], random: np.random.Generator
-) -> list[Floats]:
-    classes, seed = target.max() + 1, int(random.integers(2**31))
-    work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
-    workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
-    fit, seeded = partial(_fit, features, target), [(rows, c, seed) for rows, c in jobs]
-    progress = partial(tqdm, desc="DFR", total=len(jobs), delay=5, leave=False)
-    if workers == 1 or multiprocessing.current_process().daemon:  # a daemon may not have children
-        return [fit(*job) for job in progress(seeded)]
-    # A forked worker inherits the features. Sending them with each job costs as much as the fit.
-    with _Executor(workers, initializer=_hold, initargs=(fit,)) as pool:
-        return list(progress(pool.map(_fit_held, seeded)))
-
-
-def _hold(fit: Callable[[Ints, float, int], Floats]) -> None:
-    _held_by_worker.append(fit)
-
-
-def _fit_held(job: tuple[Ints, float, int]) -> Floats:
-    return _held_by_worker[0](*job)
-
-
-def _fit(features: Floats, target: Ints, rows: Ints, c: float, seed: int) -> Floats:
-    """Weights and, last, the intercept of each class against the rest; NaN for a class not in `rows`."""
-    fit = np.full((target.max() + 1, features.shape[1] + 1), np.nan)
-    features, target = features[rows], target[rows]
-    present = np.unique(target)
-    if len(present) < 2:
-        return fit
-    if len(fit) == 2:
-        fit[0], present = 0, present[1:]
-    for label in present:
-        model = LogisticRegression(C=c, solver="liblinear", random_state=seed, **_L1).fit(
-            features, target == label
-        )
-        fit[label] = np.append(model.coef_, model.intercept_)
-    return fit
 
 
 def _averaged(fits: list[Floats], scaler: StandardScaler, c: float) -> Head:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftlens.atomic import replacing
 from shiftlens.datasets import folders
 from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Images, Texts, digest
 from shiftlens.groups import Ints
@@ -60,6 +61,5 @@ def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Datas
     labels = {"y": dataset.y, "a": dataset.a, "group": dataset.scored_group, "split": dataset.split}
     arrays: dict[str, Any] = {name: values[rows] for name, values in labels.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with (partial := path.with_suffix(".partial")).open("wb") as file:
+    with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, features=features, logits=logits, version=FORMAT_VERSION, **arrays)
-    partial.replace(path)

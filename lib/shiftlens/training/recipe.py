@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
-from difflib import get_close_matches
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from shiftlens.datasets.base import Dataset, Features, Texts
-from shiftlens.errors import InputError
+from shiftlens.errors import InputError, unknown_name
 from shiftlens.training.methods import METHODS, Count, Positive, Share, Weight
 from shiftlens.training.presets import PRESETS, preset_settings
 
@@ -142,12 +141,10 @@ def option_names() -> set[str]:
     return {name for method in METHODS.values() for name in method.options}
 
 
-def _known(kind: str, name: Any, names: Iterable[str]) -> str:
+def _known(kind: str, name: Any, names: Collection[str]) -> str:
     if isinstance(name, str) and name in names:
         return name
-    close = get_close_matches(str(name).lower(), list(names), n=1)
-    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}."
-    raise InputError(f"Unknown {kind} {name!r}; {hint}")
+    raise unknown_name(name, names, kind)
 
 
 def _defaults_for(given: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import holoviews as hv
 import pandas as pd
 
-from shiftlens.analysis.comparison import METHOD_LABELS
+from shiftlens.analysis.comparison_table import METHOD_LABELS
 from shiftlens.analysis.feature_learning import group_scores
 from shiftlens.views.style import ACCENT, MUTED, PALETTE, RULE, framed, percent
 

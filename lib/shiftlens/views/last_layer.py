@@ -5,13 +5,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from shiftlens.analysis.feature_learning import TARGETS, predicted_and_measured
 from shiftlens.views.style import INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
-
-# For each target of DFR: the columns of its separability and of its accuracy, and the separability's symbol.
-_TARGETS = {
-    "label": ("embedding_m1", "dfr_adjusted_accuracy", "m₁"),
-    "attribute": ("embedding_m2", "dfr_s_adjusted_accuracy", "m₂"),
-}
 
 
 def encoder_names(runs: pd.DataFrame) -> pd.Series:
@@ -41,16 +36,9 @@ def before_and_after(runs: pd.DataFrame) -> hv.Overlay:
     )
 
 
-def predicted_and_measured(runs: pd.DataFrame, target: str = "label") -> pd.DataFrame:
-    """For each run, m from its embeddings, the accuracy Φ(√m) that follows, and DFR's adjusted accuracy."""
-    separability, accuracy, _ = _TARGETS[target]
-    m = runs[separability]
-    return pd.DataFrame({"m": m, "predicted": ndtr(np.sqrt(m)), "measured": runs[accuracy]})
-
-
 def accuracy_against_separability(runs: pd.DataFrame, names: pd.Series, target: str = "label") -> hv.Overlay:
     """DFR's accuracy for the label or the attribute against m, beside the theory, coloured by `names`."""
-    table, symbol = predicted_and_measured(runs, target), _TARGETS[target][2]
+    table, symbol = predicted_and_measured(runs, target), TARGETS[target][2]
     axes = (("m_" + target, f"{symbol} of the embeddings"), ("accuracy", f"AA of DFR for the {target}"))
     m = np.linspace(0, (1.1 * table["m"].max()) ** 0.5, 100) ** 2
     theory = hv.Curve((m, ndtr(np.sqrt(m))), *axes, label=f"Φ(√{symbol})").opts(color=INK, line_width=1.5)
