@@ -56,6 +56,16 @@ def test_two_attributes_agree_with_brute_force(seed):
     )
 
 
+def test_a_faint_label_does_not_hide_an_optimum_at_another_threshold():
+    class_0 = [1, 6, 6, 66, 26, 6, 20, 13, 3, 80, 1, 9, 73, 0, 11, 38]
+    class_1 = [6, 0, 0, 69, 31, 0, 0, 0, 5, 6, 387, 0, 0, 7, 89, 38]
+    counts, m = np.array(class_0 + class_1), np.array([0.07, 39.11, 3.01, 111.17, 126.29])
+    tau, b = [1, 0.028, 0.05, 0.011, -0.006], -1.83
+    direction = (tau * np.sqrt(m))[:, None]
+    rival = 1 - counts @ accuracy_of(direction, b / np.linalg.norm(direction), m)[:, 0] / counts.sum()
+    assert sl.predict_many(counts, m=m).train_error <= rival
+
+
 def test_balanced_attributes_drop_out_of_ten():
     alpha = [0.5] * 4 + [0.9] + [0.5] * 4
     p = sl.predict_many(sl.many_shares(alpha_pos=alpha, alpha_neg=alpha, beta=0.3), m=[2] + [3] * 9)

@@ -15,6 +15,7 @@ from numba import njit
 from shiftlens.groups import Floats
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
+_THRESHOLDS = (0.0, 0.5, -0.5)  # biases to start from, as shares of all the attributes' votes
 
 
 @_compiled
@@ -119,9 +120,10 @@ def best_rule(
     """
     count = starts.shape[1]
     best, least, theta = np.full(count + 1, math.nan), math.inf, np.zeros(count + 1)
-    attempt, failures = 0, 0
-    while failures < 2 * len(changes):
-        turn = attempt // 2
+    # With a faint label the rule is a vote among the attributes, and each threshold has its own optimum.
+    attempt, failures, biases = 0, 0, len(_THRESHOLDS) + 1 if root_m1 < 1 else 2
+    while failures < biases * len(changes):
+        turn, kind = divmod(attempt, biases)
         for i in range(count):
             theta[i] = starts[turn, i] if turn < len(starts) else best[i]
         if turn >= len(starts):
@@ -132,7 +134,7 @@ def best_rule(
         reach = 1.0
         for i in range(count):
             reach += abs(theta[i] * x[0, i])
-        theta[count] = min(max(prior, -reach), reach) if attempt % 2 else 0.0
+        theta[count] = _THRESHOLDS[kind - 1] * reach if kind else min(max(prior, -reach), reach)
         value = _descend(theta, x, shares, root_m1)
         if value < least - 1e-12:
             best, least, failures = theta.copy(), value, 0
