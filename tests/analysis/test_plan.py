@@ -85,6 +85,11 @@ def test_one_late_gain_does_not_move_the_point_where_more_stops_paying():
     assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 40
 
 
+def test_nor_does_one_dip():
+    values = np.cumsum([0.5, 0.04, 0.0095, 0.012, 0.013, 0.004, 0.003])
+    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320]), values) == 80
+
+
 def test_a_target_costs_no_more_than_a_budget_that_reaches_it(model, plan):
     target = plan.forecast[WGA] - 1e-4
     reaching = model.plan(HAVE, target=target, cost=COST)

@@ -5,7 +5,6 @@ An argument sets their number. Browsers and server share this machine, so the la
 
 import sys
 import time
-from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -71,17 +70,12 @@ def main(count):
             visitor.page.close()
         time.sleep(SESSION_GRACE + 20)
         after = megabytes()
-        # Python seldom hands freed memory back to the system. A second wave shows whether it was freed.
-        for _ in range(count):
-            urlopen(address).close()
-        again = megabytes()
         errors += log.read_text().splitlines()
 
     print(f"{count} visitors: {len(errors)} errors {errors[:5]}; each kept their own settings: {own}")
     median, most = np.median(latencies), max(latencies)
     print(f"Latency: {alone:.0f} ms alone; together, median {median:.0f} ms and at most {most:.0f} ms")
     print(f"Server memory: {before:.0f} MB with one, {peak:.0f} MB with all, {after:.0f} MB after they left")
-    print(f"With {count} new sessions after that: {again:.0f} MB")
     return bool(errors or not own)
 
 

@@ -7,7 +7,17 @@ import sys
 import numpy as np
 import pytest
 
-from shiftlens.datasets import TEST, TRAIN, VALIDATION, DataSettings, Features, Texts, load, training_rows
+from shiftlens.datasets import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Dataset,
+    DataSettings,
+    Features,
+    Texts,
+    load,
+    training_rows,
+)
 from shiftlens.datasets.registry import LOADERS
 from shiftlens.errors import InputError
 
@@ -80,3 +90,12 @@ def test_a_dataset_from_another_module_loads_without_torch(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert output.strip() == "[0 2 3] False"
+
+
+def test_a_dataset_from_outside_must_have_the_right_types(monkeypatch):
+    codes = np.arange(4) % 2
+    monkeypatch.setitem(LOADERS, "arrays", lambda settings: (np.eye(4), codes, codes))
+    with pytest.raises(InputError, match="arrays must return a Dataset"):
+        load(DataSettings(dataset="arrays"))
+    with pytest.raises(InputError, match="in Features"):
+        Dataset("bare", np.eye(4), codes, codes, codes, ("p", "q"), ("r", "s"))

@@ -132,3 +132,19 @@ def test_the_slurm_script_against_a_stand_in_queue():
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, timeout=300) == b"{}\n"
     assert "#SBATCH --gres=gpu:1" in Path("job.sh").read_text()
     assert len(sl.read_runs("out/benchmarks/runs.csv")) == 1
+
+
+def test_a_method_and_a_dataset_from_the_docs_are_swept_until_their_file_changes():
+    for name, page, marker in (("my_method", "methods", "@register"), ("my_data", "data", "@datasets")):
+        [code] = [code for code in blocks(ROOT / "docs" / f"{page}.md", "python") if marker in code]
+        Path(f"{name}.py").write_text(code)
+    Path("mine.yml").write_text(*blocks(ROOT / "docs" / "sweeps.md", "yml"))
+    sweep = ["shiftlens", "sweep", "mine.yml", "--out", "out", "--workers", "1"]
+    subprocess.run(sweep, check=True)
+    runs = sl.read_runs("out")
+    assert runs.method.tolist() == ["erm", "erm", "risk_variance", "risk_variance"]
+    assert runs.adjusted_accuracy.tolist() == pytest.approx([0.69] * 4, abs=0.05)  # Φ(½)
+
+    with Path("my_method.py").open("a") as file:
+        file.write("A_CONSTANT_THAT_THE_LOSS_MIGHT_READ = 2\n")
+    assert subprocess.check_output([*sweep, "--dry-run"], text=True).endswith("2 of 4 finished.\n")

@@ -128,7 +128,7 @@ def test_dry_run_lists_a_selection_without_the_data(capsys, monkeypatch):
     first, *runs, last = output.splitlines()
     assert "epochs=1" in first
     assert runs[1].endswith("method=irm")
-    assert last.startswith("8 runs")
+    assert last == "0 of 8 finished."
     assert "SHIFTLENS_DATA" in error
 
 

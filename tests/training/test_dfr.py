@@ -136,6 +136,7 @@ def test_m_with_an_empty_group_or_a_perfect_feature():
         (SKEWED, 0.3, "both"),
         ([[500] * 4] * 3, 0.7, "features"),
         (SKEWED, 16, "neither"),
+        ([[500] * 4] * 3, 3.3, "neither"),
         ([[500] * 4, [4] * 4, [4] * 4], 1, "unclear"),
     ],
 )
@@ -173,7 +174,9 @@ def test_a_run_is_judged_by_its_own_logits_and_groups(tmp_path, capsys, monkeypa
     for name, grouped in (("cells", data), ("regions", replace(data, grouping="attribute"))):
         path = tmp_path / name / "runs/r1/features.npz"
         save_features(path, arrays["features"][rows], follows_attribute[rows], grouped, rows)
-    assert diagnose(tmp_path / "regions").groups["base"].accuracy.tolist() == [0.5, 0.5]
+    by_region = diagnose(tmp_path / "regions")
+    assert by_region.groups["base"].accuracy.tolist() == [0.5, 0.5]
+    assert by_region.group_names == list(data.attribute_names)
     monkeypatch.chdir(tmp_path)
     assert main(["diagnose", "cells/runs/r1"]) == 0
     assert (
@@ -183,6 +186,23 @@ def test_a_run_is_judged_by_its_own_logits_and_groups(tmp_path, capsys, monkeypa
     assert (tmp_path / "r1_dfr_head.npz").exists()
     for mistake in (["cells/runs"], ["nowhere"], [str(path), "--out", str(path)]):
         assert main(["diagnose", *mistake]) == 2
+
+
+@pytest.mark.parametrize("values", [[0, 1], [-1.0, 1.0], [False, True], ["0", "1"], [2, 10]], ids=str)
+def test_the_saved_head_answers_in_the_labels_it_was_given(tmp_path, values):
+    arrays = gaussian([[50] * 4] * 3, m1=30)
+    y = np.array(values)[arrays["y"]]
+    result = diagnose(arrays | {"y": y})
+    result.head.save(tmp_path / "head.npz", result.class_names)
+    with np.load(tmp_path / "head.npz") as head:
+        assert (head["classes"][result.head.predict(arrays["features"])] == y).all()
+
+
+def test_logits_that_cannot_be_matched_to_classes_are_refused():
+    arrays = gaussian([[50] * 4] * 3)
+    for logits, cause in ((np.eye(2)[1 - arrays["y"]], "in the order 0, 1"), (arrays["y"], "column_stack")):
+        with pytest.raises(InputError, match=cause):
+            diagnose(arrays | {"logits": logits})
 
 
 def test_the_command_saves_a_usable_head_without_torch(tmp_path):

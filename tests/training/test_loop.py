@@ -219,6 +219,22 @@ def test_divergence_is_an_error_not_a_result(vectors):
         fit(vectors, optimizer="sgd", lr=1e20)
 
 
+@pytest.mark.parametrize(
+    "loss", [lambda b, _: None, lambda b, _: b.losses, lambda b, _: b.losses.mean().item()]
+)
+def test_a_method_that_returns_no_loss_is_named(vectors, monkeypatch, loss):
+    monkeypatch.setitem(METHODS, "faulty", None)
+    register_method("faulty")(loss)
+    with pytest.raises(InputError, match="faulty must return one number"):
+        fit(vectors, method="faulty")
+
+
+@pytest.mark.parametrize("name", ["beta", "lr", "seed"])
+def test_an_option_cannot_take_a_settings_name(name):
+    with pytest.raises(InputError, match=f"rename {name}"):
+        register_method("clashing", options={name: 0.5})
+
+
 def test_a_method_from_outside_gets_its_options_and_keeps_state(vectors, monkeypatch):
     monkeypatch.setitem(METHODS, "counting", None)  # so that it is removed afterwards
     steps = []

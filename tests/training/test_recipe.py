@@ -67,7 +67,7 @@ def test_a_weights_file_is_known_by_its_contents(photos, tmp_path):
     ("settings", "message"),
     [
         ({"method": "groupdro"}, "did you mean group_dro"),
-        ({"preset": "paper"}, "choose from separability_resnet18"),
+        ({"preset": "paper"}, "choose from .*separability_resnet18"),
         ({"epoch": 3}, "epoch"),
         ({"lr": float("nan")}, "lr"),
         ({"method": "irm", "switch": 500}, "switch"),

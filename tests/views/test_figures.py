@@ -40,14 +40,14 @@ def test_a_moved_boundary_equals_one_drawn_afresh():
 def test_a_huge_sample_does_what_unlimited_data_does_when_the_attribute_is_independent():
     mix = sl.Mix.typical("class_imbalance", 0.9)
     sample, unlimited = with_sample(mix, m1=2, m2=4, n=1e7, d=10, l2=1), with_unlimited_data(mix, m1=2, m2=4)
-    assert sample.accuracy == pytest.approx(unlimited.accuracy, abs=1e-3)
+    assert sample.group_accuracy == pytest.approx(unlimited.group_accuracy, abs=1e-3)
     assert sample.balanced_accuracy == pytest.approx(ndtr(2**0.5), abs=1e-3)
 
 
 def test_a_balanced_second_attribute_changes_nothing():
     one = with_unlimited_data(MIX, m1=2, m2=4)
     two = with_second_attribute(MIX, m1=2, m2=4, alpha_pos_2=0.5, alpha_neg_2=0.5, m3=9)
-    assert two.accuracy == pytest.approx(np.repeat(one.accuracy, 2), abs=1e-5)
+    assert two.group_accuracy == pytest.approx(np.repeat(one.group_accuracy, 2), abs=1e-5)
     assert two.rule == pytest.approx(one.rule, abs=1e-4)
 
 

@@ -41,4 +41,4 @@ def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
         return f"This budget would not pay, and no evaluation set of a usual size could show it: {compared}."
     lacking = np.ceil((_Z_90 * spread / plan.gain) ** 2 - counts)
     needs = ", ".join(f"{lacking[g]:,.0f} of group {GROUPS[g]}" for g in np.flatnonzero(too_noisy))
-    return f"Label evaluation data first: {compared}. To see that gain, add about {needs}."
+    return f"Label evaluation data first: {compared}. To see that gain, add about {needs} to that set."

@@ -1,6 +1,7 @@
 """A plan of which data to collect next, and how it is put into words."""
 
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 import pandas as pd
@@ -41,6 +42,9 @@ class Plan:
     def __str__(self) -> str:
         sentences = [self._verdict(), self._action(), self._effect(), self._limit(), self._for_free()]
         return " ".join(filter(None, sentences))
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(str(self))}</p>"
 
     def record(self) -> dict[str, Any]:
         """Everything as plain values, with the forecast after the plan also at the top level."""

@@ -106,11 +106,12 @@ def _along(budgets: Floats, rungs: Floats, budget: float) -> Floats:
 
 
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
-    """The first rung, after the steepest step, whose doubling is not worthwhile."""
+    """The first rung, after the steepest step, whose doubling is not worthwhile, and not as a mere dip."""
     gains = np.diff(values)
     if not (gains >= WORTHWHILE).any():
         return 0.0
-    ended = (gains < WORTHWHILE) & (np.arange(len(gains)) > gains.argmax())
+    with_the_next = gains + np.append(gains[1:], 0)
+    ended = (gains < WORTHWHILE) & (with_the_next < 2 * WORTHWHILE) & (np.arange(len(gains)) > gains.argmax())
     return float(spends[ended.argmax()]) if ended.any() else None
 
 

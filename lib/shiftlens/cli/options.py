@@ -33,7 +33,9 @@ def add_json_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_runs_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUNS", help="a runs table: CSV, TSV, Excel or Parquet")
+    parser.add_argument(
+        "runs", metavar="RUNS", help="a runs table (CSV, TSV, Excel or Parquet), or a sweep's folder"
+    )
     parser.add_argument(
         "--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only these rows"
     )

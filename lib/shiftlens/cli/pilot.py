@@ -51,6 +51,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         metavar="NAME=VALUE",
         help="any setting of a run, such as method=erm",
     )
+    pilot.add_argument("--workers", type=int, help="kernels at a time (default: by GPUs, or else by cores)")
     pilot.set_defaults(run=_pilot)
 
 
@@ -60,7 +61,7 @@ def _pilot(arguments: argparse.Namespace) -> int:
     from shiftlens.runs.selection import adjust
 
     checked("--budget", arguments.budget, 1)
-    names = [*_COLUMNS, "positive_label", "image_size", "runs", "largest"]
+    names = [*_COLUMNS, "positive_label", "image_size", "runs", "largest", "workers"]
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     encoders = [name.strip() for names in arguments.encoder for name in names.split(",")]
     [settings] = adjust([{}], where=[], changes=arguments.set)
@@ -88,7 +89,7 @@ def _advise(pilot: "Pilot", budget: float, out: Path) -> None:
     print(f"\nCeiling: forecast adjusted accuracy on {size:,.0f} balanced samples, with its 90% interval")
     for encoder, (ceiling, low, high) in ranking.iterrows():
         print(f"  {ceiling:.1%}  ({low:.1%} to {high:.1%})  {encoder}")
-    print(f"\n{models[best]}\n\nThe best {budget:,.0f} more training samples:")
+    print(f"\n{models[best]}\n\nWith {budget:,.0f} more training samples, well chosen:")
     print(evaluation_advice(plan, pilot.groups["evaluation"]))
     for warning in models[best].warnings:
         print(f"Warning: {warning}", file=sys.stderr)

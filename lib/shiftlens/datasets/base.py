@@ -109,6 +109,8 @@ class Dataset:
     draw_order: Callable[[np.random.Generator], list[Ints]] | None = None
 
     def __post_init__(self) -> None:
+        if "fingerprint" not in dir(self.inputs):  # `hasattr` would compute it
+            raise InputError(f"Wrap the inputs of {self.name} in Features, ImageFiles or Texts.")
         ranges = {
             "y": range(len(self.class_names)),
             "a": range(UNKNOWN, len(self.attribute_names)),

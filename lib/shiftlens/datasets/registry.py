@@ -38,8 +38,10 @@ def loader_of(name: str) -> Loader:
         )
     try:
         return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the dataset {name!r} ({error}); is it on PYTHONPATH?") from None
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"Cannot import the dataset {name!r} ({error}). Its file must be on PYTHONPATH or under plugins."
+        ) from None
 
 
 def load(settings: DataSettings) -> Dataset:
@@ -56,6 +58,8 @@ def load_as_given(settings: DataSettings) -> Dataset:
             "feature_table or text_table for a table of your own."
         )
     dataset = loader_of(settings.dataset)(settings)
+    if not isinstance(dataset, Dataset):
+        raise InputError(f"The function of {settings.dataset} must return a Dataset; got {dataset!r:.60}.")
     if settings.positive_label is not None:
         dataset = _one_against_rest(dataset, settings.positive_label)
     if settings.test_per_group is not None and dataset.draw_order is None:

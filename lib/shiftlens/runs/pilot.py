@@ -43,6 +43,7 @@ def run_pilot(
     encoders: Sequence[str] = (),
     runs: int = RUNS,
     largest: int = LARGEST,
+    workers: int | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Pilot:
@@ -78,7 +79,7 @@ def run_pilot(
     ]
     encoders = list(dict.fromkeys(encoders)) or [_usual_encoder(whole)]
     listed = [shared | {"encoder": encoder} | run for encoder in encoders for run in design]
-    sweep = run_sweep(listed, out, progress=progress)
+    sweep = run_sweep(listed, out, workers=workers, progress=progress)
     for run in map(parse_settings, listed[:: len(design)]):
         if run.fixed_features and run.encoder != "pixels":
             _save_for_diagnosis(whole, run, Path(out).expanduser(), named=len(encoders) > 1)

@@ -14,7 +14,7 @@ _LEAST_IN_GROUP = 3
 def informative_counts(available: Ints, runs: int, largest: int, seed: int) -> Ints:
     """Sizes spread evenly in their logarithm, with shares spread evenly over the simplex.
 
-    The two largest runs anchor the questions that people ask: the balanced mix, and the data's own.
+    The last two runs anchor the questions that people ask: the balanced mix, and the data's own.
     """
     largest = min(largest, int(available.sum()))
     if largest < SMALLEST or not (available[:2].any() and available[2:].any()):

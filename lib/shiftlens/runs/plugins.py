@@ -20,7 +20,7 @@ def import_plugins(plugins: Iterable[str]) -> None:
                 sys.path.append(str(file.parent))
         try:
             module = importlib.import_module(name)
-        except ModuleNotFoundError as error:
+        except (ImportError, SyntaxError) as error:
             raise InputError(f"Cannot import the plug-in {plugin} ({error}).") from None
         if plugin.endswith(".py") and Path(getattr(module, "__file__", None) or "").resolve() != file:
             raise InputError(f"Another module is already called {name}; rename the plug-in {plugin}.")

@@ -6,11 +6,14 @@ from typing import Any
 
 import nbformat
 import papermill
+from joblib import cpu_count
 from nbconvert import HTMLExporter
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from shiftlens import bundled
 from shiftlens.runs.kernel import kernel_manager
+
+_MOST_KERNELS = 4
 
 
 def study_notebooks() -> list[Path]:
@@ -21,8 +24,9 @@ def render_study(folder: Path) -> Path:
     """Render every notebook, with the links between them intact. Returns the first page."""
     folder.mkdir(parents=True, exist_ok=True)
     pages = {notebook: folder / f"{notebook.stem}.html" for notebook in study_notebooks()}
-    for notebook, page in tqdm(pages.items(), "Rendering", unit="notebook"):
-        render(notebook, page)
+    workers = min(cpu_count(), _MOST_KERNELS)
+    thread_map(render, pages, pages.values(), max_workers=workers, desc="Rendering", unit="notebook")
+    for page in pages.values():
         page.write_text(re.sub(r'(href="[0-9]\w+)\.ipynb', r"\1.html", page.read_text("utf-8")), "utf-8")
     return min(pages.values())
 
@@ -35,6 +39,7 @@ def render(notebook: Path, page: Path, **parameters: Any) -> None:
         kernel_name="python3",
         kernel_manager_class=kernel_manager({}),
         progress_bar=False,
+        shutdown_kernel="immediate",
     )
     for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
         # Panel announces each figure with an empty output, which nbconvert would warn of.

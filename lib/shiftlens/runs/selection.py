@@ -64,4 +64,4 @@ def describe_runs(runs: list[Settings], out: Path | None) -> Iterator[str]:
     for reason in plan.unavailable:
         print(f"Not checked against the data: {reason}", file=sys.stderr)
     finished = sum(run.run_id in done for run in plan.runs)
-    yield f"{len(plan.runs) + len(plan.without_data):,} runs, of which {finished:,} finished."
+    yield f"{finished:,} of {len(plan.runs) + len(plan.without_data):,} finished."

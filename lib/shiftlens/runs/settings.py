@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
@@ -72,11 +73,11 @@ def _without_splits(data: Dataset) -> str:
 
 @cache
 def _source_digest(loss: Callable[..., Any]) -> str:
-    """Editing a plug-in's loss makes its runs new ones."""
-    try:
-        return _id("m", inspect.getsource(loss))
-    except (OSError, TypeError):
-        return "unknown"
+    """Any edit to a plug-in's file makes its runs new ones, since the loss may call its neighbours."""
+    for source in (inspect.getmodule(loss) or loss, loss):  # a notebook has no file
+        with suppress(OSError, TypeError):
+            return _id("m", inspect.getsource(source))
+    return "unknown"
 
 
 def setting_names() -> set[str]:

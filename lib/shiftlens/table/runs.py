@@ -19,7 +19,9 @@ Source: TypeAlias = str | Path | bytes | pd.DataFrame
 
 
 def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_BYTES) -> pd.DataFrame:
-    """A checked runs table from CSV, TSV, Excel, Parquet or a DataFrame. Accuracies come back from 0 to 1."""
+    """A checked runs table from a file, a sweep's folder or a DataFrame. Accuracies come back from 0 to 1."""
+    if isinstance(source, str | Path) and (inside := Path(source, "runs.csv").expanduser()).is_file():
+        source = inside
     runs = _parsed(source, name, max_bytes)
     check_runs(runs)
     return runs.reset_index(drop=True)

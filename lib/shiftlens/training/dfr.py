@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +38,7 @@ class Head:
     def predict(self, features: NDArray) -> Ints:
         return self.logits(features).argmax(axis=1)
 
-    def save(self, path: str | Path, class_names: Sequence[str]) -> None:
+    def save(self, path: str | Path, class_names: Sequence[Any]) -> None:
         with Path(path).open("wb") as file:
             np.savez(
                 file,

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,7 +43,7 @@ class Diagnosis:
     verdict: str
     groups: dict[str, GroupAccuracy]  # under base, dfr and dfr_s
     group_names: list[str]
-    class_names: tuple[str, ...]
+    class_names: tuple[Any, ...]  # as `y` has them, in the order of the head's rows
     head: Head
     notes: list[str]
 
@@ -96,7 +97,7 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
         verdict=verdict,
         groups=groups,
         group_names=names,
-        class_names=data.class_names,
+        class_names=tuple(arrays["y"].ravel()[np.unique(y, return_index=True)[1]].tolist()),
         head=heads[0],
         notes=list(dict.fromkeys(str(note.message) for note in caught if note.category is UserWarning)),
     )
@@ -131,6 +132,7 @@ def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewes
     """Weigh what a new last layer wins, beyond what guessing would, against the error that it leaves."""
     won, left = dfr.value - max(base.value, chance), 1 - dfr.value
     change = f"retraining it takes worst-group accuracy from {base.value:.1%} to {dfr.value:.1%}"
+    both = f"{base.value:.1%}, and {dfr.value:.1%} with a retrained last layer"
     if base.value - base.error >= GOOD_ENOUGH:
         return "neither", f"Neither is much of a limit: worst-group accuracy is already {base.value:.1%}."
     helps = gain.value > 2 * gain.error and won > 2 * dfr.error
@@ -140,6 +142,8 @@ def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewes
         return "unclear", f"There are too few samples to tell whether the last layer is the limit: {change}."
     if helps and won > left / 2:
         return "both", f"The features are the larger limit, and the last layer is one too: {change}."
+    if max(base.value, dfr.value) >= GOOD_ENOUGH:
+        return "neither", f"Neither is much of a limit: worst-group accuracy is {both}."
     return "features", (
         f"The features are the limit: even with a retrained last layer, worst-group accuracy is "
         f"{dfr.value:.1%} (it was {base.value:.1%}, and guessing gives {chance:.0%})."

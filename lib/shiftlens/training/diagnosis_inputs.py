@@ -15,9 +15,10 @@ from shiftlens.datasets.base import TRAIN, UNKNOWN, VALIDATION, Dataset
 from shiftlens.datasets.embeddings import matrix
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
-from shiftlens.groups import Ints
+from shiftlens.groups import Ints, accuracy_by_group
 
 FEATURES_FILE = "features.npz"
+_FAR_BELOW_CHANCE = 0.6  # times the accuracy of guessing
 _PROBE_C = (0.001, 0.01, 0.1, 1.0, 10.0)
 
 
@@ -41,12 +42,16 @@ def features_file(source: str | Path) -> Path:
 
 
 def groups_of(arrays: Mapping[str, NDArray], data: Dataset) -> tuple[Ints, list[str]]:
-    """A run's file says how its dataset groups samples, which for FMoW is by the attribute alone."""
+    """A run's file names its codes, and says how it groups samples: for FMoW, by the attribute alone."""
+    classes, attributes = data.class_names, data.attribute_names
+    if {"version", "class_names", "attribute_names"} <= arrays.keys():
+        classes = tuple(str(arrays["class_names"][int(code)]) for code in classes)
+        attributes = tuple(str(arrays["attribute_names"][int(code)]) for code in attributes)
     if {"version", "group"} <= arrays.keys():
         group = arrays["group"]
         if ((group == arrays["a"]) | (group == UNKNOWN)).all():
-            return np.where(group == UNKNOWN, UNKNOWN, data.a), list(data.attribute_names)
-    return data.group, [f"{y}, {a}" for y in data.class_names for a in data.attribute_names]
+            return np.where(group == UNKNOWN, UNKNOWN, data.a), list(attributes)
+    return data.group, [f"{y}, {a}" for y in classes for a in attributes]
 
 
 def three_splits(data: Dataset, group: Ints, given: bool, needs_training: bool) -> Ints:
@@ -67,6 +72,10 @@ def three_splits(data: Dataset, group: Ints, given: bool, needs_training: bool) 
 
 
 def own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
+    if arrays["logits"].ndim == 1:
+        raise InputError(
+            "logits needs a column a class; for one logit z, give numpy.column_stack([0 * z, z])."
+        )
     logits, classes = matrix("logits", arrays["logits"]), data.class_names
     # A class may be absent from these samples, and then only numbered classes can be matched to columns.
     columns = (
@@ -76,9 +85,15 @@ def own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
         raise InputError(
             f"logits needs shape {len(data.y), len(classes)}, a column a class; got {logits.shape}."
         )
-    return np.array([classes.index(name) if name in classes else UNKNOWN for name in columns])[
-        logits.argmax(1)
-    ]
+    codes = np.array([classes.index(name) if name in classes else UNKNOWN for name in columns])
+    predicted = codes[logits.argmax(axis=1)]
+    right = accuracy_by_group(predicted == data.y, data.y).adjusted
+    if right < _FAR_BELOW_CHANCE / len(classes) and "version" not in arrays:  # a run's own are in order
+        raise InputError(
+            f"The logits are right {right:.1%} of the time, far below guessing. "
+            f"Put their columns in the order {', '.join(columns):.200}."
+        )
+    return predicted
 
 
 def plain_probe(features: NDArray, y: Ints) -> Pipeline:

@@ -60,6 +60,7 @@ def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Datas
     """A finished model's view of these dataset rows, which is all that `diagnose` needs."""
     labels = {"y": dataset.y, "a": dataset.a, "group": dataset.scored_group, "split": dataset.split}
     arrays: dict[str, Any] = {name: values[rows] for name, values in labels.items()}
+    arrays |= {"class_names": dataset.class_names, "attribute_names": dataset.attribute_names}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, features=features, logits=logits, version=FORMAT_VERSION, **arrays)

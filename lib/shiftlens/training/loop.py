@@ -98,8 +98,7 @@ def _train_epoch(
         batch = losses.Batch(
             features, model.head(features), targets, *labels, *counts, step / steps, history.method_state
         )
-        outcome = _function(method.loss)(batch, recipe.options)
-        loss, active = outcome if isinstance(outcome, tuple) else (outcome, outcome is not None)
+        loss, active = _loss(batch, recipe)
         inactive += not active
         if loss is not None:
             for group in optimizer.param_groups:
@@ -116,6 +115,19 @@ def _train_epoch(
         "inactive_share": inactive / len(batches),
         "skipped_share": 1 - updates / len(batches),
     }
+
+
+def _loss(batch: losses.Batch, recipe: Recipe) -> losses.Penalised:
+    """The method's loss, or None to skip the batch, and whether its penalty acted."""
+    outcome = _function(METHODS[recipe.method].loss)(batch, recipe.options)
+    loss, active = outcome if isinstance(outcome, tuple) else (outcome, True)
+    usable = isinstance(loss, torch.Tensor) and loss.numel() == 1 and loss.requires_grad
+    if not usable and (active or loss is not None):
+        raise InputError(
+            f"Method {recipe.method} must return one number with a gradient, such as batch.losses.mean(); "
+            f"got {loss!r:.60}."
+        )
+    return loss, active
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:

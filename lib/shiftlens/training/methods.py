@@ -10,6 +10,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from shiftlens.datasets.settings import DataSettings
+from shiftlens.errors import InputError
+
 Balance = Literal["none", "classes", "groups"]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -25,7 +28,7 @@ SHARED_SEARCH = {"lr": (1e-4, 3e-4, 1e-3, 3e-3), "weight_decay": (1e-4, 1e-2, 1.
 class Method:
     """`loss(batch, options)` returns the loss, or the loss and whether its penalty acted on this batch.
 
-    A loss of None skips the batch.
+    Returning `None, False` skips the batch.
     A function may be given by its name in `losses`. An option is a default, or a (type, default) pair.
     """
 
@@ -103,6 +106,10 @@ METHODS: dict[str, Method] = {
 
 def register_method(name: str, **traits: Any) -> Callable[[Loss], Loss]:
     """Decorate a loss to make it a method. `traits` are the other fields of `Method`."""
+    from shiftlens.training.recipe import Recipe
+
+    if clash := set(traits.get("options", ())) & {*Recipe.model_fields, *DataSettings.model_fields, "seed"}:
+        raise InputError(f"Method {name} has an option named like a setting; rename {min(clash)}.")
 
     def register(loss: Loss) -> Loss:
         METHODS[name] = Method(loss, **traits)

@@ -13,6 +13,7 @@ from shiftlens.groups import Ints, accuracy_by_group
 SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc")
 NEAR_CHANCE = 1.25  # times the accuracy of guessing
 ONE_CLASS = 0.99  # of all predictions
+_FOR_NETWORKS = "other weights, another learning rate or more epochs"
 _SMALLEST_CLUSTER = 4  # two samples in each half
 
 
@@ -99,9 +100,9 @@ def _gap(first: list[NDArray], second: list[NDArray]) -> tuple[float, float]:
     return float(np.linalg.norm(difference(slice(None)))), float(np.mean(ratios))
 
 
-def warnings_for(predicted: Ints, dataset: Dataset, rows: Ints) -> list[str]:
+def warnings_for(predicted: Ints, dataset: Dataset, rows: Ints, remedy: str = _FOR_NETWORKS) -> list[str]:
     """A sentence if the model ended on one class or near chance."""
-    advice = "Unless the mix is that extreme, try other weights, another learning rate or more epochs."
+    advice = f"Unless the mix is that extreme, try {remedy}."
     shares = np.bincount(predicted) / len(predicted)
     if shares.max() >= ONE_CLASS:
         name = dataset.class_names[shares.argmax()]

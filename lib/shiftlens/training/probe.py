@@ -95,5 +95,8 @@ def evaluate(
             checked = scores(on_validation, on_validation.argmax(axis=1), validation, trained)
             measured |= metrics.validation_columns(checked)
         measured |= shared | (retrained(seed) if recipe.dfr else {})
-        results.append(metrics.Result(measured, [], metrics.warnings_for(predicted, dataset, test)))
+        warnings = metrics.warnings_for(
+            predicted, dataset, test, "better features, more samples or a larger C"
+        )
+        results.append(metrics.Result(measured, [], warnings))
     return results

@@ -75,10 +75,6 @@ class Recipe(BaseModel):
             raise InputError("small_cnn has no pretrained features to freeze or probe; try encoder pixels.")
         if self.early_stopping and not self.validate_every:
             raise InputError("early_stopping picks among validated epochs; set validate_every to 1 or more.")
-        if clash := set(self.options) & set(Recipe.model_fields):
-            raise InputError(
-                f"Method {self.method} has an option named like a setting; rename {clash.pop()}."
-            )
         return self
 
     @property
