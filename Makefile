@@ -21,7 +21,7 @@ study: env
 	"$(BIN)/shiftlens" study --out "$(OUT)/study"
 
 app: env
-	"$(BIN)/shiftlens" app --port $(PORT)
+	PYTHONMALLOC=malloc "$(BIN)/shiftlens" app --port $(PORT)
 
 lab: env
 	"$(BIN)/jupyter" lab notebooks

@@ -3,6 +3,7 @@
 An argument sets their number. Browsers and server share this machine, so the latency includes the drawing.
 """
 
+import os
 import sys
 import time
 
@@ -53,22 +54,25 @@ def drag_together(visitors, betas):
 
 def main(count):
     betas = (0.56 + 0.02 * np.arange(count)).round(2)
+    os.environ.setdefault("PYTHONMALLOC", "malloc")  # as `make app` does
     with served() as (process, address, log), chromium() as browser:
 
         def megabytes():
             return psutil.Process(process.pid).memory_info().rss / 1e6
 
         visitors = [arrive(browser, address)]
+        time.sleep(5)  # until its figures are drawn
         [alone] = drag_together(visitors, [0.3])
         before = megabytes()
         visitors[0].type("beta", "0.5")
         visitors += [arrive(browser, address) for _ in range(count - 1)]
+        time.sleep(5)
         latencies, peak = drag_together(visitors, betas), megabytes()
         own = [float(visitor.entry("beta").input_value()) for visitor in visitors] == betas.tolist()
         errors = [fault for visitor in visitors for fault in visitor.faults]
         for visitor in visitors:
             visitor.page.close()
-        time.sleep(SESSION_GRACE + 20)
+        time.sleep(SESSION_GRACE + 40)
         after = megabytes()
         errors += log.read_text().splitlines()
 

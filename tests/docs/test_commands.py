@@ -1,6 +1,7 @@
 """The commands in the docs run, on stand-ins that are small enough for a test."""
 
 import os
+import re
 import shlex
 import signal
 import socket
@@ -82,7 +83,7 @@ def check_make(target):
     """The targets build an environment first. What they then run has tests of its own."""
     recipe = subprocess.check_output(["make", "-sn", "--old-file=env", "-C", ROOT, target], text=True)
     assert recipe
-    for program, *words in map(shlex.split, recipe.splitlines()):
+    for program, *words in map(shlex.split, re.sub(r"(?m)^\w+=\w+ ", "", recipe).splitlines()):
         assert Path(sys.executable).with_name(Path(program).name).is_file()
         if Path(program).name == "shiftlens":
             build_parser().parse_args(words)
