@@ -23,8 +23,9 @@ study: env
 app: env
 	PYTHONMALLOC=malloc "$(BIN)/shiftlens" app --port $(PORT)
 
+# Containers often have no user but root.
 lab: env
-	"$(BIN)/jupyter" lab notebooks
+	"$(BIN)/jupyter" lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root)
 
 report: env
 	"$(BIN)/shiftlens" report --out "$(OUT)/report"
