@@ -1,3 +1,4 @@
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +12,11 @@ from shiftlens.runs.report import render, study_notebooks
 
 @pytest.mark.parametrize("path", sorted(bundled.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_committed_without_outputs(path):
-    notebook = nbformat.read(path, as_version=4)
+    """The copy in git, since a reader's own may well hold outputs."""
+    staged = subprocess.run(["git", "show", f":./{path.name}"], cwd=path.parent, capture_output=True)
+    if staged.returncode:
+        pytest.skip("not in git")
+    notebook = nbformat.reads(staged.stdout.decode(), as_version=4)
     assert notebook.metadata.kernelspec.name == "python3"
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
