@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[misc]
     try:
         return arguments.run(arguments) or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 0
     except (InputError, OSError) as error:
         return _fail(str(error), 2)
     except SolverError as error:
@@ -45,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         for extra, packages in _EXTRAS.items():
             if (error.name or "").partition(".")[0] in packages.split():
-                return _fail(f'This needs {error.name}. In the checkout, run: pip install ".[{extra}]"', 2)
+                how = f'pip install ".[{extra}]" in the checkout, or add [{extra}] to the wheel or URL'
+                return _fail(f"This needs {error.name}, from the {extra} extra. Run {how}.", 2)
         raise
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
