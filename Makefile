@@ -34,7 +34,7 @@ test: env
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist worksteal
+	"$(BIN)/pytest" --numprocesses 3 --dist worksteal
 
 bench: env
 	for benchmark in tests/benchmarks/bench_*.py; do "$(BIN)/python" $$benchmark || exit; done

@@ -25,7 +25,7 @@ from shiftlens.cli import build_parser, main
 
 EXAMPLES = {f"{page.stem}_{i}": code for page in PAGES for i, code in enumerate(blocks(page, "bash", "sh"))}
 LONG_SWEEPS = ("quick", "mnist_shifts", "separability_benchmarks")
-SMALL_PILOT = ["--runs", "6", "--largest", "24", "--image-size", "16", "--set", "weights=random"]
+SMALL_PILOT = shlex.split("--runs 4 --largest 24 --image-size 16 --set weights=random --workers 1")
 # The job runs here, in a session of its own, whose number serves as the job's.
 SBATCH = '#!/bin/sh\ncp "$1" job.sh\nsetsid bash job.sh >/dev/null 2>&1 &\necho "Submitted batch job $!"\n'
 SCANCEL = '#!/bin/bash\nkill -- "-$1" || true\n'
