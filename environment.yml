@@ -10,7 +10,6 @@ dependencies:
   - numpy
   - scipy
   - numba
-  - lazy-loader
   - pandas
   - pyarrow
   - openpyxl

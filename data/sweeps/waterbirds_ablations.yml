@@ -1,20 +1,17 @@
 version: 1
 description: >
-  Figures 9 to 11 of the feature-learning paper, tiny: one epoch of ERM with ResNet-18 at 64 px on 1,200 Waterbirds
-  images at the official training mix, one seed. The splits are pooled and drawn anew, to make scoring cheap.
-  AdamW's decay is decoupled, so it takes large values to matter in so few steps.
+  Figures 9 and 10 of the feature-learning paper on Waterbirds, reduced: ERM with ResNet-18 at 112 px for 3 epochs
+  on 1,600 images at the official mix. The default recipe has a second seed, to show the noise. The paper takes
+  100 times as many steps, so a weight decay here shrinks the weights as much as a hundredth of it does there.
 settings:
   dataset: waterbirds
-  counts: [875, 46, 14, 265]
-  test_per_group: 300
-  validation_per_group: 133
-  encoder: resnet18.a1_in1k
-  image_size: 64
-  epochs: 1
-  lr: 0.001
+  n: 1600
+  preset: feature_learning_waterbirds
+  encoder: microsoft/resnet-18
+  image_size: 112
+  epochs: 3
   validate_every: 0
-  dfr: true
 parts:
   - grid: {augmentation: [default, none, mixup, random_erasing, augmix]}
-  - grid: {weight_decay: [10, 100]}
-  - settings: {epochs: 4, dfr_every: 1}
+  - grid: {weight_decay: [0.1, 1]}
+  - grid: {seed: [1]}
