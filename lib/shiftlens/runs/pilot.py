@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens import datasets
+from shiftlens.atomic import replacing
 from shiftlens.datasets import MIX_FIELDS, TEST, TRAIN, UNUSED, VALIDATION, Dataset, Features, Texts
 from shiftlens.datasets.embeddings import FORMAT_VERSION
 from shiftlens.datasets.registry import LOADERS, load_as_given
@@ -140,11 +141,12 @@ def _save_for_diagnosis(data: Dataset, run: RunSettings, out: Path, named: bool)
     rows = np.flatnonzero(data.split != UNUSED)
     name = f"features_{re.sub(r'[^0-9A-Za-z.]+', '_', run.encoder)}.npz" if named else "features.npz"
     if not (run.data_path and (out / name).resolve() == Path(run.data_path).resolve()):
-        np.savez(
-            out / name,
-            features=fixed_features(data, run)[rows],
-            y=np.array(data.class_names)[data.y[rows]],
-            a=np.array([*data.attribute_names, ""])[data.a[rows]],  # an unknown attribute, -1, is left blank
-            split=data.split[rows],
-            version=FORMAT_VERSION,
-        )
+        with replacing(out / name) as partial, partial.open("wb") as file:
+            np.savez(
+                file,
+                features=fixed_features(data, run)[rows],
+                y=np.array(data.class_names)[data.y[rows]],
+                a=np.array([*data.attribute_names, ""])[data.a[rows]],  # unknown, -1, is left blank
+                split=data.split[rows],
+                version=FORMAT_VERSION,
+            )
