@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments) or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        return 0
+        return 141  # as a shell reports it; the command may not have finished
     except (InputError, OSError) as error:
         return _fail(str(error), 2)
     except SolverError as error:
