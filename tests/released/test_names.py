@@ -1,0 +1,45 @@
+"""Programs written against a release keep working."""
+
+import inspect
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from shiftlens.cli import build_parser
+
+HERE = Path(__file__).parent
+
+
+def lines_of(name):
+    return [line.split() for file in HERE.glob(f"*/{name}") for line in file.read_text("utf-8").splitlines()]
+
+
+def require_arguments(function, released):
+    signature = inspect.signature(function)
+    signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
+    named = [argument for argument in released if "*" not in argument]
+    positional = [argument.rstrip("=") for argument in named if not argument.startswith(":")]
+    assert list(signature.parameters)[: len(positional)] == positional
+    signature.bind_partial(*positional)
+    assert {argument.strip(":=") for argument in named} <= set(signature.parameters)
+    now = signature.parameters.values()
+    required = {p.name for p in now if p.default is p.empty and "VAR" not in p.kind.name}
+    assert {name for name in required if not name.startswith("_")} <= {a.lstrip(":") for a in named}
+    if any(argument.startswith("**") for argument in released):
+        assert any(p.kind is p.VAR_KEYWORD for p in now)
+
+
+@pytest.mark.parametrize("line", lines_of("names.txt"), ids=lambda line: line[0])
+def test_name_keeps_its_path_and_arguments(line):
+    (module, name), arguments = line[0].split(":"), line[1:]
+    found = reduce(getattr, name.split("."), import_module(module))
+    if arguments:
+        require_arguments(found, arguments)
+
+
+@pytest.mark.parametrize("line", lines_of("flags.txt"), ids=lambda line: line[0])
+def test_command_keeps_its_flags(line):
+    command = build_parser()._subparsers._group_actions[0].choices[line[0]]
+    assert set(line[1:]) <= set(command._option_string_actions)
