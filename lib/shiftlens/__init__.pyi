@@ -1,10 +1,10 @@
-from .analysis.forecast import Forecaster, ForecastWarning, calibrate
-from .analysis.many import ManySeparability, estimate_many
-from .analysis.offers import Pool
-from .analysis.plan import Plan
-from .analysis.separability import Separability, estimate_separability
 from .errors import InputError, SolverError
+from .forecaster import Forecaster, ForecastWarning, calibrate
 from .groups import GROUPS, Mix
+from .planning.offers import Pool
+from .planning.plan import Plan
+from .separability.estimate import Separability, estimate_separability
+from .separability.many import ManySeparability, estimate_many
 from .table import read_runs, write_runs
 from .theory.finite import predict_finite
 from .theory.gaussian import GaussianFeatures, LinearRule

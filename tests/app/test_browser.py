@@ -12,8 +12,8 @@ from bokeh.models import ImportedStyleSheet
 from playwright.sync_api import expect
 
 import shiftlens as sl
-from shiftlens.analysis.agreement import recorded_grid
-from shiftlens.analysis.validation import pilot_runs
+from shiftlens.forecasting.recorded import pilot_runs
+from shiftlens.separability.agreement import recorded_grid
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
 expect.set_options(timeout=PATIENCE)

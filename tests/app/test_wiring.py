@@ -9,7 +9,6 @@ import pytest
 from bokeh.models import Plot
 
 import shiftlens as sl
-from shiftlens.analysis.validation import pilot_runs
 from shiftlens.app.controls import Control
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.planner import Planner
@@ -17,6 +16,7 @@ from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.cli import main
+from shiftlens.forecasting.recorded import pilot_runs
 
 
 def widget(component, name):

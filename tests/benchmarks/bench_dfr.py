@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from shiftlens.diagnosis import dfr, l1_fits
 from shiftlens.groups import accuracy_by_group
-from shiftlens.training import dfr, l1_fits
 
 SEEDS = range(5)
 

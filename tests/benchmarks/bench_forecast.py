@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
-from shiftlens.analysis.validation import pilot_runs
+from shiftlens.forecasting.recorded import pilot_runs
 
 SETTINGS = ["waterbirds", "waterbirds_finetuned"]
 HAVE = [1400, 74, 22, 423]

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from shiftlens import datasets
 from shiftlens.groups import accuracy_by_group
 from shiftlens.runs import RunSettings, read_sweep
-from shiftlens.runs.plan import make_plan, pack
+from shiftlens.runs.schedule import make_schedule, pack
 from shiftlens.training import probe
 
 LOOPED = 12  # of the mixes, for scikit-learn
@@ -44,7 +44,7 @@ def looped(data, rows, recipe):
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    (steps,) = pack(make_plan(read_sweep("quick").all_runs()).runs, workers=1)
+    (steps,) = pack(make_schedule(read_sweep("quick").all_runs()).runs, workers=1)
     given = [run.given for step in steps for run in step]  # in the order that the sweep trains them
     projected, whole = (RunSettings(**given[0] | {"components": count}) for count in (200, None))
     data = datasets.load(whole)

@@ -11,7 +11,8 @@ import warnings
 import pandas as pd
 
 import shiftlens as sl
-from shiftlens.analysis.validation import SETTINGS, recorded_runs, scores, validate
+from shiftlens.forecasting.recorded import SETTINGS, recorded_runs
+from shiftlens.study.validation import scores, validate
 
 
 def validated(tables):

@@ -12,9 +12,10 @@ import pandas as pd
 
 import shiftlens as sl
 from shiftlens import table
-from shiftlens.analysis.validation import METRICS, pilot_runs
+from shiftlens.forecasting.recorded import pilot_runs
 from shiftlens.runs import run_sweep
 from shiftlens.runs.sweep_file import read_sweep
+from shiftlens.study.validation import METRICS
 
 # Counts in hand, further samples available, and seeds.
 TRIALS = {

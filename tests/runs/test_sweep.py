@@ -15,7 +15,7 @@ from shiftlens import bundled, datasets, table
 from shiftlens.cli import main
 from shiftlens.errors import InputError, SolverError
 from shiftlens.runs import RunSettings, execution, read_records, run_sweep
-from shiftlens.runs.plan import make_plan, pack
+from shiftlens.runs.schedule import make_schedule, pack
 from shiftlens.runs.settings import setting_names
 from shiftlens.runs.sweep import list_runs
 from shiftlens.training.metrics import Result
@@ -24,7 +24,7 @@ NOTEBOOK = bundled.NOTEBOOKS / "train.ipynb"
 
 
 def ids(settings):
-    (run,) = make_plan([settings]).runs
+    (run,) = make_schedule([settings]).runs
     return run.run_id, run.settings_id
 
 
@@ -95,7 +95,7 @@ def test_identity_follows_the_science(probe, embeddings, tmp_path):
 
 
 def test_probes_are_batched_alike_whatever_the_workers_and_after_an_interruption(probe):
-    runs = make_plan([probe | {"counts": [5 + i % 37, 5 + i % 41, 9, 9]} for i in range(900)]).runs
+    runs = make_schedule([probe | {"counts": [5 + i % 37, 5 + i % 41, 9, 9]} for i in range(900)]).runs
 
     def steps(runs, workers):
         return [[run.run_id for run in step] for steps in pack(runs, workers) for step in steps]

@@ -4,8 +4,8 @@ import pytest
 from scipy.special import ndtr
 
 import shiftlens as sl
-from shiftlens.analysis.outcome import with_sample, with_second_attribute, with_unlimited_data
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN
+from shiftlens.theory.against_balanced import with_sample, with_second_attribute, with_unlimited_data
 from shiftlens.views.boundary import boundary, move_boundary
 from shiftlens.views.curves import against_separability
 from shiftlens.views.rotatable import rotatable_simplex

@@ -9,13 +9,13 @@ import pandas as pd
 import panel as pn
 import param
 
-from shiftlens.analysis.presets import presets
 from shiftlens.app import readouts
 from shiftlens.app.controls import Control
 from shiftlens.app.parts import alerts, box, choice, html, styled
 from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.errors import SolverError
+from shiftlens.separability.published_mixes import presets
 from shiftlens.table import export_csv
 from shiftlens.views.boundary import boundary, move_boundary
 

@@ -10,12 +10,12 @@ import pandas as pd
 import panel as pn
 
 from shiftlens import table
-from shiftlens.analysis.forecast import Forecaster, ForecastWarning, calibrate
-from shiftlens.analysis.plan import Plan
 from shiftlens.app.parts import alerts, box, chart, html, styled
 from shiftlens.app.question import Question
 from shiftlens.app.sources import Sources
 from shiftlens.errors import InputError, SolverError
+from shiftlens.forecaster import Forecaster, ForecastWarning, calibrate
+from shiftlens.planning.plan import Plan
 from shiftlens.views.forecast import measured_against_fitted, plan_beside_rivals, spend_curve
 
 # The page shows these itself.

@@ -1,15 +1,15 @@
 """The numbers that follow a slider, as HTML."""
 
-from shiftlens.analysis.outcome import Outcome
-from shiftlens.analysis.presets import Preset
 from shiftlens.groups import SHIFTS, Mix
+from shiftlens.separability.published_mixes import Preset
+from shiftlens.theory.against_balanced import AgainstBalanced
 from shiftlens.views.style import GROUP_COLOURS, SHIFT_COLOURS, SHIFT_LABELS
 
 _SHIFT_TESTS = dict(zip(SHIFTS, ("are class 1", "have attribute = class", "have attribute 1"), strict=True))
 _METRICS = {"adjusted_accuracy": "AA", "worst_group_accuracy": "WGA"}
 
 
-def summary(outcome: Outcome) -> str:
+def summary(outcome: AgainstBalanced) -> str:
     mean = _loss("The mean over the groups", outcome.adjusted_loss)
     lowest = _loss("The lowest of the groups", outcome.worst_group_loss)
     return f"""<div class="tiles">
@@ -19,7 +19,7 @@ def summary(outcome: Outcome) -> str:
     </div>"""
 
 
-def groups(outcome: Outcome, example: Preset) -> str:
+def groups(outcome: AgainstBalanced, example: Preset) -> str:
     rows = ""
     for group, share, accuracy in zip(outcome.groups, outcome.shares, outcome.group_accuracy, strict=True):
         colour = GROUP_COLOURS[group[:2]]

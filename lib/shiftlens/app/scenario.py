@@ -6,20 +6,20 @@ from typing import Any
 
 import param
 
-from shiftlens.analysis import outcome
-from shiftlens.analysis.presets import presets
 from shiftlens.errors import InputError
 from shiftlens.groups import Mix, checked
+from shiftlens.separability.published_mixes import presets
+from shiftlens.theory import against_balanced
 
 FIRST_PRESET = "Waterbirds"
 PENALTY = 10.0  # with d = 100, about what a real linear probe behaves like
 
 # What each theory takes, beyond the mix, m₁ and m₂.
 FURTHER_SETTINGS = {"unlimited": (), "sample": ("n", "d"), "attribute": ("alpha_pos_2", "alpha_neg_2", "m3")}
-_THEORIES: dict[str, Callable[..., outcome.Outcome]] = {
-    "unlimited": outcome.with_unlimited_data,
-    "sample": partial(outcome.with_sample, l2=PENALTY),
-    "attribute": outcome.with_second_attribute,
+_THEORIES: dict[str, Callable[..., against_balanced.AgainstBalanced]] = {
+    "unlimited": against_balanced.with_unlimited_data,
+    "sample": partial(against_balanced.with_sample, l2=PENALTY),
+    "attribute": against_balanced.with_second_attribute,
 }
 
 
@@ -69,7 +69,7 @@ class Scenario(param.Parameterized):
         settings = {**presets()[self.preset].settings, "theory": "unlimited"}
         return self.values(*settings) == settings
 
-    def outcome(self) -> outcome.Outcome:
+    def outcome(self) -> against_balanced.AgainstBalanced:
         return _THEORIES[self.theory](self.mix, **self.values("m1", "m2", *FURTHER_SETTINGS[self.theory]))
 
     def values(self, *names: str) -> dict[str, Any]:

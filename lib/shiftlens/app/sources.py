@@ -9,9 +9,9 @@ import panel as pn
 import param
 
 from shiftlens import table
-from shiftlens.analysis.validation import SETTINGS, pilot_runs
 from shiftlens.app.parts import alerts, box, choice, html, styled
 from shiftlens.errors import InputError
+from shiftlens.forecasting.recorded import SETTINGS, pilot_runs
 
 MAX_UPLOAD_MB = 5
 

@@ -7,10 +7,10 @@ import holoviews as hv
 import numpy as np
 import panel as pn
 
-from shiftlens.analysis.agreement import recorded_grid
 from shiftlens.app.parts import box, chart, choice, html
 from shiftlens.app.scenario import Scenario
 from shiftlens.groups import Floats, Mix
+from shiftlens.separability.agreement import recorded_grid
 from shiftlens.theory.prediction import landscape
 from shiftlens.views.curves import against_separability, against_zeta
 from shiftlens.views.rotatable import rotatable_simplex

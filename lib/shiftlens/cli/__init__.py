@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, forecast, importing, pilot, report, sweep, theory
+from shiftlens.cli import app, compare, diagnose, forecast, importing, piloting, report, sweep, theory
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, pilot, importing, sweep, report, compare, diagnose, app]
+COMMANDS = [theory, forecast, piloting, importing, sweep, report, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",
@@ -36,8 +36,6 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[misc]
-    # jsonschema, which papermill loads, spends two seconds on this optional checker of a format we never use.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         return arguments.run(arguments) or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

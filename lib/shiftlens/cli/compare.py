@@ -29,7 +29,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     import pandas as pd
 
     from shiftlens import table
-    from shiftlens.analysis.comparison import compare_methods
+    from shiftlens.comparison.methods import compare_methods
 
     choices = {"metrics": arguments.metric, "select_on": arguments.select_on, "baseline": arguments.baseline}
     comparisons = options.fits_of(arguments, lambda runs: compare_methods(runs, **choices))

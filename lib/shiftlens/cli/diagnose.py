@@ -8,7 +8,7 @@ from shiftlens.cli import options
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
-    from shiftlens.training.diagnosis import Diagnosis
+    from shiftlens.diagnosis.verdict import Diagnosis
 
 _FIGURES = {
     "base_wga": "worst-group accuracy",
@@ -38,8 +38,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _diagnose(arguments: argparse.Namespace) -> None:
-    from shiftlens.training.diagnosis import diagnose
-    from shiftlens.training.diagnosis_inputs import FEATURES_FILE, features_file
+    from shiftlens.diagnosis.inputs import FEATURES_FILE, features_file
+    from shiftlens.diagnosis.verdict import diagnose
 
     if arguments.seed < 0:
         raise InputError(f"--seed must be at least 0; got {arguments.seed}.")

@@ -144,7 +144,7 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 
 def _plan_text(plan: "sl.Plan") -> str:
-    from shiftlens.analysis.plan import ADDED, money
+    from shiftlens.planning.plan import ADDED, money
 
     def shown(rows: "pd.DataFrame") -> str:
         spend = rows["spend"].map(money, na_action="ignore").fillna("")

@@ -24,7 +24,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _import(arguments: argparse.Namespace) -> None:
-    from shiftlens.runs.importers import append_run, import_run
+    from shiftlens.pilot.importers import append_run, import_run
 
     if arguments.out.resolve() == Path(arguments.source).resolve():
         raise InputError("--out is the file being read; name another.")

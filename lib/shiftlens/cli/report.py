@@ -12,6 +12,6 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from shiftlens.runs.report import render_study
+    from shiftlens.study.report import render_study
 
     print(f"Start reading at {render_study(arguments.out.expanduser().absolute())}")

@@ -74,9 +74,9 @@ def conclude(result: "SweepResult", out: Path) -> int:
 
 def _study(arguments: argparse.Namespace) -> int:
     from shiftlens import bundled, table
-    from shiftlens.analysis.agreement import agreement
     from shiftlens.runs import run_sweep
-    from shiftlens.runs.report import render
+    from shiftlens.separability.agreement import agreement
+    from shiftlens.study.report import render
 
     out = arguments.out.expanduser().absolute()
     result = run_sweep("quick", out)

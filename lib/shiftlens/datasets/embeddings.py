@@ -13,6 +13,7 @@ from shiftlens.datasets.columns import labelled_dataset, own_path
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
+from shiftlens.storage import require_version
 
 FORMAT_VERSION = 1
 _HOW = "Save it with numpy.savez(path, features=…, y=…, a=…), from arrays of numbers or strings."
@@ -33,9 +34,8 @@ def read_arrays(path: Path) -> dict[str, NDArray]:
             arrays = {name: np.asarray(stored[name]) for name in stored.files}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path.name} ({error}). {_HOW}") from None
-    version = arrays.get("version", np.array(FORMAT_VERSION))
-    if version.dtype.kind in "iu" and version.shape == () and version > FORMAT_VERSION:
-        raise InputError(f"{path.name} is in format {version}, newer than this shiftlens reads; upgrade it.")
+    if "version" in arrays:
+        require_version(path.name, arrays["version"].tolist(), FORMAT_VERSION)
     return arrays
 
 

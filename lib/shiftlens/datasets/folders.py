@@ -7,9 +7,9 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from shiftlens.atomic import replacing
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
+from shiftlens.storage import replacing
 
 _DEEPEST = 3
 

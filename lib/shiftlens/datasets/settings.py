@@ -61,14 +61,6 @@ class DataSettings(BaseModel):
     def _path_as_text(cls, path: Any) -> str | None:
         return None if path is None else str(path)
 
-    @field_validator("dataset")
-    @classmethod
-    def _known_dataset(cls, name: str) -> str:
-        from shiftlens.datasets.registry import loader_of
-
-        loader_of(name)
-        return name
-
     @model_validator(mode="after")
     def _one_whole_mix(self) -> Self:
         forms = [form for form in _MIX_FORMS if any(getattr(self, name) is not None for name in form)]

@@ -20,7 +20,7 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from shiftlens.datasets.base import digest
 from shiftlens.runs import records
-from shiftlens.runs.plan import Step, shared_settings
+from shiftlens.runs.schedule import Step, shared_settings
 from shiftlens.runs.settings import setting_names
 
 _START_ATTEMPTS = 3

@@ -21,12 +21,12 @@ from pydantic_core import to_json
 from threadpoolctl import threadpool_info
 
 from shiftlens import table
-from shiftlens.atomic import replacing
 from shiftlens.datasets import Dataset
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import GROUPS, Ints, Mix
 from shiftlens.runs.settings import RunSettings
+from shiftlens.storage import replacing, require_version
 
 RECORD_VERSION = 1
 RECORD, ERROR = "record.json", "error.txt"
@@ -82,8 +82,7 @@ def read_step(folder: Path) -> list[Record]:
     path = folder / RECORD
     try:
         stored = json.loads(path.read_bytes())
-        if stored["version"] > RECORD_VERSION:
-            raise InputError(f"{path} has format version {stored['version']}; upgrade shiftlens to read it.")
+        require_version(path, stored["version"], RECORD_VERSION)
         runs = stored.pop("runs")
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; delete its folder, and the sweep will run it again.") from None

@@ -9,8 +9,8 @@ import yaml
 
 from shiftlens.errors import InputError, unknown_name
 from shiftlens.runs.design import Settings
-from shiftlens.runs.plan import make_plan, shared_settings, summary
 from shiftlens.runs.records import id_of, read_records
+from shiftlens.runs.schedule import make_schedule, shared_settings, summary
 from shiftlens.runs.settings import parse_settings, setting_names
 
 
@@ -54,14 +54,14 @@ def _same(first: Any, second: Any) -> bool:
 def describe_runs(runs: list[Settings], out: Path | None) -> Iterator[str]:
     """The shared settings, then a line for each run. Ids need the data; the rest is listed without it."""
     shared = shared_settings(runs)
-    plan = make_plan(runs, data_optional=True)
+    schedule = make_schedule(runs, data_optional=True)
     done = {id_of(record) for record in read_records(out)} if out else set()
     yield f"All runs: {summary(shared, {})}"
-    for run in plan.runs:
+    for run in schedule.runs:
         yield f"{run.run_id}  {'finished' if run.run_id in done else 'to do':8}  {summary(run.given, shared)}"
-    for given in plan.without_data:
+    for given in schedule.without_data:
         yield f"{'-':16}  {'no data':8}  {summary(given, shared)}"
-    for reason in plan.unavailable:
+    for reason in schedule.unavailable:
         print(f"Not checked against the data: {reason}", file=sys.stderr)
-    finished = sum(run.run_id in done for run in plan.runs)
-    yield f"{finished:,} of {len(plan.runs) + len(plan.without_data):,} finished."
+    finished = sum(run.run_id in done for run in schedule.runs)
+    yield f"{finished:,} of {len(schedule.runs) + len(schedule.without_data):,} finished."

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings
 from shiftlens.datasets.base import digest
+from shiftlens.datasets.registry import loader_of
 from shiftlens.errors import InputError, unknown_name
 from shiftlens.training import METHODS, Recipe
 from shiftlens.training.recipe import option_names
@@ -24,6 +25,12 @@ class RunSettings(DataSettings, Recipe):
     """Everything that decides a run's numbers, flat: the data and its mix, the recipe, and the seed."""
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @field_validator("dataset")
+    @classmethod
+    def _known_dataset(cls, name: str) -> str:
+        loader_of(name)
+        return name
 
     @property
     def is_probe(self) -> bool:

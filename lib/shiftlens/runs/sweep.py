@@ -16,8 +16,8 @@ from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs import records
 from shiftlens.runs.design import Sweep
-from shiftlens.runs.plan import Plan, PlannedRun, Step, make_plan, pack
 from shiftlens.runs.plugins import import_plugins
+from shiftlens.runs.schedule import Schedule, ScheduledRun, Step, make_schedule, pack
 from shiftlens.runs.settings import RunSettings
 from shiftlens.runs.sweep_file import absolute_if_path, read_sweep
 from shiftlens.training.features import fill_cache
@@ -89,20 +89,20 @@ def run_sweep(
             raise InputError(f"{name} must be at least 1; got {value}.")
     out, source = Path(out).expanduser().absolute(), _read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
-    plan = make_plan(runs, progress)
+    schedule = make_schedule(runs, progress)
     (out / "notebooks").mkdir(parents=True, exist_ok=True)
     done = {records.id_of(record): record.get("notebook_code") for record in records.read_records(out)}
-    todo = [run for run in plan.runs if run.run_id not in done]
+    todo = [run for run in schedule.runs if run.run_id not in done]
 
-    uses_gpus = device in (None, "auto", "cuda") and not all(run.is_probe for run in plan.runs)
+    uses_gpus = device in (None, "auto", "cuda") and not all(run.is_probe for run in schedule.runs)
     gpus = visible_gpus() if uses_gpus else []
-    count = workers or default_workers(gpus, all(run.is_cheap for run in plan.runs))
+    count = workers or default_workers(gpus, all(run.is_cheap for run in schedule.runs))
     job = Job(out, source, plugins, device, time_limit, progress and count == 1 and not scheduler)
-    if repeated := len(runs) - len(plan.runs):
+    if repeated := len(runs) - len(schedule.runs):
         print(
             f"{repeated:,} runs differ from another in no setting they use, so count once.", file=sys.stderr
         )
-    if edited := sum(done.get(run.run_id, job.code_digest) != job.code_digest for run in plan.runs):
+    if edited := sum(done.get(run.run_id, job.code_digest) != job.code_digest for run in schedule.runs):
         print(
             f"{edited:,} finished runs used other notebook code; a new folder redoes them.", file=sys.stderr
         )
@@ -111,17 +111,17 @@ def run_sweep(
         if todo and scheduler:
             with dask_workers(scheduler) as (submit, present):
                 executions = pack(todo, workers or max(present, 8))  # more may be waiting in a queue
-                reasons = _wait(submit, job, executions, len(plan.runs), progress)
+                reasons = _wait(submit, job, executions, len(schedule.runs), progress)
         elif todo:
-            _fill_caches(plan, todo, device)
+            _fill_caches(schedule, todo, device)
             with local_workers(count, gpus) as submit:
-                reasons = _wait(submit, job, pack(todo, count), len(plan.runs), progress)
+                reasons = _wait(submit, job, pack(todo, count), len(schedule.runs), progress)
     finally:
-        table = records.write_table(out, [run.run_id for run in plan.runs])
+        table = records.write_table(out, [run.run_id for run in schedule.runs])
     recorded = set(table.get("run_id", ()))
     failed = {run.run_id: reasons[run.run_id] for run in todo if run.run_id not in recorded}
-    own = table.head(len(plan.runs) - len(failed)).dropna(axis="columns", how="all")
-    return SweepResult(own, len(todo) - len(failed), len(plan.runs) - len(todo), failed)
+    own = table.head(len(schedule.runs) - len(failed)).dropna(axis="columns", how="all")
+    return SweepResult(own, len(todo) - len(failed), len(schedule.runs) - len(todo), failed)
 
 
 def _read_notebook(path: str | Path | None) -> str:
@@ -138,10 +138,10 @@ def _read_notebook(path: str | Path | None) -> str:
     return text
 
 
-def _fill_caches(plan: Plan, todo: list[PlannedRun], device: str | None) -> None:
+def _fill_caches(schedule: Schedule, todo: list[ScheduledRun], device: str | None) -> None:
     """Decode images and run frozen encoders here, once, with every core and with progress in view."""
     for settings_id in dict.fromkeys(run.settings_id for run in todo):
-        run, data = plan.examples[settings_id]
+        run, data = schedule.examples[settings_id]
         fill_cache(data, run, device)
 
 

@@ -10,6 +10,7 @@ from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs.design import SWEEP_VERSION, RandomCounts, Range, Sweep
 from shiftlens.runs.settings import explained, setting_names
+from shiftlens.storage import require_version
 from shiftlens.training.recipe import BUILT_IN
 
 MAX_FILE_BYTES = 2_000_000
@@ -46,8 +47,7 @@ def read_sweep(source: str | Path) -> Sweep:
     contents = _read_yaml(path)
     if not isinstance(contents, dict) or not contents.keys() - {"version", "description"}:
         raise InputError(f"{path} must hold YAML keys such as settings and grid.")
-    if isinstance(version := contents.get("version"), int | float) and version > SWEEP_VERSION:
-        raise InputError(f"{path} has format version {version}; upgrade shiftlens to read it.")
+    require_version(path, contents.get("version"), SWEEP_VERSION)
     try:
         sweep = Sweep.model_validate(_with_absolute_paths(contents, path.parent))
         sweep.check()

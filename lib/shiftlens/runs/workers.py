@@ -15,7 +15,7 @@ from joblib import cpu_count
 
 from shiftlens.errors import InputError
 from shiftlens.runs.kernel import Job, execute
-from shiftlens.runs.plan import Step
+from shiftlens.runs.schedule import Step
 
 Submit = Callable[[Job, list[Step]], Any]  # returns a future of `execute`
 _MOST_BY_DEFAULT = 8  # each kernel holds its own copy of the features

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from shiftlens.atomic import replacing
 from shiftlens.errors import InputError
+from shiftlens.storage import replacing
 from shiftlens.table import columns, numbers
 from shiftlens.table.checks import check_runs
 from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table

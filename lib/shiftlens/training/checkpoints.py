@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from shiftlens.atomic import replacing
 from shiftlens.errors import InputError
-from shiftlens.training.models import Classifier
+from shiftlens.storage import replacing, require_version
+from shiftlens.training.classifier import Classifier
 
 FORMAT_VERSION = 1
 
@@ -61,10 +61,7 @@ def restore(path: Path, run: str, model: Classifier, optimizer: torch.optim.Opti
                 parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
     except (SafetensorError, ValueError):
         raise InputError(f"{path} is not a readable checkpoint; delete it to start the run again.") from None
-    if notes.get("format_version", 0) > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {notes['format_version']}; upgrade shiftlens to read it."
-        )
+    require_version(path, notes.get("format_version"), FORMAT_VERSION)
     if notes.get("run") != run:
         raise InputError(f"{path} is from a run with other settings or data; delete it or name another file.")
     model.load_state_dict(parts["model"])

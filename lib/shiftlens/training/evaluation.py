@@ -12,10 +12,10 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.training import metrics
 from shiftlens.training.checkpoints import History
+from shiftlens.training.classifier import Classifier
 from shiftlens.training.encoders import weights_name
 from shiftlens.training.features import save_features
 from shiftlens.training.metrics import Result
-from shiftlens.training.models import Classifier
 from shiftlens.training.recipe import Recipe
 
 Encoded = dict[int, NDArray]  # features by split, all from the same weights
@@ -110,7 +110,7 @@ def _validation_metrics(
 def _dfr_metrics(
     model: Classifier, dataset: Dataset, encoded: Encoded, split: int, seed: int
 ) -> dict[str, float]:
-    from shiftlens.training.dfr import dfr_metrics
+    from shiftlens.diagnosis.dfr import dfr_metrics
 
     features, rows = _held_out(model, dataset, encoded, split)
     return dfr_metrics(features, dataset, rows, split=split, seed=seed)

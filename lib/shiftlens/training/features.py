@@ -1,20 +1,18 @@
 """Features that training does not change: given ones, pixels, or a frozen encoder's, extracted once."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftlens.atomic import replacing
-from shiftlens.datasets import folders
-from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Images, Texts, digest
+from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Texts
+from shiftlens.datasets.embeddings import FORMAT_VERSION
 from shiftlens.groups import Ints
-from shiftlens.training.recipe import BUILT_IN, Recipe
+from shiftlens.storage import replacing
+from shiftlens.training.caches import cached_file, decoded_images
+from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check_encoder
-
-FORMAT_VERSION = 1
 
 
 def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) -> Gatherable:
@@ -29,19 +27,12 @@ def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) 
         return BuiltOnDemand(shape, lambda rows: pixels[rows].reshape(-1, shape[1]) / np.float32(255))
 
     def extract(path: Path) -> None:
-        from shiftlens.training.models import save_frozen_features
+        from shiftlens.training.classifier import save_frozen_features
 
         save_frozen_features(dataset, recipe, device, path)
 
     key = [inputs.fingerprint, recipe.encoder_identity(dataset)]
     return np.load(cached_file("features", key, ".npy", extract), mmap_mode="r")
-
-
-def decoded_images(dataset: Dataset, images: Images, recipe: Recipe) -> Gatherable:
-    """At the size this recipe reads: with a margin to crop, unless the encoder is a built-in one."""
-    if recipe.takes_native_pixels(dataset):
-        return images.pixels(None)
-    return images.pixels(round(recipe.image_size * (1 if recipe.encoder in BUILT_IN else 256 / 224)))
 
 
 def fill_cache(dataset: Dataset, recipe: Recipe, device: str | None = None) -> None:
@@ -50,10 +41,6 @@ def fill_cache(dataset: Dataset, recipe: Recipe, device: str | None = None) -> N
         fixed_features(dataset, recipe, device)
     elif not isinstance(dataset.inputs, Features | Texts):
         decoded_images(dataset, dataset.inputs, recipe)
-
-
-def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], None]) -> Path:
-    return folders.cached_file(f"{kind}_v{FORMAT_VERSION}/{digest(key)}{suffix}", write)
 
 
 def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Dataset, rows: Ints) -> None:

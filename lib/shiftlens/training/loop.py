@@ -16,10 +16,10 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.training import augment, checkpoints, losses, sampling
 from shiftlens.training.checkpoints import History
+from shiftlens.training.classifier import Classifier, seeded
 from shiftlens.training.evaluation import epoch_metrics, selection_score
 from shiftlens.training.inputs import on_device
 from shiftlens.training.methods import METHODS
-from shiftlens.training.models import Classifier, seeded
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from shiftlens.datasets.base import Dataset
 from shiftlens.groups import Ints
-from shiftlens.training.models import Classifier
+from shiftlens.training.classifier import Classifier
 from shiftlens.training.requirements import anchor_rows
 
 Options = dict[str, Any]

@@ -6,19 +6,15 @@ Built-in losses are named here and written in `losses`, so that settings can be 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
-
-from shiftlens.datasets.settings import DataSettings
-from shiftlens.errors import InputError
 
 Balance = Literal["none", "classes", "groups"]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
-Loss = TypeVar("Loss", bound=Callable[..., Any])
 
 # Every method but the linear probe is searched over these too, so that ERM is tuned like the rest.
 SHARED_SEARCH = {"lr": (1e-4, 3e-4, 1e-3, 3e-3), "weight_decay": (1e-4, 1e-2, 1.0)}
@@ -102,20 +98,6 @@ METHODS: dict[str, Method] = {
         search={"C": (0.001, 0.01, 0.1, 1.0)},
     ),
 }
-
-
-def register_method(name: str, **traits: Any) -> Callable[[Loss], Loss]:
-    """Decorate a loss to make it a method. `traits` are the other fields of `Method`."""
-    from shiftlens.training.recipe import Recipe
-
-    if clash := set(traits.get("options", ())) & {*Recipe.model_fields, *DataSettings.model_fields, "seed"}:
-        raise InputError(f"Method {name} has an option named like a setting; rename {min(clash)}.")
-
-    def register(loss: Loss) -> Loss:
-        METHODS[name] = Method(loss, **traits)
-        return loss
-
-    return register
 
 
 def search_space(method: str) -> dict[str, Sequence[Any]]:

@@ -76,7 +76,7 @@ def evaluate(
 
     @lru_cache
     def retrained(seed: int) -> dict[str, float]:
-        from shiftlens.training.dfr import dfr_metrics
+        from shiftlens.diagnosis.dfr import dfr_metrics
 
         return dfr_metrics(features[held_out], dataset, held_out, split=TEST, seed=seed)
 

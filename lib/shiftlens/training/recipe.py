@@ -2,21 +2,23 @@
 
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from shiftlens.datasets.base import Dataset, Features, Texts
+from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError, unknown_name
-from shiftlens.training.methods import METHODS, Count, Positive, Share, Weight
+from shiftlens.training.methods import METHODS, Count, Method, Positive, Share, Weight
 from shiftlens.training.presets import PRESETS, preset_settings
 
 NO_ENCODER = ("pixels", "features")
 BUILT_IN = (*NO_ENCODER, "small_cnn")
 Interval = Annotated[int, Field(ge=0)]
+Loss = TypeVar("Loss", bound=Callable[..., Any])
 
 _OPTIMISATION = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "batch_size", "epochs"}
 _BY_EPOCH = {"validate_every", "early_stopping", "dfr_every"}
@@ -130,6 +132,18 @@ class Recipe(BaseModel):
             (probe, {"hidden"} | _OPTIMISATION | _BY_EPOCH),
         ]
         return {name for applies, names in unused_when if applies for name in names}
+
+
+def register_method(name: str, **traits: Any) -> Callable[[Loss], Loss]:
+    """Decorate a loss to make it a method. `traits` are the other fields of `Method`."""
+    if clash := set(traits.get("options", ())) & {*Recipe.model_fields, *DataSettings.model_fields, "seed"}:
+        raise InputError(f"Method {name} has an option named like a setting; rename {min(clash)}.")
+
+    def register(loss: Loss) -> Loss:
+        METHODS[name] = Method(loss, **traits)
+        return loss
+
+    return register
 
 
 def option_names() -> set[str]:

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from shiftlens.datasets.base import Dataset, Texts
 from shiftlens.groups import Ints
+from shiftlens.training.caches import cached_file
 from shiftlens.training.encoders import from_pretrained
-from shiftlens.training.features import cached_file
 from shiftlens.training.inputs import Inputs, on_device
 from shiftlens.training.recipe import Recipe
 

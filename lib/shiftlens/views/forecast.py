@@ -5,8 +5,8 @@ from typing import Any
 import holoviews as hv
 import pandas as pd
 
-from shiftlens.analysis.plan import Plan
 from shiftlens.groups import GROUPS
+from shiftlens.planning.plan import Plan
 from shiftlens.views.style import ACCENT, GROUP_COLOURS, INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
 
 _GROUP_SERIES = {f"acc_{group}": (f"Group {group}", GROUP_COLOURS[group]) for group in GROUPS}

@@ -1,1 +1,0 @@
-"""The theory fitted to a runs table: separability, forecasts and plans."""

@@ -1,0 +1,1 @@
+"""Training methods side by side, from a runs table."""

@@ -1,0 +1,132 @@
+"""A fair comparison of training methods, from a runs table.
+
+Each method's candidates are its distinct `settings_id`s. One is chosen by its mean on validation, never on
+test. Seeds are paired: a seed fixes the training rows and the starting weights for every method alike.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from shiftlens import table
+from shiftlens.comparison.table import LEVEL, LISTED_APART, Comparison
+from shiftlens.errors import InputError
+
+METRICS = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy")
+# Runs that differ in these answer different questions, so they are never each other's candidates.
+_CONDITIONS = [
+    *("dataset", "encoder", "weights", "frozen", "image_size", "evaluate_on", "data_id"),
+    *("shift", "zeta", "alpha_pos", "alpha_neg", "beta", "n", *table.COUNTS),
+]
+
+
+def compare_methods(
+    runs: pd.DataFrame,
+    *,
+    metrics: Sequence[str] | None = None,
+    select_on: str = "val_worst_group_accuracy",
+    baseline: str = "erm",
+) -> Comparison:
+    """Mean and SD over seeds of each method's chosen candidate, and its paired difference from `baseline`.
+
+    Refuses methods that had different data, seeds or numbers of candidates. The interval covers the variation
+    between seeds on this one test set, and is not corrected for the number of methods.
+    """
+    runs = _checked(runs, select_on, baseline)
+    metrics = tuple(metrics or [metric for metric in METRICS if metric in runs])
+    for metric in metrics:
+        if metric not in runs or not pd.api.types.is_numeric_dtype(runs[metric]):
+            raise InputError(f"The runs have no numeric column {metric} to compare.")
+    order = [baseline, *(m for m in runs["method"].unique() if m not in (baseline, LISTED_APART))]
+    order += [LISTED_APART] * bool(LISTED_APART in set(runs["method"]) and baseline != LISTED_APART)
+    candidates = {method: runs[runs["method"] == method] for method in order}
+    _require_equal_chances(candidates)
+    chosen = {method: _choose(rows, select_on) for method, rows in candidates.items()}
+
+    rows = []
+    for method, own in chosen.items():
+        tried = candidates[method]["settings_id"].nunique()
+        row = {"method": method, "seeds": len(own), "candidates": tried}
+        row["group_labels"] = _group_labels(own, searched=tried > 1 and select_on != "val_accuracy")
+        for metric in metrics:
+            row |= {metric: own[metric].mean(skipna=False), f"{metric}_sd": own[metric].std(skipna=False)}
+            gains = own[metric].to_numpy(float) - chosen[baseline][metric].to_numpy(float)
+            interval = (np.nan,) * 3 if method == baseline else _mean_with_interval(gains)
+            row |= {f"{metric}_gain{end}": x for end, x in zip(("", "_low", "_high"), interval, strict=True)}
+        rows.append(row | {"settings_id": own["settings_id"].iloc[0]})
+    return Comparison(pd.DataFrame(rows), pd.concat(chosen.values()), metrics, baseline, select_on)
+
+
+def _checked(runs: pd.DataFrame, select_on: str, baseline: str) -> pd.DataFrame:
+    for column in ("method", "seed"):
+        if column not in runs or runs[column].isna().any():
+            raise InputError(f"A comparison needs the column {column}, filled in every row.")
+    if not re.match("(es_)?val_", select_on):
+        raise InputError(f"Candidates are chosen on validation, so name a val_ column; got {select_on}.")
+    methods = runs["method"].astype(str)
+    runs = runs.assign(method=methods.mask(methods.str.lower() == baseline.lower(), baseline))
+    if baseline not in set(runs["method"]):
+        raise InputError(
+            f"No run has method {baseline}; name one of {', '.join(methods.unique())} as the baseline."
+        )
+    for column in _CONDITIONS:
+        if column in runs and runs[column].nunique() > 1:
+            raise InputError(
+                f"These runs mix several values of {column}. Select one with --where {column}=VALUE, "
+                f"or compare within each with --by {column}."
+            )
+    if "settings_id" not in runs:  # a table from elsewhere: its candidates differ in the settings we know
+        known = runs[[column for column in table.SETTING_COLUMNS if column in runs]].astype(object)
+        runs = runs.assign(settings_id=[" ".join(map(str, row.dropna())) for _, row in known.iterrows()])
+    if (twice := runs.duplicated(["method", "settings_id", "seed"])).any():
+        first = runs[twice].iloc[0]
+        raise InputError(
+            f"{first['method']} has seed {first['seed']} twice with the same settings; keep one."
+        )
+    return runs.sort_values("seed", kind="stable")
+
+
+def _require_equal_chances(candidates: dict[str, pd.DataFrame]) -> None:
+    seeds = {seed for rows in candidates.values() for seed in rows["seed"]}
+    for method, rows in candidates.items():
+        for _, own in rows.groupby("settings_id"):
+            if missing := seeds - set(own["seed"]):
+                raise InputError(
+                    f"A candidate of {method} lacks seed {min(missing)}, so the seeds cannot be paired. "
+                    "Finish the sweep, or remove that seed from all methods."
+                )
+    budgets = {m: rows["settings_id"].nunique() for m, rows in candidates.items() if m != LISTED_APART}
+    if len(set(budgets.values())) > 1:
+        tried = ", ".join(f"{method} {count}" for method, count in budgets.items())
+        raise InputError(
+            f"The methods tried unequal numbers of settings ({tried}); give each the same search."
+        )
+
+
+def _choose(rows: pd.DataFrame, select_on: str) -> pd.DataFrame:
+    if rows["settings_id"].nunique() == 1:
+        return rows
+    if select_on not in rows or rows[select_on].isna().any():
+        raise InputError(
+            f"{rows['method'].iloc[0]} has several settings, and choosing needs {select_on} in every run. "
+            "Record it, or select one setting with --where."
+        )
+    return rows[rows["settings_id"] == rows.groupby("settings_id")[select_on].mean().idxmax()]
+
+
+def _group_labels(own: pd.DataFrame, searched: bool) -> str:
+    used = own["group_labels"].iloc[0] if "group_labels" in own else "not recorded"
+    if not searched or "validation" in used:
+        return used
+    return "validation (search)" if used == "none" else f"{used} and validation (search)"
+
+
+def _mean_with_interval(gains: np.ndarray) -> tuple[float, float, float]:
+    mean = gains.mean()
+    if len(gains) < 2:
+        return mean, np.nan, np.nan
+    half = stats.t.ppf((1 + LEVEL) / 2, len(gains) - 1) * stats.sem(gains)
+    return mean, mean - half, mean + half

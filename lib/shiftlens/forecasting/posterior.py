@@ -1,0 +1,95 @@
+"""Fitting one kind of learner to runs: the most probable coefficients, their covariance and the evidence."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shiftlens.forecasting.measurements import Measurements, binomial_variance
+from shiftlens.forecasting.priors import KINDS, PARAMETERS, Learner, Response
+from shiftlens.groups import Floats
+
+_NOISE_CONFIDENCE = np.array([3.0, 1.0, 4.0, 3.0])  # observations that each prior noise scale is worth
+TAIL_DEGREES = 5  # of a run's Student-t error, so that one collapsed run does not steer the fit
+_MOST_STEPS = 30
+
+
+def noise_parts(response: Response, test_noise: Floats) -> Floats:
+    """The ways in which a run strays from the model, as covariances (4, sets, 4, 4) to be scaled.
+
+    They are the theory's own seed noise; scatter of each group's probit; binomial noise, part of which
+    cancels when all runs share one test set; and luck in how much noise was fitted, which moves every group.
+    """
+    seed, overfit = response.seed_covariance, response.overfit
+    scatter = np.broadcast_to(np.eye(4), seed.shape)
+    return np.stack([seed, scatter, test_noise[..., None] * scatter, overfit[:, :, None] * overfit[:, None]])
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    learner: Learner
+    coefficients: Floats
+    covariance: Floats
+    noise_scales: Floats
+    log_evidence: float
+
+    @classmethod
+    def fit(cls, runs: Measurements, kind: str) -> Self:
+        """Gauss-Newton steps, between which the noise scales and each run's weight are re-estimated."""
+        learner = Learner.around(runs.counts, kind)
+        x = np.zeros(learner.n_coefficients)
+        typical = np.square(KINDS[kind].noise_scales)
+        variances, trust = 16 * typical, np.ones(len(runs))
+        missing = np.isnan(runs.probit)
+        for step in range(_MOST_STEPS):
+            response = learner.respond(x, runs.counts, runs.repeats, jacobian=True)
+            residual, derivative = runs.residuals(response.probit)
+            jacobian = derivative @ np.asarray(response.jacobian)
+            midway = response.probit + np.where(runs.summarised[:, None], 0, residual / 2)
+            parts = (
+                derivative
+                @ noise_parts(response, binomial_variance(midway, runs.test_counts))
+                @ derivative.mT
+            )
+            parts *= variances[:, None, None, None] / trust[:, None, None]
+            noise = parts.sum(axis=0) + (missing + 1e-6)[..., None] * np.eye(4)
+            precision = np.linalg.inv(noise)
+
+            pull = precision @ jacobian
+            covariance = np.linalg.inv(np.tensordot(jacobian, pull, ((0, 1), (0, 1))) + np.eye(len(x)))
+            move = covariance @ (np.tensordot(residual, pull) - x)
+            before = _squared(residual, precision).sum() + x @ x
+            move /= max(1, np.abs(move[: len(PARAMETERS)]).max())
+            for _ in range(8):
+                tried, _ = runs.residuals(learner.respond(x + move, runs.counts, runs.repeats).probit)
+                after = _squared(tried, precision).sum() + (x + move) @ (x + move)
+                if after < before:
+                    x, residual = x + move, tried
+                    break
+                move /= 2
+
+            # MacKay's update: each variance by the ratio of the misfit it explains to the misfit it expects.
+            surprise = (precision @ residual[..., None])[..., 0]
+            found = _squared(surprise, parts).sum(axis=1)
+            expected = (parts * (precision - pull @ covariance @ pull.mT)).sum(axis=(1, 2, 3))
+            ratio = (found + _NOISE_CONFIDENCE * typical / variances) / (expected + _NOISE_CONFIDENCE)
+            variances *= ratio
+            distance, observed = _squared(residual, precision) / trust, (~missing).sum(axis=1)
+            log_determinant = np.linalg.slogdet(noise * trust[:, None, None] ** ~missing[..., None])[1].sum()
+            trust = (TAIL_DEGREES + observed) / (TAIL_DEGREES + distance)
+            if step > 2 and before - after < 0.02 and np.abs(ratio - 1).max() < 0.03:
+                break
+
+        relative = typical / variances
+        cost = (
+            (TAIL_DEGREES + observed) @ np.log1p(distance / TAIL_DEGREES)
+            + log_determinant
+            + x @ x
+            - np.linalg.slogdet(covariance)[1]
+            + _NOISE_CONFIDENCE @ (relative - np.log(relative))
+        )
+        return cls(learner, x, covariance, np.sqrt(variances), -cost / 2)
+
+
+def _squared(vectors: Floats, matrices: Floats) -> Floats:
+    return np.einsum("ri,...rij,rj->...r", vectors, matrices, vectors)

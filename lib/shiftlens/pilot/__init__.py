@@ -1,0 +1,1 @@
+"""From a user's data or predictions to a runs table."""

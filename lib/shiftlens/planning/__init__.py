@@ -1,0 +1,1 @@
+"""What is on offer, the search among it, the rules of thumb, and the plan."""

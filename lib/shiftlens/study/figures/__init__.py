@@ -1,0 +1,1 @@
+"""Figures of the study's notebooks. Those that the app shares are in `views`."""

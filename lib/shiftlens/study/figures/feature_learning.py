@@ -1,0 +1,78 @@
+"""Figures of the feature-learning study: a model's own last layer beside a retrained one."""
+
+from typing import Any
+
+import holoviews as hv
+import pandas as pd
+
+from shiftlens.comparison.table import METHOD_LABELS
+from shiftlens.study.feature_learning import group_scores
+from shiftlens.views.style import ACCENT, MUTED, PALETTE, RULE, framed, percent
+
+_SERIES = {  # by column: label and colour
+    "worst_group_accuracy": ("Own head", MUTED),
+    "dfr_wga": ("After DFR", ACCENT),
+    "dfr_s_wga": ("Attribute, by DFR", PALETTE[4]),
+}
+_WGA = "Worst-group accuracy"
+
+
+def _frame(layers: list[Any], **options: Any) -> Any:
+    shown = {"ylim": (-0.03, 1.03), "yformatter": percent(), "height": 360}
+    legend = {"legend_position": "top", "legend_offset": (0, 10)}
+    return framed(hv.Overlay(layers), **shown | legend | options)
+
+
+def _dots(x: Any, y: Any, column: str, names: tuple[str, str]) -> Any:
+    label, colour = _SERIES[column]
+    return hv.Scatter((list(x), list(y)), *names, label=label).opts(color=colour, size=9)
+
+
+def methods_before_and_after(cells: pd.DataFrame, title: str) -> Any:
+    """One dataset and encoder's rows of `method_cells`, or of the published table."""
+    names = cells["method"].replace(METHOD_LABELS) + cells["early_stopping"].map(
+        {False: "", True: ", stopped"}
+    )
+    wide = cells.assign(name=names).pivot(index="name", columns="dfr", values="worst_group_accuracy").dropna()
+    gains = hv.Segments((wide.index, wide[False], wide.index, wide[True]), ["Method", _WGA, "same", "after"])
+    dots = [
+        _dots(wide.index, wide[dfr], column, ("Method", _WGA))
+        for dfr, column in ((False, "worst_group_accuracy"), (True, "dfr_wga"))
+    ]
+    return _frame([gains.opts(color=RULE, line_width=4), *dots], title=title, xrotation=35, xlabel="")
+
+
+def ablation(runs: pd.DataFrame, setting: str, title: str = "") -> Any:
+    """A point for each run, against the value of one setting."""
+    runs = runs.sort_values(setting)
+    values = [f"{value:g}" if isinstance(value, float) else str(value) for value in runs[setting]]
+    axes = setting.replace("_", " ").capitalize(), _WGA
+    return _frame([_dots(values, runs[column], column, axes) for column in _SERIES], title=title)
+
+
+def by_epoch(curves: pd.DataFrame, title: str = "") -> Any:
+    """The epochs at which DFR was run, averaged over the runs in `curves`."""
+    means = curves.dropna(subset="dfr_wga").groupby("epoch")[list(_SERIES)].mean()
+    lines = [
+        hv.Curve((means.index, means[column]), "Epoch", _WGA, label=label).opts(color=colour, line_width=1)
+        for column, (label, colour) in _SERIES.items()
+    ]
+    dots = [_dots(means.index, means[column], column, ("Epoch", _WGA)) for column in _SERIES]
+    return _frame(lines + dots, title=title, padding=(0.05, 0))
+
+
+def groups_with_intervals(run: pd.Series, labels: dict[str, str], title: str = "") -> Any:
+    """Every group's accuracy and 95% interval, before and after DFR. `labels` names the groups."""
+    layers = []
+    for shift, prefix, column in ((-0.1, "", "worst_group_accuracy"), (0.1, "dfr_", "dfr_wga")):
+        scores = group_scores(run, prefix)
+        x = [position + shift for position in range(len(scores))]
+        bars = hv.Segments((x, scores["low"], x, scores["high"]), ["Group", "Accuracy", "same", "high"])
+        layers += [
+            bars.opts(color=_SERIES[column][1]),
+            _dots(x, scores["accuracy"], column, ("Group", "Accuracy")),
+        ]
+    ticks = [
+        (i, f"{labels[group]}\nn = {count:,}") for i, (group, count) in enumerate(scores["count"].items())
+    ]
+    return _frame(layers, title=title, xticks=ticks, xlim=(-0.5, len(ticks) - 0.5), xlabel="", width=760)

@@ -1,0 +1,59 @@
+"""Tables of training methods, ours beside the separability paper's (tables 1, 2 and 5 to 10)."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from shiftlens import bundled, table
+from shiftlens.comparison.table import METHOD_LABELS, mean_and_sd
+from shiftlens.separability.estimate import estimate_separability
+from shiftlens.views.style import SHIFT_LABELS
+
+AA = "adjusted_accuracy"
+
+
+def published(name: str) -> pd.DataFrame:
+    """The paper's means and SDs: "benchmarks" holds tables 2, 9 and 10, and "zeta" tables 1 and 5 to 8."""
+    return pd.read_csv(bundled.DATA / "published" / f"separability_{name}.csv")
+
+
+def published_for(dataset: str, encoder: str) -> pd.DataFrame:
+    """The benchmark rows for this dataset and the encoder's architecture; empty if the paper has none."""
+    rows = published("benchmarks")
+    return rows[(rows["dataset"] == dataset) & rows["encoder"].map(lambda family: family in encoder)]
+
+
+def over_seeds(runs: pd.DataFrame, across: Sequence[str], metric: str = AA) -> pd.DataFrame:
+    """Runs in the form of the published tables: a row for each method and cell, with its mean and SD."""
+    rows = []
+    for cell, own in table.split_by(runs, ["method", *across]):
+        table.require_one_setting(own)
+        rows.append(cell | {metric: own[metric].mean(), f"{metric}_sd": own[metric].std()})
+    return pd.DataFrame(rows)
+
+
+def method_table(cells: pd.DataFrame, across: Sequence[str], metric: str = AA) -> pd.DataFrame:
+    """Mean ± SD in points, with a row for each method and a column for each value of `across`."""
+    named = cells.replace({"method": METHOD_LABELS, "shift": SHIFT_LABELS})
+    named["text"] = list(map(mean_and_sd, cells[metric], cells[f"{metric}_sd"]))
+    wide = named.pivot(index="method", columns=list(across), values="text")
+    methods = dict.fromkeys([*METHOD_LABELS.values(), *named["method"]])
+    return wide.reindex([m for m in methods if m in wide.index]).sort_index(axis="columns").fillna("")
+
+
+def beside_published(ours: pd.DataFrame, paper: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """Both have a row a method. A metric that ours lacks is left blank."""
+    cells = [
+        rows.reindex(columns=["method", metric, f"{metric}_sd"])
+        .set_axis(["method", "value", "value_sd"], axis="columns")
+        .assign(metric=metric.replace("_", " ").capitalize(), source=source)
+        for metric in metrics
+        for source, rows in (("ours", ours), ("published", paper))
+    ]
+    return method_table(pd.concat(cells, ignore_index=True), ["metric", "source"], "value")
+
+
+def with_m1(runs: pd.DataFrame) -> pd.DataFrame:
+    """Adds `m1`, fitted for each method to the group accuracies of all its seeds."""
+    m1 = {method: estimate_separability(own, use="groups").m1 for method, own in runs.groupby("method")}
+    return runs.assign(m1=runs["method"].map(m1))

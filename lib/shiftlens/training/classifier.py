@@ -1,0 +1,97 @@
+"""A classifier: the dataset's inputs, an encoder and a linear head."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from shiftlens.datasets.base import Dataset, Images, Texts
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.training import encoders
+from shiftlens.training.caches import decoded_images
+from shiftlens.training.inputs import Inputs, image_inputs
+from shiftlens.training.recipe import Recipe
+from shiftlens.training.tokens import text_inputs
+
+
+class Classifier(nn.Module):
+    def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, mixed_precision: bool) -> None:
+        super().__init__()
+        self.inputs, self.mixed_precision = inputs, mixed_precision
+        self.encoder = encoder.to(inputs.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        width = self.encode(np.zeros(1, dtype=np.int64)).shape[1]
+        self.head = nn.Linear(width, n_classes).to(inputs.device)
+
+    def forward(self, batch: Tensor | dict[str, Tensor]) -> Tensor:
+        """The features. They, the head and every loss are float32 on any device."""
+        with torch.autocast(self.inputs.device.type, torch.bfloat16, enabled=self.mixed_precision):
+            return self.encoder(batch).float()
+
+    @torch.no_grad()
+    def encode(self, rows: Ints, out: NDArray | None = None) -> NDArray[np.float32]:
+        """The features of these dataset rows in evaluation mode, without augmentation."""
+        self.eval()
+        lengths, size = self.inputs.lengths, self.inputs.evaluation_batch
+        order = np.arange(len(rows)) if lengths is None else np.argsort(lengths[rows], kind="stable")
+        for start in tqdm(range(0, len(rows), size), "Encoding", delay=5, mininterval=2, leave=False):
+            positions = order[start : start + size]
+            features = self(self.inputs.batch(rows[positions], False)).cpu().numpy()
+            out = np.empty((len(rows), features.shape[1]), np.float32) if out is None else out
+            out[positions] = features
+        return np.empty((0, self.head.in_features), np.float32) if out is None else out
+
+    @torch.no_grad()
+    def logits(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self.head(torch.from_numpy(features).to(self.inputs.device)).cpu().numpy()
+
+
+def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, path: Path) -> None:
+    """In float32 and from seed 0, since runs with any seed and on any device share the file."""
+    chosen = choose_device(device)
+    with seeded(chosen, 0):
+        model = Classifier(
+            *network_for(dataset, recipe, chosen), len(dataset.class_names), mixed_precision=False
+        )
+    out = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), model.head.in_features))
+    model.encode(np.arange(len(out)), out)
+    out.flush()
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError):
+        raise InputError(f"Device {name!r} is not available here; use cpu, or cuda:N with a GPU.") from None
+
+
+@contextmanager
+def seeded(device: torch.device, *keys: int) -> Iterator[np.random.Generator]:
+    """Makes torch's draws, and the yielded generator's, a function of `keys`. The caller's state is kept."""
+    generator = np.random.default_rng(keys)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(generator.integers(2**63)))
+        yield generator
+
+
+def network_for(dataset: Dataset, recipe: Recipe, device: torch.device) -> tuple[Inputs, nn.Module]:
+    if isinstance(dataset.inputs, Texts):
+        pooled = encoders.transformers_network(recipe, takes="input_ids")
+        limit = getattr(pooled.network.config, "max_position_embeddings", recipe.max_tokens)
+        return text_inputs(dataset, dataset.inputs, recipe, limit, device), pooled
+    if recipe.encoder == "small_cnn":
+        pixels = decoded_images(dataset, cast(Images, dataset.inputs), recipe)
+        _, height, width, channels = pixels.shape
+        inputs = image_inputs(pixels, (height, width), ((0.0,), (1.0,)), recipe.augmentation, device)
+        return inputs, encoders.small_cnn(height, width, channels)
+    network, statistics = encoders.image_network(recipe)
+    pixels, size = decoded_images(dataset, cast(Images, dataset.inputs), recipe), recipe.image_size
+    return image_inputs(pixels, (size, size), statistics, recipe.augmentation, device), network

@@ -1,0 +1,160 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from simulated_runs import pilot, true_accuracy
+
+import shiftlens as sl
+from shiftlens import table
+from shiftlens.planning.plan import ADDED
+from shiftlens.planning.planner import _where_gains_end
+
+pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
+AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
+HAVE = np.array([600, 40, 15, 200])
+COST = np.array([1, 2, 8, 1])
+RULES = ["proportional", "equal", "smallest group first"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sl.calibrate(pilot())
+
+
+@pytest.fixture(scope="module")
+def plan(model):
+    return model.plan(HAVE, 800, cost=COST)
+
+
+@pytest.mark.parametrize("metric", [AA, WGA])
+def test_matches_brute_force(model, metric):
+    have, cost, available = np.array([30, 6, 4, 12]), np.array([1, 2, 3, 1]), [3, 12, 5, 9]
+    every = np.array([add for add in product(*(range(n + 1) for n in available)) if add @ cost <= 22])
+    plan = model.plan(have, 22, cost=cost, available=available, metric=metric)
+    assert plan.add.tolist() in every.tolist()
+    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - 5e-4
+
+
+def test_reports_the_forecast_of_what_it_adds(model, plan):
+    before, after = model.forecast([HAVE, HAVE + plan.add])[WGA]
+    assert plan.spend == plan.add @ COST <= 800
+    assert (plan.forecast[WGA], plan.gain) == pytest.approx((after, after - before))
+    assert 0 < plan.gain_interval[0] < plan.gain < plan.gain_interval[1]
+    assert f"{plan.add[2]} of group 10" in str(plan)
+
+
+def test_beats_its_rivals_when_really_trained(plan):
+    rng, rivals = np.random.default_rng(0), plan.rivals.set_index("strategy")[table.COUNTS]
+    worst = {
+        name: np.mean([true_accuracy(rivals.loc[name], rng).min() for _ in range(20)])
+        for name in rivals.index[:5]
+    }
+    assert worst["plan"] > max(worst[name] for name in RULES) - 0.01
+    assert plan.gain_interval[0] < worst["plan"] - worst["nothing"] < plan.gain_interval[1]
+
+
+def test_rivals_follow_their_rules(model):
+    rivals = model.plan([600, 40, 20, 140], 200, available=[None, None, 30, np.inf]).rivals.set_index(
+        "strategy"
+    )
+    assert rivals.loc[RULES, ADDED].to_numpy().tolist() == [
+        [150, 10, 5, 35],
+        [57, 57, 30, 56],
+        [0, 135, 30, 35],
+    ]
+    assert rivals.loc["reweighting", "spend"] == 0
+
+
+def test_curve_rises_through_the_plan(plan):
+    assert plan.curve.spend[0] == 0
+    assert plan.curve.spend.is_monotonic_increasing
+    assert plan.curve[WGA].is_monotonic_increasing
+    assert plan.add.tolist() in plan.curve[ADDED].to_numpy().tolist()
+
+
+def test_more_stops_paying_where_it_says(model, plan):
+    def best(share):
+        return model.plan(HAVE, share * plan.stops_paying, cost=COST).forecast[WGA]
+
+    assert best(2) - best(1) < 0.011
+    assert best(1) - best(0.5) > 0.009
+
+
+def test_one_late_gain_does_not_move_the_point_where_more_stops_paying():
+    values = np.cumsum([0.5, 0.005, 0.04, 0.02, 0.004, 0.003, 0.011, 0.002])
+    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 40
+
+
+def test_nor_does_one_dip():
+    values = np.cumsum([0.5, 0.04, 0.0095, 0.012, 0.013, 0.004, 0.003])
+    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320]), values) == 80
+
+
+def test_a_target_costs_no_more_than_a_budget_that_reaches_it(model, plan):
+    target = plan.forecast[WGA] - 1e-4
+    reaching = model.plan(HAVE, target=target, cost=COST)
+    assert reaching.reachable
+    assert reaching.forecast[WGA] >= target
+    assert reaching.spend == pytest.approx(plan.spend, rel=0.03)
+    assert reaching.chance == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("question", [{"target": 0.995}, {"target": 0.85, "available": [0, 5, 5, 0]}])
+def test_says_when_a_target_cannot_be_reached(model, question):
+    plan = model.plan(HAVE, **question)
+    assert plan.reachable is False
+    assert plan.ceiling < question["target"]
+    assert "cannot be reached" in str(plan)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"target": 0.1},
+        {"budget": 0},
+        {"budget": 0.5},
+        {"budget": 100, "available": 0},
+        {"budget": 100, "available": [100, 0, 0, 0]},
+    ],
+    ids=["target met", "no budget", "too small a budget", "nothing available", "only harm available"],
+)
+def test_adds_nothing(model, question):
+    plan = model.plan(HAVE, **question)
+    assert (plan.add.tolist(), plan.gain, plan.gain_interval) == ([0] * 4, 0, (0, 0))
+    assert str(plan).startswith("Add nothing")
+
+
+def test_a_target_is_found_however_dear_the_group_it_needs(model):
+    plan = model.plan(HAVE, target=0.85, cost=[1, 1, 5000, 1], available=[0, None, None, 0])
+    assert plan.reachable
+    assert plan.add[2] > 50
+
+
+def test_fractional_costs_use_the_whole_budget(model):
+    assert model.plan(HAVE, 3, cost=0.1).add.sum() == 30
+
+
+def test_labels_the_pool_that_is_rich_in_rare_groups(model):
+    rich = sl.Pool("rich", cost=0.5, rates=[0.1, 0.3, 0.4, 0.1], size=300)
+    plan = model.plan(HAVE, 100, pools=[sl.Pool("same", 0.5, HAVE / HAVE.sum()), rich])
+    assert plan.labels == {"same": 0, "rich": 200}
+    assert plan.add.tolist() == [20, 60, 80, 20]
+    assert model.plan(HAVE, target=plan.forecast[WGA], pools=[rich]).labels == {"rich": 200}
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({}, "budget or a target"),
+        ({"budget": 5, "target": 0.9}, "budget or a target"),
+        ({"budget": -1}, "budget"),
+        ({"target": 85}, "0.85"),
+        ({"budget": 5, "metric": "f1"}, "metric"),
+        ({"budget": 5, "cost": [1, 1, 0, 1]}, "above 0"),
+        ({"budget": 5, "available": [1, 2]}, "available"),
+        ({"budget": 5, "pools": [sl.Pool("web", 1, [73, 4, 1, 22])]}, "add up to 100"),
+    ],
+)
+def test_bad_questions(model, question, message):
+    with pytest.raises(sl.InputError, match=message):
+        model.plan(HAVE, **question)

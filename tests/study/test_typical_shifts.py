@@ -1,0 +1,39 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import shiftlens as sl
+from shiftlens.study.typical_shifts import curves_by_experiment, shift_curves
+from shiftlens.table import ACCURACIES, TEST_COUNTS
+
+ZETAS = [0.5, 0.7, 0.9, 0.95, 0.99, 0.999]
+
+
+def exact_runs(shift, zetas=ZETAS):
+    accuracy = sl.predict(sl.Mix.typical(shift, zetas), m1=3, m2=1.5).group_accuracy
+    counts = dict.fromkeys(TEST_COUNTS, 10**6)
+    return pd.DataFrame(accuracy, columns=ACCURACIES).assign(shift=shift, zeta=zetas, **counts)
+
+
+@pytest.mark.parametrize("shift", ["spurious_correlation", "class_imbalance"])
+def test_runs_that_follow_the_theory_are_predicted_and_others_leave_the_fit_alone(shift):
+    runs = exact_runs(shift)
+    runs.loc[runs.zeta == 0.7, ACCURACIES] -= 0.08
+    (curve,) = shift_curves(runs)
+    assert curve.calibration == (0.9, 0.999)
+    scores = pd.DataFrame(curve.scores()).groupby("estimate").first()
+    assert scores.m1.tolist() == pytest.approx([3, 3], abs=0.01)
+    assert scores.bias.tolist() == pytest.approx([0.08 / 4] * 2, abs=5e-4)
+    assert np.isnan(scores.m2).all() == (shift == "class_imbalance")
+
+
+def test_experiments_are_kept_apart_and_the_largest_zeta_stands_in():
+    runs = exact_runs("class_imbalance", ZETAS[:-1])
+    both = pd.concat([runs.assign(n=100), runs.assign(n=2000)], ignore_index=True)
+    found = curves_by_experiment(both)
+    assert {name: curve.calibration for name, (curve,) in found.items()} == {
+        "n = 100": (0.9, 0.99),
+        "n = 2,000": (0.9, 0.99),
+    }
+    with pytest.raises(sl.InputError, match="differ in n"):
+        shift_curves(both)
