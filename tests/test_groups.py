@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shiftlens as sl
-from shiftlens.groups import SHIFTS, accuracy_by_group, group_names
+from shiftlens.groups import SHIFTS, Groups, accuracy_by_group
 
 WATERBIRDS = {"00": 3498, "01": 184, "10": 56, "11": 1057}
 BACKWARDS = dict(reversed(WATERBIRDS.items()))
@@ -49,7 +49,7 @@ def test_the_papers_test_for_correlation_can_fire_without_dependence():
         (lambda: sl.Mix(alpha_pos=0.5, alpha_neg=0.5, beta=1), "class is empty"),
         (lambda: sl.Mix.from_counts([5, 5, 0, 0]), "Class 1 is empty"),
         (lambda: sl.Mix.from_counts([5, 5, 5]), "four numbers"),
-        (lambda: sl.Mix.from_counts({"00": 1}), "exactly the keys"),
+        (lambda: sl.Mix.from_counts({"00": 1}), "no number for group 01"),
         (lambda: sl.Mix.typical("spurious", 0.9), "spurious_correlation"),
     ],
 )
@@ -67,4 +67,4 @@ def test_an_empty_group_is_nan_and_left_out():
 
 
 def test_names_get_a_separator_once_a_label_can_reach_ten():
-    assert (group_names(10, 2)[-1], group_names(13, 4)[-1]) == ("91", "12_3")
+    assert (Groups.numbered(10, 2).codes[-1], Groups.numbered(13, 4).codes[-1]) == ("91", "12_3")

@@ -1,6 +1,6 @@
 from .errors import InputError, SolverError
 from .forecaster import Forecaster, ForecastWarning, calibrate
-from .groups import GROUPS, Mix
+from .groups import GROUPS, Groups, Mix
 from .planning.offers import Pool
 from .planning.plan import Plan
 from .separability.estimate import Separability, estimate_separability
@@ -16,6 +16,7 @@ __all__ = [
     "ForecastWarning",
     "Forecaster",
     "GaussianFeatures",
+    "Groups",
     "InputError",
     "LinearRule",
     "ManyPrediction",

@@ -5,7 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from shiftlens.datasets import TEST, TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, training_rows
+from shiftlens.datasets import (
+    TEST,
+    TRAIN,
+    UNUSED,
+    VALIDATION,
+    Dataset,
+    DataSettings,
+    Features,
+    load,
+    training_rows,
+)
 from shiftlens.datasets.splits import arrange_splits, default_split, hold_out
 from shiftlens.errors import InputError
 
@@ -55,7 +65,7 @@ def test_repeats_use_the_whole_group_evenly():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"counts": [1, 1, 31, 1]}, "Group 10 of toy has 30 training samples, not 31"),
+        ({"counts": [1, 1, 31, 1]}, "In toy, p / u has 30 training samples, not 31"),
         ({"counts": [1, 1, 1]}, "needs 4 numbers"),
         ({"counts": [5, 5, 0, 0]}, "fewer than two classes"),
         ({"counts": [1, 1, 1, 1], "n": 5}, "add up to 4"),
@@ -66,8 +76,6 @@ def test_repeats_use_the_whole_group_evenly():
         ({"n": 1}, "fewer than two classes"),
         ({"n": 10**9, "repeats": True}, "at most"),
         ({"evaluate_on": "fold", "fold": 5}, "below folds"),
-        ({"dataset": "waterbird"}, "choose from"),
-        ({"dataset": "no_such_module:loader"}, "Cannot import"),
     ],
 )
 def test_mistakes_name_their_cause(settings, message):
@@ -75,12 +83,20 @@ def test_mistakes_name_their_cause(settings, message):
         drawn(**settings)
 
 
+@pytest.mark.parametrize(
+    ("name", "message"), [("waterbird", "choose from"), ("no_such:loader", "Cannot import")]
+)
+def test_an_unknown_dataset(name, message):
+    with pytest.raises(ValueError, match=message):
+        load(DataSettings(dataset=name))
+
+
 def test_holding_out_pools_the_splits():
     data = hold_out(DATA, test=30, validation=5)
     counts = [data.group_counts(data.rows(split)).tolist() for split in (TRAIN, VALIDATION, TEST)]
     assert counts == [[965, 65, 15, 365], [5] * 4, [30] * 4]
     assert data.rows(TEST).tolist() == hold_out(DATA, test=30).rows(TEST).tolist()
-    with pytest.raises(InputError, match="Group 10 of toy has 50"):
+    with pytest.raises(InputError, match="In toy, p / u has 50"):
         hold_out(DATA, test=50)
 
 

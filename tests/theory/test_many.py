@@ -8,7 +8,7 @@ from scipy.optimize import differential_evolution
 from scipy.special import expit, ndtr
 
 import shiftlens as sl
-from shiftlens.groups import group_names
+from shiftlens.groups import Groups
 
 
 def accuracy_of(direction, threshold, m):
@@ -92,7 +92,7 @@ def simulated_runs(alpha, m):
     accuracy = np.random.default_rng(0).binomial(20_000, sl.predict_many(shares, m=m).group_accuracy) / 20_000
     parts = {"n": (shares * 10_000).round(), "acc": accuracy, "n_test": np.full_like(shares, 20_000)}
     frames = [
-        pd.DataFrame(values, columns=group_names(2, 4)).add_prefix(f"{name}_")
+        pd.DataFrame(values, columns=Groups.numbered(2, 4).codes).add_prefix(f"{name}_")
         for name, values in parts.items()
     ]
     return pd.concat(frames, axis=1)

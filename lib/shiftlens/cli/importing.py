@@ -24,14 +24,15 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _import(arguments: argparse.Namespace) -> None:
+    from shiftlens import table
     from shiftlens.pilot.importers import append_run, import_run
 
     if arguments.out.resolve() == Path(arguments.source).resolve():
         raise InputError("--out is the file being read; name another.")
     run = import_run(arguments.source, arguments.counts, arguments.epoch)
     added = append_run(run, arguments.out)
-    for group, meaning in run.attrs["groups"].items():
-        trained, accuracy, tested = run.loc[0, [f"{prefix}_{group}" for prefix in ("n", "acc", "n_test")]]
+    parts = table.counts_of(run)[0], table.accuracies_of(run)[0], table.test_counts_of(run)[0]
+    for (group, meaning), trained, accuracy, tested in zip(run.attrs["groups"].items(), *parts, strict=True):
         measured = f"accuracy {accuracy:.1%} of {tested:,.0f}" if tested else "not tested"
         print(f"group {group} ({meaning}): trained on {trained:,.0f}, {measured}")
     print(f"Added to {arguments.out}." if added else f"{arguments.out} already has this run.")

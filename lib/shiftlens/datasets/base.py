@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftlens.errors import InputError
-from shiftlens.groups import Ints, group_index, group_names
+from shiftlens.groups import Groups, Ints
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 UNUSED = -1  # a split
@@ -135,10 +135,12 @@ class Dataset:
         return digest(self.inputs.fingerprint, self.y, self.a, self.split)
 
     @cached_property
+    def groups(self) -> Groups:
+        return Groups(() if self.grouping == "attribute" else self.class_names, self.attribute_names)
+
+    @cached_property
     def group(self) -> Ints:
-        if self.grouping == "attribute":
-            return self.a
-        return np.where(self.a == UNKNOWN, UNKNOWN, group_index(self.y, self.a, len(self.attribute_names)))
+        return self.groups.index(self.y, self.a)
 
     @property
     def scored_group(self) -> Ints:
@@ -146,22 +148,21 @@ class Dataset:
 
     @property
     def group_names(self) -> list[str]:
-        if self.grouping == "attribute":
-            return [name.lower() for name in self.attribute_names]
-        return group_names(len(self.class_names), len(self.attribute_names))
+        """As column suffixes. `groups.names` are the ones to print."""
+        return self.groups.codes
 
     def rows(self, split: int) -> Ints:
         return np.flatnonzero(self.split == split)
 
     def group_counts(self, rows: Ints) -> Ints:
         group = self.group[rows]
-        return np.bincount(group[group != UNKNOWN], minlength=len(self.group_names))
+        return np.bincount(group[group != UNKNOWN], minlength=len(self.groups))
 
     @cached_property
     def training_pools(self) -> list[Ints]:
         """The training rows of each group."""
         rows = self.rows(TRAIN)
-        return [rows[self.group[rows] == group] for group in range(len(self.group_names))]
+        return [rows[self.group[rows] == group] for group in range(len(self.groups))]
 
 
 def worst_auc(score: NDArray, y: Ints, group: Ints) -> float:

@@ -12,8 +12,9 @@ from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import default_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
+from shiftlens.table.categories import category_key, encode
 from shiftlens.table.files import column_key, find_column, read_table
-from shiftlens.table.numbers import refuse_cells
+from shiftlens.table.numbers import as_text, refuse_cells
 
 MAX_GROUPS = 10_000
 USUAL_NAMES = {
@@ -25,7 +26,6 @@ USUAL_NAMES = {
     "text_pair_column": ("text_pair", "sentence2", "hypothesis"),
 }
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 _SPLIT_NAMES = {
     **dict.fromkeys(("0", "train", "training"), TRAIN),
     **dict.fromkeys(("1", "val", "valid", "validation", "dev"), VALIDATION),
@@ -81,36 +81,8 @@ def cells_for(role: str, table: pd.DataFrame, settings: DataSettings) -> pd.Seri
     return as_text(table[column])
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    return cells.astype("string").fillna("").astype(str).str.strip().str.normalize("NFC")
-
-
-def encode(cells: pd.Series) -> tuple[Ints, tuple[str, ...]]:
-    """Codes from 0 in numeric or else alphabetical order, UNKNOWN for an empty cell, and their names."""
-    missing = _MISSING if (cells == "+").any() else (*_MISSING, "-")
-    known = cells[~cells.str.lower().isin(missing)]
-    if known.str.fullmatch(r"[+-]?[0-9]+([.,]0{1,2})?").all():
-        known = known.str.replace(r"[.,]0+", "", regex=True).map(int).astype(str)
-        names = sorted(known.unique(), key=int)
-    else:
-        names = sorted(known.unique())
-    spelling = known.map(column_key)
-    usual = known.groupby(spelling).transform(lambda spellings: spellings.mode().iloc[0])
-    if (known != usual).any():
-        refuse_cells(
-            known, known != usual, f"is also written {usual[known != usual].iloc[0]!r}; use one spelling"
-        )
-    lone = known.drop_duplicates(keep=False)
-    if 0 < len(lone) < len(known) / 10:
-        warnings.warn(
-            f"Only row {lone.index[0]} has {cells.name} {lone.iloc[0]!r:.40}; is it a typo?", stacklevel=2
-        )
-    codes = known.map({name: code for code, name in enumerate(names)})
-    return codes.reindex(cells.index, fill_value=UNKNOWN).to_numpy(np.int64), tuple(names)
-
-
 def split_codes(cells: pd.Series) -> Ints:
-    codes = cells.str.lower().str.replace(r"[.,]0+$", "", regex=True).map(_SPLIT_NAMES)
+    codes = category_key(cells).map(_SPLIT_NAMES)
     refuse_cells(cells, codes.isna(), "is not a split; write train, validation or test (or 0, 1, 2)")
     return codes.to_numpy(np.int64)
 

@@ -11,7 +11,6 @@ import pandas as pd
 from shiftlens.datasets.base import Dataset, Features, Texts
 from shiftlens.datasets.columns import (
     USUAL_NAMES,
-    as_text,
     cells_for,
     column_for,
     labelled_dataset,
@@ -24,7 +23,7 @@ from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.text import NEGATION_NAMES, has_negation
 from shiftlens.errors import InputError
 from shiftlens.table.files import column_key, find_column
-from shiftlens.table.numbers import decimal_marks, decimals, refuse_cells
+from shiftlens.table.numbers import as_text, decimal_marks, decimals, refuse_cells
 
 _ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
 

@@ -7,7 +7,7 @@ import numpy as np
 from shiftlens.datasets.base import TRAIN, Dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
-from shiftlens.groups import GROUPS, Ints
+from shiftlens.groups import Ints
 
 
 def training_rows(dataset: Dataset, settings: DataSettings, seed: int) -> Ints:
@@ -36,9 +36,9 @@ def draw_orders(dataset: Dataset, seed: int) -> list[Ints]:
 def training_counts(dataset: Dataset, settings: DataSettings) -> Ints | None:
     """The group counts that `settings` asks for, checked against the data; None if it sets no mix."""
     available = np.array([len(pool) for pool in dataset.training_pools])
-    names, mix = dataset.group_names, settings.mix()
+    names, mix = dataset.groups.names, settings.mix()
     if mix is not None:
-        if tuple(names) != GROUPS:
+        if not dataset.groups.is_binary:
             raise InputError(
                 f"A mix of shares needs two classes and two attribute values, but {dataset.name} has "
                 f"{len(names)} groups; give counts."
@@ -57,10 +57,10 @@ def training_counts(dataset: Dataset, settings: DataSettings) -> Ints | None:
 
 
 def _check_counts(dataset: Dataset, counts: Ints, available: Ints, repeats: bool) -> None:
-    names = dataset.group_names
+    names = dataset.groups.names
     if len(counts) != len(names):
         raise InputError(
-            f"counts needs {len(names)} numbers, for groups {', '.join(names)}; got {len(counts)}."
+            f"counts needs {len(names)} numbers, for {', '.join(names):.300}; got {len(counts)}."
         )
     if not available.any():
         raise InputError(
@@ -69,9 +69,7 @@ def _check_counts(dataset: Dataset, counts: Ints, available: Ints, repeats: bool
     for name, count, size in zip(names, counts, available, strict=True):
         if count > size and not (repeats and size):
             fix = "Ask for fewer, or set repeats to true." if size else "Ask for none."
-            raise InputError(
-                f"Group {name} of {dataset.name} has {size} training samples, not {count}. {fix}"
-            )
+            raise InputError(f"In {dataset.name}, {name} has {size} training samples, not {count}. {fix}")
     by_class = (
         counts if dataset.grouping == "attribute" else counts.reshape(len(dataset.class_names), -1).sum(1)
     )

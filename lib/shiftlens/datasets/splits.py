@@ -74,7 +74,7 @@ def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
             pool = order[(group[order] == g) & (split[order] == TRAIN)]
             if len(pool) <= wanted:
                 raise InputError(
-                    f"Group {dataset.group_names[g]} of {dataset.name} has {len(pool)} samples left, too few "
+                    f"In {dataset.name}, {dataset.groups.names[g]} has {len(pool)} samples left, too few "
                     f"to hold out {wanted} and train; lower test_per_group or validation_per_group."
                 )
             split[pool[:wanted]] = held_split

@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri, softmax
 from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecasting.priors import LEAST_ERROR
-from shiftlens.groups import Floats, Mix, checked, per_group
+from shiftlens.groups import BINARY, Floats, Mix, checked
 from shiftlens.table.query import trained_counts
 
 OUTCOMES = [*table.ACCURACIES, "adjusted_accuracy", "worst_group_accuracy"]
@@ -33,6 +33,7 @@ class Measurements:
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> Self:
+        table.mix_of(runs)
         accuracy = np.column_stack([table.accuracies_of(runs), *table.summaries_of(runs)])
         given = table.test_counts_of(runs)
         counts = checked_counts("counts", table.counts_of(runs))
@@ -95,7 +96,7 @@ def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:
 
 
 def checked_counts(name: str, counts: ArrayLike | Mapping[str, Any]) -> Floats:
-    counts = checked(name, per_group(name, counts), 0, MAX_COUNT)
+    counts = checked(name, BINARY.numbers(name, counts), 0, MAX_COUNT)
     Mix.from_counts(counts)  # refuses an empty class
     if (counts.reshape(-1, 2, 2).sum(axis=-1) < 1).any():
         raise InputError(f"{name} must be numbers of samples, not shares; a class has less than one sample.")

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shiftlens.forecaster import Forecaster
-from shiftlens.groups import GROUPS, per_group
+from shiftlens.groups import BINARY, GROUPS
 from shiftlens.planning.plan import Plan
 from shiftlens.table import ACCURACIES
 
@@ -25,7 +25,7 @@ def rank_by_ceiling(models: Mapping[str, Forecaster], size: float) -> pd.DataFra
 
 def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
     """Whether an evaluation set of this size could show the plan's gain in worst-group accuracy."""
-    counts = per_group("evaluation_counts", evaluation_counts)
+    counts = BINARY.numbers("evaluation_counts", evaluation_counts)
     before, after = (np.asarray(row[ACCURACIES], dtype=float) for row in (plan.before, plan.forecast))
     spread = np.sqrt(np.maximum(before * (1 - before), after * (1 - after)))
     noise = _Z_90 * spread / np.sqrt(counts)

@@ -8,11 +8,14 @@ import pandas as pd
 
 from shiftlens import table
 from shiftlens.datasets import UNKNOWN
-from shiftlens.datasets.columns import USUAL_NAMES, as_text, encode
+from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.errors import InputError
-from shiftlens.groups import GroupAccuracy, accuracy_by_group, checked, group_index, group_names
+from shiftlens.groups import GroupAccuracy, Groups, accuracy_by_group
+from shiftlens.table.categories import category_key, encode
+from shiftlens.table.columns import NAMES
 from shiftlens.table.files import column_key
-from shiftlens.table.numbers import proportions, refuse_cells, whole_numbers
+from shiftlens.table.grouping import split_by_groups, stored_names
+from shiftlens.table.numbers import as_text, proportions, refuse_cells, whole_numbers
 
 _NAMES = {
     "y": (*USUAL_NAMES["label_column"], "y_true"),
@@ -33,27 +36,22 @@ def import_run(
     if not isinstance(source, pd.DataFrame):
         expected = [_DRO_ACCURACY.format(0), *(name for names in _NAMES.values() for name in names)]
         source = table.read_table(source, expect=expected)
-    attributes: tuple[str, ...]
     if _DRO_ACCURACY.format(0) in map(column_key, source):
         scores = _from_log(source.rename(columns=column_key), epoch)
-        classes, attributes = tuple(map(str, range(len(scores.count) // 2))), ("0", "1")
+        groups, names = Groups.numbered(len(scores.count) // 2, 2), {}
     elif epoch is not None:
         raise InputError("An epoch can be chosen only in a group_DRO log.")
     else:
-        scores, classes, attributes = _from_predictions(source)
-    names = group_names(len(classes), len(attributes))
-    trained = checked("counts", counts, 0)
-    if trained.shape != (len(names),):
-        raise InputError(
-            f"counts needs {len(names)} numbers, for the classes {classes!r:.100} with the attributes "
-            f"{attributes!r:.100}; got {trained.size}."
-        )
-    parts = {"n": trained, "acc": scores.accuracy, "n_test": scores.count}
-    row = {f"{prefix}_{name}": values[g] for prefix, values in parts.items() for g, name in enumerate(names)}
-    run = table.read_runs(pd.DataFrame([row], index=[1]))
-    run.attrs["groups"] = dict(
-        zip(names, (f"y={y}, a={a}" for y in classes for a in attributes), strict=True)
-    )
+        scores, groups = _from_predictions(source)
+        names = table.name_columns(groups)
+    parts = {"n": groups.numbers("counts", counts), "acc": scores.accuracy, "n_test": scores.count}
+    row = {
+        c: x for prefix, values in parts.items() for c, x in zip(groups.columns(prefix), values, strict=True)
+    }
+    run = table.read_runs(pd.DataFrame([row | names], index=[1]))
+    run.attrs["groups"] = {
+        code: f"y={y}, a={a}" for code, (y, a) in zip(groups.codes, groups.pairs, strict=True)
+    }
     return run
 
 
@@ -67,14 +65,26 @@ def append_run(run: pd.DataFrame, path: Path) -> bool:
         raise InputError(
             f"{path} was not written by shiftlens, and rewriting it could lose its layout; name a new file."
         )
-    runs = table.read_runs(pd.concat([table.read_runs(path), run]))
-    if runs.duplicated(list(run.columns)).iloc[-1]:
+    earlier = table.read_runs(path)
+    _require_same_groups(run, earlier, path)
+    runs = table.read_runs(pd.concat([earlier, run]))
+    if runs.duplicated([column for column in run if column not in NAMES]).iloc[-1]:
         return False
     table.write_runs(runs, path)
     return True
 
 
-def _from_predictions(samples: pd.DataFrame) -> tuple[GroupAccuracy, tuple[str, ...], tuple[str, ...]]:
+def _require_same_groups(run: pd.DataFrame, earlier: pd.DataFrame, path: Path) -> None:
+    new, named = table.groups_of(run), stored_names(earlier)
+    known = named if named and stored_names(run) else [groups for groups, _ in split_by_groups(earlier)]
+    if new not in known and Groups.numbered(*new.shape) not in ([] if known is named else known):
+        raise InputError(
+            f"This run's groups ({', '.join(new.names):.150}) are not those of {path} "
+            f"({', '.join(known[0].names):.150}). Spell them alike, or name another table."
+        )
+
+
+def _from_predictions(samples: pd.DataFrame) -> tuple[GroupAccuracy, Groups]:
     y, a, prediction = (_cells(samples, role) for role in _NAMES)
     for column in samples:
         if (
@@ -92,12 +102,12 @@ def _from_predictions(samples: pd.DataFrame) -> tuple[GroupAccuracy, tuple[str, 
             f"{y.name} has {len(classes)} values and {a.name} has {len(attributes)}; "
             "each must be a category with at least two."
         )
-    spelling = prediction.map(column_key).str.replace(r"^\+|[.,]0+$", "", regex=True)
-    predicted = spelling.map({column_key(name): code for code, name in enumerate(classes)})
+    keys = category_key(pd.Series(classes))
+    predicted = category_key(prediction).map({key: code for code, key in enumerate(keys)})
     problem = f"is not one of the classes ({', '.join(classes):.100}); give predicted classes, not scores"
     refuse_cells(prediction, predicted.isna(), problem)
-    group = group_index(label, attribute, len(attributes))
-    return accuracy_by_group(predicted == label, group, len(classes) * len(attributes)), classes, attributes
+    groups = Groups(classes, attributes)
+    return accuracy_by_group(predicted == label, groups.index(label, attribute), len(groups)), groups
 
 
 def _cells(samples: pd.DataFrame, role: str) -> pd.Series:

@@ -109,7 +109,7 @@ def _require_binary(data: Dataset) -> None:
             f"Forecasts need two classes, and these are {', '.join(data.class_names):.200}. "
             "Name one to set against the rest, with --positive-label."
         )
-    if tuple(data.group_names) != GROUPS:
+    if not data.groups.is_binary:
         raise InputError(
             f"Forecasts need two attribute values, and these are {', '.join(data.attribute_names):.200}. "
             "Merge them into two in the table."

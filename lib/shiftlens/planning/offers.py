@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from shiftlens.errors import InputError
 from shiftlens.forecasting.measurements import MAX_COUNT
-from shiftlens.groups import GROUPS, Floats, checked, per_group
+from shiftlens.groups import BINARY, GROUPS, Floats, checked
 
 ByGroup = ArrayLike | Mapping[str, Any]
 _ROUNDED_RATES = 1.02
@@ -113,7 +113,7 @@ def _limited(amounts: Any) -> Any:
 
 def four_numbers(name: str, values: Any) -> Floats:
     """One for each group; a single number stands for all four."""
-    array = per_group(name, np.full(4, values) if np.isscalar(values) else values)
+    array = BINARY.numbers(name, np.full(4, values) if np.isscalar(values) else values)
     if array.ndim > 1:
         raise InputError(
             f"{name} needs four numbers, for groups {', '.join(GROUPS)}; got shape {array.shape}."

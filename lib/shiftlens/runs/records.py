@@ -24,7 +24,7 @@ from shiftlens import table
 from shiftlens.datasets import Dataset
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
-from shiftlens.groups import GROUPS, Ints, Mix
+from shiftlens.groups import Ints, Mix
 from shiftlens.runs.settings import RunSettings
 from shiftlens.storage import replacing, require_version
 
@@ -43,13 +43,13 @@ def training_columns(data: Dataset, run: RunSettings, rows: Ints) -> Record:
     """`n_*` counts distinct samples and `drawn_*` includes repeats. The shares are those that were drawn."""
     drawn, distinct = data.group_counts(rows), data.group_counts(np.flatnonzero(np.bincount(rows)))
     columns: Record = {} if run.shift is None else {"shift": run.shift, "zeta": run.zeta}
-    if tuple(data.group_names) == GROUPS and drawn.sum() == len(rows):
+    if data.groups.is_binary and drawn.sum() == len(rows):
         mix = run.mix() or Mix.from_counts(drawn)
         columns |= {name: float(getattr(mix, name)) for name in ("alpha_pos", "alpha_neg", "beta")}
     columns["n"] = len(rows)
     for prefix, counts in (("n", distinct), ("drawn", drawn)):
-        columns |= {f"{prefix}_{g}": int(count) for g, count in zip(data.group_names, counts, strict=True)}
-    return columns
+        columns |= dict(zip(data.groups.columns(prefix), counts.tolist(), strict=True))
+    return columns | table.name_columns(data.groups)
 
 
 def environment(device: str | None) -> Record:

@@ -11,11 +11,10 @@ from scipy.optimize import brentq, least_squares
 
 from shiftlens import table
 from shiftlens.errors import InputError
-from shiftlens.groups import Floats, group_names
+from shiftlens.groups import Floats
 from shiftlens.separability.estimate import allowance
 from shiftlens.separability.observations import deviance
-from shiftlens.table.columns import group_columns
-from shiftlens.table.query import values_of
+from shiftlens.table.query import by_group
 from shiftlens.theory.many import M1_RANGE, M_LIMIT, ManyPrediction, predict_many
 
 Residuals = Callable[[Floats], Floats]
@@ -43,18 +42,14 @@ def many_groups(runs: pd.DataFrame, prefix: str) -> Floats:
 
     The attribute a is read as binary digits, so with two attributes a = 2·a₂ + a₃.
     """
-    size = len(group_columns(runs, "acc"))
-    names = group_names(2, size // 2)
-    if (
-        size < 4
-        or size & (size - 1)
-        or any(f"{part}_{name}" not in runs for name in names for part in ("n", "acc"))
-    ):
+    groups = table.groups_of(runs)
+    classes, values = groups.shape
+    if classes != 2 or values < 2 or values & (values - 1) or np.isnan(by_group(runs, groups, "n")).any():
         raise InputError(
             "Many attributes need n_ and acc_ columns for two classes and 2, 4, 8, … attribute values, "
             "such as n_00 … n_03 and n_10 … n_13."
         )
-    return values_of(runs, [f"{prefix}_{name}" for name in names])
+    return by_group(runs, groups, prefix)
 
 
 def estimate_many(runs: table.Source) -> ManySeparability:
@@ -64,7 +59,7 @@ def estimate_many(runs: table.Source) -> ManySeparability:
     distinct, drawn, measured, tested = (
         many_groups(runs, prefix) for prefix in ("n", "drawn", "acc", "n_test")
     )
-    counts, used = np.where(np.isnan(drawn), distinct, drawn), ~np.isnan(measured)
+    counts, used = np.where(np.isnan(drawn), distinct, drawn) * table.weights_of(runs), ~np.isnan(measured)
     n = int(math.log2(measured.shape[1]))
     weights = np.nan_to_num(tested, nan=_ASSUMED_TEST_COUNT)
 

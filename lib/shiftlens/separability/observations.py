@@ -33,6 +33,7 @@ class Observations:
 
     @classmethod
     def of(cls, runs: pd.DataFrame, use: Use, noise: float | None) -> Self:
+        mix = table.mix_of(runs)
         groups, counts = table.accuracies_of(runs), table.test_counts_of(runs)
         measured = np.column_stack([groups, *table.summaries_of(runs)])
         has_groups = np.isfinite(groups).sum(axis=1) > 0
@@ -60,7 +61,7 @@ class Observations:
         test_count = np.column_stack([counts, np.full((len(runs), 2), np.nan)])
         assumed = ~np.isnan(measured) & np.isnan(spread) & np.isnan(test_count)
         return cls(
-            table.mix_of(runs),
+            mix,
             measured,
             test_count,
             np.nan_to_num(spread, nan=noise),

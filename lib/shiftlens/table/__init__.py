@@ -2,6 +2,7 @@
 
 from shiftlens.table.columns import ACCURACIES, COUNTS, SETTING_COLUMNS, TEST_COUNTS
 from shiftlens.table.files import export_csv, find_column, read_table
+from shiftlens.table.grouping import groups_of, name_columns
 from shiftlens.table.query import (
     accuracies_of,
     counts_of,
@@ -11,6 +12,7 @@ from shiftlens.table.query import (
     split_by,
     summaries_of,
     test_counts_of,
+    weights_of,
 )
 from shiftlens.table.runs import Source, read_counts, read_runs, write_runs
 
@@ -24,7 +26,9 @@ __all__ = [
     "counts_of",
     "export_csv",
     "find_column",
+    "groups_of",
     "mix_of",
+    "name_columns",
     "read_counts",
     "read_runs",
     "read_table",
@@ -33,5 +37,6 @@ __all__ = [
     "split_by",
     "summaries_of",
     "test_counts_of",
+    "weights_of",
     "write_runs",
 ]

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from shiftlens.groups import GROUPS
+from shiftlens.groups import BINARY
 from shiftlens.table.files import column_key
 
-COUNTS = [f"n_{group}" for group in GROUPS]
-DRAWN = [f"drawn_{group}" for group in GROUPS]
-TEST_COUNTS = [f"n_test_{group}" for group in GROUPS]
-ACCURACIES = [f"acc_{group}" for group in GROUPS]
+COUNTS, DRAWN, TEST_COUNTS, ACCURACIES = map(BINARY.columns, ("n", "drawn", "n_test", "acc"))
+NAMES = ["class_names", "attribute_names"]
 RATES = ["alpha_pos", "alpha_neg", "beta"]
 SUMMARIES = ["adjusted_accuracy", "worst_group_accuracy"]
 
@@ -30,6 +28,7 @@ KNOWN = [
     *ACCURACIES,
     *RATES,
     *SUMMARIES,
+    *NAMES,
     "shift",
     "zeta",
     "n",
@@ -37,7 +36,7 @@ KNOWN = [
     "format_version",
 ]
 _BY_KEY = {column_key(column): column for column in [*KNOWN, *SETTING_COLUMNS]}
-_GROUP_COLUMN = re.compile(r"(n_test|n|drawn|acc)_?(?:([0-9])([0-9])|([0-9]+)_([0-9]+))")
+_GROUP_COLUMN = re.compile(r"(n_test|n|drawn|acc|weight)_?(?:([0-9])([0-9])|([0-9]+)_([0-9]+))")
 PERCENT_UNIT = re.compile(r"\s*[(\[]?\s*%\s*[)\]]?\s*$")
 
 
@@ -50,6 +49,24 @@ def canonical(header: object) -> str:
     return _BY_KEY.get(key, str(header).strip())
 
 
+def numbered_columns(columns: Iterable[str], *prefixes: str) -> dict[str, tuple[int, int]]:
+    """The columns with one of these prefixes and a group's number, each with its class and attribute."""
+    matches = (m for column in columns if (m := _GROUP_COLUMN.fullmatch(column)) and m[1] in prefixes)
+    return {m[0]: (int(m[2] or m[4]), int(m[3] or m[5])) for m in matches}
+
+
+def named_groups(columns: Iterable[str]) -> list[str]:
+    """The suffixes of groups that go by name, as in acc_asia. A count tells them from acc_std."""
+    columns = list(columns)
+    names = [c[4:] for c in columns if c.startswith("acc_") and not _GROUP_COLUMN.match(c)]
+    if not numbered_columns(columns, "n", "acc") and not {"beta", "zeta"} & set(columns):
+        counted = [name for name in names if {f"n_{name}", f"n_test_{name}"} & set(columns)]
+        return counted or names
+    return [name for name in names if f"n_test_{name}" in columns]
+
+
 def group_columns(columns: Iterable[str], *prefixes: str) -> list[str]:
-    """The columns with one of these prefixes and a group's suffix, binary or not."""
-    return [column for column in columns if (m := _GROUP_COLUMN.fullmatch(column)) and m[1] in prefixes]
+    """The columns with one of these prefixes and a group's suffix, numbered or named."""
+    columns = list(columns)
+    named = (f"{prefix}_{name}" for name in named_groups(columns) for prefix in prefixes)
+    return [*numbered_columns(columns, *prefixes), *(column for column in named if column in columns)]

@@ -20,6 +20,11 @@ def refuse_cells(cells: pd.Series, bad: pd.Series, problem: str) -> None:
         _refuse(cells, bad.idxmax(), problem)
 
 
+def as_text(cells: pd.Series) -> pd.Series:
+    """Trimmed, with accents in one form, and "" where a cell is empty."""
+    return cells.astype("string").fillna("").astype(str).str.strip().str.normalize("NFC")
+
+
 def decimal_marks(table: pd.DataFrame) -> set[str]:
     """The decimal marks in columns whose values are too small for thousands separators."""
     written = [cells for _, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)]
@@ -90,7 +95,7 @@ def natural_type(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype("string").fillna("").astype(str).str.strip().str.replace("−", "-")
+    return as_text(cells).str.replace("−", "-")
 
 
 def _grouped(cells: pd.Series, marks: Collection[str]) -> pd.Series:

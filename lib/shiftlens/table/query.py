@@ -1,4 +1,4 @@
-"""Selecting rows of a checked runs table, and taking them out as arrays for the binary theory."""
+"""Selecting rows of a checked runs table, and taking them out as arrays."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.errors import InputError
-from shiftlens.groups import SHIFTS, Floats, Mix
+from shiftlens.groups import BINARY, SHIFTS, Floats, Groups, Mix
 from shiftlens.table.columns import (
-    ACCURACIES,
-    COUNTS,
-    DRAWN,
     RATES,
     SETTING_COLUMNS,
-    TEST_COUNTS,
+    canonical,
     group_columns,
 )
 from shiftlens.table.files import find_column
+from shiftlens.table.grouping import groups_of, split_by_groups
 
 
 def select(runs: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
@@ -54,15 +52,9 @@ def require_one_setting(runs: pd.DataFrame) -> None:
             )
 
 
-def is_binary(runs: pd.DataFrame) -> pd.Series:
-    """For each row, whether it speaks of no group beyond 00, 01, 10 and 11."""
-    beyond = set(group_columns(runs, "n", "acc")) - {*COUNTS, *ACCURACIES}
-    return runs[list(beyond)].isna().all(axis=1)
-
-
 def mix_of(runs: pd.DataFrame) -> Mix:
-    """The shares that each run trained on, repeats included."""
-    _require_binary(runs)
+    """The shares of the four groups in each run's loss, repeats and weights included."""
+    require_binary(runs)
     by_counts, by_rates, by_shift = mix_forms(runs)
     rates = _first_complete(by_counts, _first_complete(by_rates, by_shift))
     one_class = np.isnan(rates).any(axis=1) | (rates[:, 2] % 1 == 0)
@@ -70,27 +62,42 @@ def mix_of(runs: pd.DataFrame) -> Mix:
         raise InputError(
             f"Run {one_class.argmax() + 1} has an empty class, which the theory cannot use; remove it."
         )
-    return Mix(alpha_pos=rates[:, 0], alpha_neg=rates[:, 1], beta=rates[:, 2])
+    mix, weights = Mix(alpha_pos=rates[:, 0], alpha_neg=rates[:, 1], beta=rates[:, 2]), weights_of(runs)
+    return mix if (weights == 1).all() else Mix.from_counts(mix.shares * weights)
 
 
 def counts_of(runs: pd.DataFrame) -> Floats:
-    """Distinct training samples, shape (runs, 4). From a mix and `n` they need not be whole."""
-    counts = _first_complete(values_of(runs, COUNTS), mix_of(runs).shares * values_of(runs, ["n"]))
+    """Distinct training samples, shape (runs, groups). From a mix and `n` they need not be whole."""
+    groups = groups_of(runs)
+    counts = by_group(runs, groups, "n")
+    if groups.is_binary and np.isnan(counts).any():
+        counts = _first_complete(counts, _unweighted_shares(runs) * values_of(runs, ["n"]))
     if np.isnan(counts).any():
-        run = np.isnan(counts).any(axis=1).argmax() + 1
-        raise InputError(f"Run {run} does not say how many samples it had; add {', '.join(COUNTS)}, or n.")
+        run, wanted = np.isnan(counts).any(axis=1).argmax() + 1, ", ".join(groups.columns("n"))
+        raise InputError(
+            f"Run {run} does not say how many samples it had; add {wanted:.200}{', or n' * groups.is_binary}."
+        )
     return counts
 
 
+def weights_of(runs: pd.DataFrame) -> Floats:
+    """The weight of one sample of each group in the loss, shape (runs, groups); 1 where not given."""
+    return np.nan_to_num(by_group(runs, groups_of(runs), "weight"), nan=1.0)
+
+
 def accuracies_of(runs: pd.DataFrame) -> Floats:
-    """Shape (runs, 4), NaN where not given."""
-    _require_binary(runs)
-    return values_of(runs, ACCURACIES)
+    """Shape (runs, groups), NaN where not given."""
+    return by_group(runs, groups_of(runs), "acc")
 
 
 def summaries_of(runs: pd.DataFrame) -> tuple[Floats, Floats]:
-    """Adjusted and worst-group accuracy over all four groups, NaN where that is not known."""
+    """Each run's adjusted and worst-group accuracy, NaN where that is not known.
+
+    They are over all four groups of binary data, and otherwise over the groups that any run scores.
+    """
     groups = accuracies_of(runs)
+    if not groups_of(runs).is_binary and not np.isnan(groups).all():
+        groups = groups[:, ~np.isnan(groups).all(axis=0)]
     given = values_of(runs, ["adjusted_accuracy", "worst_group_accuracy"])
     derived = np.stack([groups.mean(axis=1), groups.min(axis=1)], axis=-1)
     adjusted, worst = np.where(np.isnan(groups).all(axis=1, keepdims=True), given, derived).T
@@ -98,16 +105,35 @@ def summaries_of(runs: pd.DataFrame) -> tuple[Floats, Floats]:
 
 
 def test_counts_of(runs: pd.DataFrame) -> Floats:
-    """Shape (runs, 4), NaN where not given."""
-    return values_of(runs, TEST_COUNTS)
+    """Shape (runs, groups), NaN where not given."""
+    return by_group(runs, groups_of(runs), "n_test")
+
+
+def by_group(runs: pd.DataFrame, groups: Groups, prefix: str) -> Floats:
+    """The columns with this prefix, (runs, groups). A group with no columns at all has no samples."""
+    values = values_of(runs, groups.columns(prefix))
+    if prefix in ("n", "drawn") and not groups.is_binary:
+        values[np.ix_(~np.isnan(values).all(axis=1), absent_groups(runs, groups))] = 0
+    return values
+
+
+def absent_groups(runs: pd.DataFrame, groups: Groups) -> np.ndarray:
+    present = set(map(canonical, runs))
+    return np.array([not present & {canonical(f"n_{c}"), canonical(f"acc_{c}")} for c in groups.codes])
 
 
 def values_of(runs: pd.DataFrame, columns: Sequence[str]) -> Floats:
-    return runs.reindex(columns=columns).to_numpy(dtype=float, na_value=np.nan, copy=True)
+    """These columns, in either spelling, with NaN for one that the table lacks."""
+    if set(columns) <= set(runs.columns):
+        return runs[list(columns)].to_numpy(dtype=float, na_value=np.nan, copy=True)
+    spelled = {canonical(column): column for column in runs}
+    found = runs.reindex(columns=[spelled.get(canonical(column), column) for column in columns])
+    return found.to_numpy(dtype=float, na_value=np.nan, copy=True)
 
 
-def trained_counts(runs: pd.DataFrame) -> Floats:
-    return _first_complete(values_of(runs, DRAWN), values_of(runs, COUNTS))
+def trained_counts(runs: pd.DataFrame, groups: Groups = BINARY) -> Floats:
+    """With repeats."""
+    return _first_complete(by_group(runs, groups, "drawn"), by_group(runs, groups, "n"))
 
 
 def mix_forms(runs: pd.DataFrame) -> tuple[Floats, Floats, Floats]:
@@ -130,11 +156,15 @@ def _first_complete(preferred: Floats, otherwise: Floats) -> Floats:
     return np.where(np.isnan(preferred).any(axis=1, keepdims=True), otherwise, preferred)
 
 
-def _require_binary(runs: pd.DataFrame) -> None:
-    if not is_binary(runs).all():
+def _unweighted_shares(runs: pd.DataFrame) -> Floats:
+    return mix_of(runs.drop(columns=group_columns(runs, "weight"))).shares
+
+
+def require_binary(runs: pd.DataFrame) -> None:
+    if not all(groups.is_binary for groups, _ in split_by_groups(runs)):
         raise InputError(
-            "These runs have more than two classes or attribute values, and the theory is binary. "
-            "Recode them as one against the rest; for several binary attributes, see `estimate --many`."
+            "The paper's theory is binary, and these runs do not have two classes and two attribute values. "
+            "Forecasts and plans take any groups; for several binary attributes, see `estimate --many`."
         )
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.errors import InputError
-from shiftlens.storage import replacing
-from shiftlens.table import columns, numbers
+from shiftlens.groups import BINARY, Groups
+from shiftlens.storage import replacing, require_version
+from shiftlens.table import columns, long_form, numbers
 from shiftlens.table.checks import check_runs
 from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table
+from shiftlens.table.grouping import stored_names
 
 FORMAT_VERSION = 1
 
@@ -19,7 +21,12 @@ Source: TypeAlias = str | Path | bytes | pd.DataFrame
 
 
 def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_BYTES) -> pd.DataFrame:
-    """A checked runs table from a file, a sweep's folder or a DataFrame. Accuracies come back from 0 to 1."""
+    """Read and check a runs table: a row a trained model, with its counts and accuracies by group.
+
+    `source` is a CSV, TSV, Excel or Parquet file, its bytes, a sweep's or pilot's folder, or a DataFrame.
+    It may have a row for each run and group instead. `name` stands for bytes in messages, and a file over
+    `max_bytes` is refused. Returns a DataFrame with a row a run and accuracies from 0 to 1.
+    """
     if isinstance(source, str | Path) and (inside := Path(source, "runs.csv").expanduser()).is_file():
         source = inside
     runs = _parsed(source, name, max_bytes)
@@ -27,20 +34,24 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
     return runs.reset_index(drop=True)
 
 
-def read_counts(source: Source, name: str = "the table") -> pd.DataFrame:
-    """A table with the four counts n_00 … n_11 in every row, and perhaps no results."""
-    table = _parsed(source, name, MAX_BYTES)
-    for column in columns.COUNTS:
+def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY) -> pd.DataFrame:
+    """A table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results."""
+    table, wanted = _parsed(source, name, MAX_BYTES), groups.columns("n")
+    table = table.rename(columns={columns.canonical(column): column for column in wanted})
+    for column in wanted:
         if column not in table:
-            raise InputError(
-                f"The column {column} is missing; a table of counts needs {', '.join(columns.COUNTS)}."
-            )
+            raise InputError(f"The column {column} is missing; these counts need {', '.join(wanted):.200}.")
         numbers.refuse_cells(table[column], table[column].isna(), "is not a count")
+    for column in (c for c in columns.numbered_columns(table, "n") if c not in wanted):
+        numbers.refuse_cells(table[column], table[column] > 0, "counts a group that the runs do not have")
+    for named in stored_names(table):
+        if groups not in (named, Groups.numbered(*groups.shape)):
+            raise InputError(f"These counts are of {', '.join(named.names):.200}; the runs name others.")
     return table.reset_index(drop=True)
 
 
 def write_runs(runs: pd.DataFrame, path: str | Path) -> None:
-    """Write .csv or .parquet. Readers see the old file or the new one, never a part."""
+    """Write the table `runs` to a .csv or .parquet `path`. Readers see the old file or the new one whole."""
     path = Path(path)
     if path.suffix not in (".csv", ".parquet"):
         raise InputError(f"Cannot write {path.name}; runs tables are written as .csv or .parquet.")
@@ -56,16 +67,18 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         table = source if source.index.is_unique else source.reset_index(drop=True)
     else:
-        table = read_table(source, name, expect=columns.KNOWN, max_bytes=max_bytes, keep_types=True)
+        table = read_table(
+            source, name, expect=[*columns.KNOWN, *long_form.HEADERS], max_bytes=max_bytes, keep_types=True
+        )
     in_percent = [columns.canonical(header) for header in table if columns.PERCENT_UNIT.search(str(header))]
-    table = table.rename(columns=columns.canonical)
-    if table.columns.has_duplicates:
-        raise InputError(f"Two columns both mean {table.columns[table.columns.duplicated()][0]}; remove one.")
+    table = _respelled(table)
     if "format_version" in table:
-        version = numbers.decimals(table["format_version"])
-        problem = f"is newer than format {FORMAT_VERSION}, which this shiftlens reads. Upgrade shiftlens"
-        numbers.refuse_cells(table["format_version"], version > FORMAT_VERSION, problem)
+        require_version(
+            "This runs table", float(numbers.decimals(table["format_version"]).max()), FORMAT_VERSION
+        )
         table = table.drop(columns="format_version")
+    if long_form.is_long(table) and not columns.numbered_columns(table, "n", "acc") and "beta" not in table:
+        table = _respelled(long_form.widened(table, in_percent))
 
     results = columns.group_columns(table, "acc") + [c for c in columns.SUMMARIES if c in table]
     rates = [c for c in [*columns.RATES, "zeta"] if c in table]
@@ -74,6 +87,7 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     parsed = {
         **numbers.proportions(table[results], in_percent),
         **numbers.proportions(table[rates], in_percent),
+        **{column: numbers.decimals(table[column]) for column in columns.group_columns(table, "weight")},
         **{column: numbers.whole_numbers(table[column], marks) for column in counts},
     }
     if "shift" in table:
@@ -81,6 +95,19 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     return pd.DataFrame(
         {c: parsed[c] if c in parsed else numbers.natural_type(table[c], marks) for c in table}
     )
+
+
+def _respelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Two spellings of a column are merged if no row fills both, as in a table of several datasets."""
+    merged: dict[str, pd.Series] = {}
+    for header, cells in table.items():
+        if (name := columns.canonical(header)) in merged:
+            empty = numbers.as_text(merged[name]) == ""
+            if (~empty & (numbers.as_text(cells) != "")).any():
+                raise InputError(f"Two columns both mean {name}; remove one.")
+            cells = merged[name].mask(empty, cells)
+        merged[name] = cells
+    return pd.DataFrame(merged, table.index)
 
 
 def _shift_name(cell: object) -> object:

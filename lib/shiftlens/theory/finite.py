@@ -24,13 +24,13 @@ from scipy.special import ndtr
 from shiftlens.errors import SolverError
 from shiftlens.groups import (
     ATTRIBUTE_SIGN,
+    BINARY,
     LABEL_SIGN,
     Floats,
     Mix,
     PredictedByGroup,
     broadcast,
     checked,
-    per_group,
 )
 from shiftlens.theory.finite_kernel import solve
 
@@ -92,8 +92,8 @@ def predict_finite(
     [0.97, 0.7, 0.7, 0.97]
     """
     counts, weights, m1, m2, d, l2 = broadcast(
-        counts=per_group("counts", counts),
-        weights=per_group("weights", weights),
+        counts=BINARY.numbers("counts", counts),
+        weights=BINARY.numbers("weights", weights),
         m1=checked("m1", m1, 0)[..., None],
         m2=checked("m2", m2, 0)[..., None],
         d=checked("d", d, 1)[..., None],

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats, per_group
+from shiftlens.groups import ATTRIBUTE_SIGN, BINARY, LABEL_SIGN, Floats
 
 # With these corners the three axes are the three shifts: class imbalance, spurious correlation and
 # under-representation, as `Mix.shifts` measures them.
@@ -12,4 +12,4 @@ VERTICES = np.stack([LABEL_SIGN, LABEL_SIGN * ATTRIBUTE_SIGN, ATTRIBUTE_SIGN], a
 
 def coordinates(shares: ArrayLike) -> Floats:
     """Shape (..., 3), from shares of shape (..., 4)."""
-    return per_group("shares", shares) @ VERTICES
+    return BINARY.numbers("shares", shares) @ VERTICES

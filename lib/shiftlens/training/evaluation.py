@@ -148,7 +148,7 @@ def _method_warnings(dataset: Dataset, rows: Ints, recipe: Recipe, measured: dic
     def empty(counts: Ints) -> str:
         left_out = dataset.unscored_groups
         return ", ".join(
-            name for g, name in enumerate(dataset.group_names) if not counts[g] and g not in left_out
+            name for g, name in enumerate(dataset.groups.names) if not counts[g] and g not in left_out
         )
 
     method, warnings = recipe.method, []
