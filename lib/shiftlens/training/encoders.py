@@ -53,7 +53,7 @@ class Pooled(nn.Module):
 
 def trainable_layer(width: int, hidden: int) -> nn.Module:
     """What every method trains on fixed features. Penalties on features could do nothing without it."""
-    return nn.Sequential(Standardize(width), nn.Linear(width, hidden), nn.ReLU())
+    return nn.Sequential(Standardize(width), *([nn.Linear(width, hidden), nn.ReLU()] if hidden else []))
 
 
 def small_cnn(height: int, width: int, channels: int) -> nn.Module:
@@ -131,7 +131,8 @@ def weights_name(encoder: nn.Module, recipe: Recipe) -> str:
     """Where the starting weights came from, with the tag that timm chose if the recipe gave none."""
     if recipe.weights != "pretrained":
         return Path(recipe.weights).name
-    return getattr(encoder, "pretrained_cfg", {}).get("hf_hub_id", Path(recipe.encoder).name)
+    network = getattr(encoder, "network", encoder)
+    return getattr(network, "pretrained_cfg", {}).get("hf_hub_id", Path(recipe.encoder).name)
 
 
 def _unavailable(recipe: Recipe, error: Exception) -> InputError:

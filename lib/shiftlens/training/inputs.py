@@ -44,10 +44,13 @@ def image_inputs(
     def batch(rows: Ints, training: bool) -> Tensor:
         images = gather(rows).permute(0, 3, 1, 2)
         applied = policy if training else "none"
-        if applied == "none":
+        if applied in ("none", "flip"):
             images = augment.centre_crop(images, size) / 255
         else:
             images = augment.random_crop_and_flip(images / 255, size, 0.08 if applied == "augmix" else 0.7)
+        if applied == "flip":
+            flips = (torch.rand(len(rows)) < 0.5).numpy()
+            images = torch.where(on_device(flips, device).view(-1, 1, 1, 1), images.flip(3), images)
         if applied == "augmix":
             images = augment.augmix(images)
         images = images.sub_(mean).div_(std)

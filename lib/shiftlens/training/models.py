@@ -4,6 +4,7 @@ import torch
 
 from shiftlens.datasets.base import Dataset
 from shiftlens.training import encoders
+from shiftlens.training.blocks import last_blocks
 from shiftlens.training.classifier import Classifier, choose_device, network_for, seeded
 from shiftlens.training.features import fixed_features
 from shiftlens.training.inputs import vector_inputs
@@ -19,6 +20,9 @@ def build_model(dataset: Dataset, recipe: Recipe, seed: int = 0, device: str | N
     with seeded(chosen, seed):
         if features is None:
             inputs, encoder = network_for(dataset, recipe, chosen)
+            if recipe.trained_blocks:
+                key = [dataset.inputs.fingerprint, recipe.encoder_identity(dataset)]
+                inputs, encoder = last_blocks(inputs, encoder, recipe, len(dataset.y), key)
         else:
             inputs = vector_inputs(features, chosen)
             encoder = encoders.trainable_layer(features.shape[1], recipe.hidden)

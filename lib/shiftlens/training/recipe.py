@@ -22,6 +22,8 @@ Loss = TypeVar("Loss", bound=Callable[..., Any])
 
 _OPTIMISATION = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "batch_size", "epochs"}
 _BY_EPOCH = {"validate_every", "early_stopping", "dfr_every"}
+# Runs stored without these settings keep their ids, since an id leaves them out at their defaults.
+_NAMED_ONLY_IF_SET = {"trained_blocks"}
 
 
 class Recipe(BaseModel):
@@ -36,10 +38,11 @@ class Recipe(BaseModel):
     encoder: str = "resnet18"  # one of BUILT_IN, a timm name, or a transformers model's name or folder
     weights: str = "pretrained"  # or "random", or a checkpoint file
     frozen: bool = False  # train on cached features
+    trained_blocks: Count | None = None  # how many of the encoder's last blocks train; None is everything
     image_size: Annotated[int, Field(ge=8, le=2048)] = 224
     max_tokens: Annotated[int, Field(ge=4)] = 220
     standardize: bool = True  # fixed features, by the training rows' mean and SD
-    hidden: Count = 128  # width of the trainable layer on fixed features
+    hidden: Interval = 128  # width of the trainable layer on fixed features; 0 leaves only the head
     method: str = "erm"
     options: dict[str, Any] = Field(default_factory=dict)
     optimizer: Literal["adamw", "sgd"] = "adamw"
@@ -50,7 +53,7 @@ class Recipe(BaseModel):
     warmup: Share = 0.0  # of all steps
     batch_size: Annotated[int, Field(ge=2)] = 64
     epochs: Count = 10
-    augmentation: Literal["none", "default", "mixup", "random_erasing", "augmix"] = "default"
+    augmentation: Literal["none", "flip", "default", "mixup", "random_erasing", "augmix"] = "default"
     validate_every: Interval = 1  # epochs; 0 validates the final model only
     early_stopping: bool | Literal["also"] = False  # "also" reports it beside the last epoch, as es_*
     dfr: bool = False  # also retrain the last layer on the validation split
@@ -75,6 +78,8 @@ class Recipe(BaseModel):
     def _consistent(self) -> Self:
         if self.fixed_features and self.encoder == "small_cnn":
             raise InputError("small_cnn has no pretrained features to freeze or probe; try encoder pixels.")
+        if self.trained_blocks and self.encoder == "small_cnn":
+            raise InputError("small_cnn has no pretrained blocks to keep frozen; leave out trained_blocks.")
         if self.early_stopping and not self.validate_every:
             raise InputError("early_stopping picks among validated epochs; set validate_every to 1 or more.")
         return self
@@ -104,8 +109,10 @@ class Recipe(BaseModel):
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """The settings that a run on this dataset uses, flat, with local files named by their contents."""
-        unused = self._unused(dataset) | {"options"}
-        used = {name: getattr(self, name) for name in Recipe.model_fields if name not in unused}
+        fields = Recipe.model_fields
+        unset = {name for name in _NAMED_ONLY_IF_SET if getattr(self, name) == fields[name].default}
+        unused = self._unused(dataset) | unset | {"options"}
+        used = {name: getattr(self, name) for name in fields if name not in unused}
         used |= self.encoder_identity(dataset) | {"frozen": self.fixed_features}
         return used | {name: value for name, value in self.options.items() if value is not None}
 
@@ -128,6 +135,7 @@ class Recipe(BaseModel):
             (not text, {"max_tokens"}),
             (text or self.fixed_features, {"augmentation"}),
             (not self.fixed_features, {"standardize", "hidden"}),
+            (self.fixed_features, {"trained_blocks"}),
             (self.optimizer != "sgd", {"momentum"}),
             (probe, {"hidden"} | _OPTIMISATION | _BY_EPOCH),
         ]
