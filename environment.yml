@@ -13,10 +13,10 @@ dependencies:
   - pandas
   - pyarrow
   - openpyxl
-  - beautifulsoup4
   - pyyaml
   - tqdm
   - filelock
+  - cloudpickle
   - threadpoolctl
   - scikit-learn
   # app and figures

@@ -5,7 +5,18 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A user's mistake. The message names the cause and the fix, in one or two lines."""
+    """A user's mistake. The message names the cause and the fix, in one or two lines.
+
+    Where the fix depends on where the user is, `python` and `command` each word it, after the `cause`.
+    """
+
+    def __init__(self, cause: str = "", *, python: str = "", command: str = "") -> None:
+        super().__init__(f"{cause} {python}".rstrip())
+        self.cause, self.python, self.command = cause, python, command
+
+    def after(self, context: str) -> "InputError":
+        """The same error, with words before it that say where it arose."""
+        return InputError(context + self.cause, python=self.python, command=self.command)
 
 
 class SolverError(ArithmeticError):

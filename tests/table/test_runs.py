@@ -130,7 +130,7 @@ def test_more_classes_are_read_but_the_theory_says_it_is_binary():
 
 def test_mixed_settings_are_refused_until_selected():
     runs = sl.read_runs(EXPECTED.assign(Method=["erm", "irm"], lr=0.001, seed=[0, 1]))
-    with pytest.raises(sl.InputError, match="--where method="):
+    with pytest.raises(sl.InputError, match=r"table\.select"):
         table.require_one_setting(runs)
     assert table.select(runs, {"METHOD": "IRM", "lr": "1e-3"})["n_00"].tolist() == [1000]
     assert [values for values, _ in table.split_by(runs, ["seed"])] == [{"seed": 0}, {"seed": 1}]

@@ -3,7 +3,7 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -35,12 +35,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[misc]
+    warnings.formatwarning = _once_each()
     try:
         return arguments.run(arguments) or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141  # as a shell reports it; the command may not have finished
-    except (InputError, OSError) as error:
+    except InputError as error:
+        return _fail(f"{error.cause} {error.command or error.python}".rstrip(), 2)
+    except OSError as error:
         return _fail(str(error), 2)
     except SolverError as error:
         return _fail(str(error), 1)
@@ -52,6 +54,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
+
+
+def _once_each() -> Callable[..., str]:
+    """Python forgets which warnings it has shown whenever a library changes its filters."""
+    shown: set[str] = set()
+
+    def formatted(message: object, *_: object, **__: object) -> str:
+        is_new = str(message) not in shown
+        shown.add(str(message))
+        return f"Warning: {message}\n" * is_new
+
+    return formatted
 
 
 def _fail(message: str, status: int) -> int:

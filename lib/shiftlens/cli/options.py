@@ -4,7 +4,9 @@ import argparse
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from operator import methodcaller
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftlens.errors import InputError
@@ -13,19 +15,36 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def numbers(text: str) -> list[float]:
-    """An argument type: numbers between commas."""
-    return [float(part) for part in text.split(",")]
+def _typed(reader: str, kind: str) -> Callable[[str], Any]:
+    """An argument type that reads as `table.numbers` does. argparse puts the flag before its complaint."""
+
+    def read(text: str) -> Any:
+        try:
+            return getattr(import_module("shiftlens.table.numbers"), reader)(text, "the value", kind)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return read
+
+
+number, count, proportion = (_typed("read_number", kind) for kind in ("number", "count", "proportion"))
+numbers = _typed("read_numbers", "number")
+numbers_by_group, counts_by_group = (_typed("read_by_group", kind) for kind in ("number", "count"))
 
 
 def four_numbers(text: str) -> list[float]:
     """An argument type: one number for each of the groups 00, 01, 10, 11."""
-    with suppress(ValueError):
+    with suppress(argparse.ArgumentTypeError):
         if len(four := numbers(text)) == 4:
             return four
     raise argparse.ArgumentTypeError(
         f"needs four numbers (groups 00,01,10,11), as in 3498,184,56,1057; got {text!r}"
     )
+
+
+def path(text: str) -> Path:
+    """An argument type. A shell leaves the ~ in --out=~/x, and in quotation marks."""
+    return Path(text).expanduser()
 
 
 def add_json_argument(parser: argparse.ArgumentParser) -> None:

@@ -96,7 +96,7 @@ def id_of(record: Record) -> str:
 def read_records(out: str | Path) -> Iterator[Record]:
     """Every finished run in a folder of output, once, in a fixed order."""
     seen = set()
-    for path in sorted(Path(out).glob(f"runs/*/{RECORD}")):
+    for path in sorted(Path(out).expanduser().glob(f"runs/*/{RECORD}")):
         for record in read_step(path.parent):
             if (run_id := id_of(record)) not in seen:
                 seen.add(run_id)
@@ -115,7 +115,11 @@ def table_of(records: Iterable[Record]) -> pd.DataFrame:
 
 
 def write_table(out: str | Path, first: Sequence[str] = ()) -> pd.DataFrame:
-    """Gather all the records in `out` into runs.csv and curves.csv, with the runs in `first` at the top."""
+    """Gather all the records in `out` into runs.csv and curves.csv, with the runs in `first` at the top.
+
+    Returns the records' rows. Rows and columns that others have added to runs.csv stay there.
+    """
+    out = Path(out).expanduser()
     rank = {run_id: position for position, run_id in enumerate(first)}
     with FileLock(Path(out, "runs", ".locks", "table")):
         records = sorted(read_records(out), key=lambda record: rank.get(id_of(record), len(rank)))
@@ -123,6 +127,5 @@ def write_table(out: str | Path, first: Sequence[str] = ()) -> pd.DataFrame:
             table.write_runs(pd.DataFrame(curves), Path(out, "curves.csv"))
         runs = table_of(records)
         if len(runs):
-            # A blank would otherwise turn a column of counts into decimals.
-            table.write_runs(runs.convert_dtypes(), Path(out, "runs.csv"))
+            table.add_runs(runs, Path(out, "runs.csv"))
     return runs

@@ -64,7 +64,7 @@ def make_schedule(
                 checked.add(case)
         except InputError as error:
             bar.close()
-            raise InputError(f"{_label(number, given, runs)}{error}") from None
+            raise error.after(_label(number, given, runs)) from None
         schedule.examples[identity["settings_id"]] = run, data
         scheduled[identity["run_id"]] = ScheduledRun(
             identity["run_id"],

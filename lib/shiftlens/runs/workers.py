@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any
 
 from joblib import cpu_count
 
-from shiftlens.errors import InputError
+from shiftlens.runs.cluster import connected
 from shiftlens.runs.kernel import Job, execute
 from shiftlens.runs.schedule import Step
 
@@ -71,16 +70,6 @@ def local_workers(count: int, gpus: Sequence[str]) -> Iterator[Submit]:
 
 @contextmanager
 def dask_workers(address: str) -> Iterator[tuple[Submit, int]]:
-    """Also yields the number of workers there are now. The scheduler reassigns a lost worker's runs."""
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(
-            f"No Dask scheduler answers at {address}; start one with `dask scheduler`, or check the address."
-        ) from None
-    with client:
-        if not (present := len(client.nthreads())):
-            print(f"The scheduler at {address} has no workers yet; waiting for them.", file=sys.stderr)
-        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), present
+    """Also yields the number of workers there are now."""
+    with connected(address) as client:
+        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), len(client.nthreads())

@@ -1,5 +1,6 @@
 """The runs table, which is all that the experiments and the theory share, and the reader of users' tables."""
 
+from shiftlens.table.adding import add_runs, locked
 from shiftlens.table.columns import ACCURACIES, COUNTS, SETTING_COLUMNS, TEST_COUNTS
 from shiftlens.table.files import export_csv, find_column, read_table
 from shiftlens.table.grouping import groups_of, name_columns
@@ -23,10 +24,12 @@ __all__ = [
     "TEST_COUNTS",
     "Source",
     "accuracies_of",
+    "add_runs",
     "counts_of",
     "export_csv",
     "find_column",
     "groups_of",
+    "locked",
     "mix_of",
     "name_columns",
     "read_counts",

@@ -13,7 +13,7 @@ SUMMARIES = ["adjusted_accuracy", "worst_group_accuracy"]
 
 # What makes two runs different experiments. `settings_id` comes last, so a message names a readable cause.
 SETTING_COLUMNS = [
-    *("dataset", "data", "task", "label", "attribute", "evaluate_on"),
+    *("experiment", "dataset", "data", "task", "label", "attribute", "evaluate_on"),
     *("encoder", "model", "architecture", "arch", "backbone", "network", "weights", "pretrained", "frozen"),
     *("image_size", "resolution", "components", "standardize"),
     *("method", "algorithm", "loss", "options", "balance", "preset", "recipe", "optimizer", "optimiser"),
@@ -47,6 +47,11 @@ def canonical(header: object) -> str:
         prefix, y, a = (part for part in match.groups() if part)
         return f"{prefix}_{y}{a}" if len(y + a) == 2 else f"{prefix}_{y}_{a}"
     return _BY_KEY.get(key, str(header).strip())
+
+
+def is_ours(column: str) -> bool:
+    """Whether a column in our spelling means something to us, and is not merely carried along."""
+    return column_key(column) in _BY_KEY or bool(_GROUP_COLUMN.fullmatch(column))
 
 
 def numbered_columns(columns: Iterable[str], *prefixes: str) -> dict[str, tuple[int, int]]:

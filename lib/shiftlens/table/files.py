@@ -1,33 +1,37 @@
 """Any user's table, as people save them: CSV, TSV, Excel or Parquet in, spreadsheet-safe CSV out."""
 
-import codecs
-import csv
+import bz2
+import gzip
 import io
+import lzma
 import re
 import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, dropwhile, islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from bs4 import UnicodeDammit
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from shiftlens.errors import InputError
+from shiftlens.table import rows
+from shiftlens.table.rows import Row, column_key
 
 MAX_BYTES = 200_000_000
-_PREVIEW_ROWS = 100
+MAX_CELLS = 50_000_000
+_CELLS_AT_A_TIME = 200_000
 _FORMULA = r"(?:[=+\-@\t\r])"
-
-
-def column_key(name: object) -> str:
-    """A header without what people vary: letter case, stray spaces, and spaces or hyphens for underscores."""
-    return re.sub(r"[\s_\-]+", "_", str(name).strip().lower())
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
     """The table's own spelling of `name`."""
-    matches = [name] if name in table else [c for c in table if column_key(c) == column_key(name)]
+    matches = [c for c in table if c == name] or [c for c in table if column_key(c) == column_key(name)]
     if len(matches) != 1:
         problem = "Several columns are called" if matches else "There is no column"
         raise InputError(f"{problem} {name!r}; the table has {', '.join(map(str, table.columns)):.300}.")
@@ -41,39 +45,67 @@ def read_table(
     expect: Collection[str] = (),
     max_bytes: int = MAX_BYTES,
     keep_types: bool = False,
+    repeats: bool = False,
+    header: Sequence[str] | None = None,
+    may_be_empty: bool = False,
 ) -> pd.DataFrame:
     """Cells as trimmed text ("" where empty), indexed by the row number that a spreadsheet would show.
 
-    `name` stands for `source` in messages when that is bytes. Column names in `expect` help to find the
-    header below a title. `keep_types` leaves a Parquet file's numbers as numbers.
+    `source` is a CSV, TSV, Excel or Parquet file, perhaps packed as .gz, .bz2 or .xz, or its bytes, for which
+    `name` stands in messages. Column names in `expect` help to find the header below a title, and `header`
+    gives the names for a file that has none. `keep_types` leaves a Parquet file's numbers as numbers.
+    With `repeats` two columns may share a name, which `find_column` then refuses if it is asked for.
+    A header with no rows is refused unless the table `may_be_empty`.
     """
     if not isinstance(source, bytes):
         path = Path(source).expanduser()
-        name = path.name
-        if not path.exists() or path.is_dir():
-            raise InputError(f"{path} is not a file; give the path of a CSV, TSV, Excel or Parquet table.")
-        _require_size(name, path.stat().st_size, max_bytes)
-        with path.open("rb") as file:
-            source = file.read(max_bytes + 1)
+        source, name = _contents(path, max_bytes), path.name
     _require_size(name, len(source), max_bytes)
-    expected = {column_key(column) for column in expect}
-
-    if source.startswith(b"PAR1"):
+    if source.startswith(rows.PARQUET):
         table = _parquet(source, name, max_bytes)
         return table if keep_types else table.astype("string").fillna("").astype(str)
-    if source.startswith(b"PK\x03\x04"):
-        return _below_header(_excel_rows(source, name, expected, max_bytes), name, expected)
-    return _below_header(_text_rows(source, name), name, expected)
+
+    remaining = _rows_of(source, name, expect, max_bytes)
+    first = list(islice(rows.filled(remaining), rows.PREVIEW_ROWS))
+    if header is None:
+        top, titles = rows.header_among(first, expect, name)
+        first = [row for row in first if row[0] > top]
+    else:
+        titles = list(header)
+        first = list(dropwhile(lambda row: len(row[1]) == 1 < len(titles), first))  # a title
+        for number, cells in first[:1]:
+            if len(cells) < len(titles):
+                raise InputError(f"{name}, row {number}: {len(cells)} cells for {len(titles)} column names.")
+    repeated = [title for title, count in Counter(titles).items() if title and count > 1]
+    if repeated and not repeats:
+        raise InputError(f"{name} has the column {repeated[0]!r:.60} twice; rename or remove one.")
+    table = _below_header(titles, chain(first or [(0, [])], remaining), name, max_bytes)
+    if table.empty and not may_be_empty:
+        raise InputError(f"{name} has a header but no rows.")
+    return table
 
 
 def export_csv(table: pd.DataFrame) -> str:
     """CSV in which no text can run as a formula: such cells get a leading apostrophe, which we read past."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(f"'*{_FORMULA}", cell) else cell
-
     safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(inert))
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and re.match(f"'*{_FORMULA}", cell) else cell
+
+
+def _contents(path: Path, max_bytes: int) -> bytes:
+    if not path.exists() or path.is_dir():
+        raise InputError(
+            f"{path.absolute()} is not a file; give the path of a CSV, TSV, Excel or Parquet table."
+        )
+    _require_size(path.name, path.stat().st_size, max_bytes)
+    with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+        try:
+            return file.read(max_bytes + 1)
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise InputError(f"Cannot read {path.name} ({error}); is it damaged?") from None
 
 
 def _require_size(name: str, size: int, max_bytes: int) -> None:
@@ -83,97 +115,67 @@ def _require_size(name: str, size: int, max_bytes: int) -> None:
         )
 
 
+def _require_cells(name: str, cells: int, max_bytes: int) -> None:
+    if cells > (most := min(max_bytes, MAX_CELLS)):
+        raise InputError(f"{name} has more than the limit of {most:,} cells; keep only what is needed.")
+
+
 def _parquet(data: bytes, name: str, max_bytes: int) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
-        metadata = pyarrow.parquet.read_metadata(io.BytesIO(data))
-        _require_size(name, metadata.num_rows * metadata.num_columns, max_bytes)
-        table = pd.read_parquet(io.BytesIO(data))
-    except (pyarrow.ArrowException, OSError) as error:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        _require_cells(name, file.metadata.num_rows * file.metadata.num_columns, max_bytes)
+        table = file.read(use_threads=False).to_pandas(use_threads=False)
+    except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error!s:.100}).") from None
     table = table.reset_index(drop=not any(table.index.names))
     return table.set_axis(table.index + 1)
 
 
-def _excel_rows(data: bytes, name: str, expected: set[str], max_bytes: int) -> list[list[str]]:
+def _rows_of(data: bytes, name: str, expect: Collection[str], max_bytes: int) -> Iterator[Row]:
+    if not data.startswith(rows.EXCEL):
+        encoding = rows.encoding_of(data, name)
+        return rows.text_rows(
+            rows.lines_of(data, encoding), rows.delimiter_of(rows.lines_of(data, encoding)), name
+        )
     try:
-        _require_size(
-            name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist), max_bytes
-        )
-        book = pd.read_excel(
-            io.BytesIO(data), engine="openpyxl", sheet_name=None, header=None, dtype=str, na_filter=False
-        )
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
-        raise InputError(f"{name} is not a readable Excel workbook; save it as .xlsx or CSV.") from None
-    sheets = {title: sheet.fillna("").to_numpy().tolist() for title, sheet in book.items() if not sheet.empty}
-    fitting = [
-        title for title, rows in sheets.items() if any(_matches(r, expected) for r in rows[:_PREVIEW_ROWS])
-    ]
-    candidates = fitting or list(sheets)
-    if len(candidates) > 1:
-        raise InputError(
-            f"{name} has several sheets ({', '.join(candidates)}); save the one you mean on its own."
-        )
-    return sheets[candidates[0]] if candidates else []
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist)
+    except zipfile.BadZipFile:
+        raise rows.unreadable_workbook(name) from None
+    _require_size(name, unpacked, max_bytes)
+    return rows.sheet_rows(rows.sheet_of(data, name, expect), name)
 
 
-def _text_rows(data: bytes, name: str) -> list[list[str]]:
-    if not data.removeprefix(codecs.BOM_UTF8):
-        return []
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if "\0" in text or decoded.contains_replacement_characters:
-        raise InputError(f"{name} is not readable text; save it as CSV in UTF-8, .xlsx or Parquet.")
-
-    def regularity(delimiter: str) -> int:
-        rows = islice(
-            csv.reader(io.StringIO(text[:1_000_000], newline=""), delimiter=delimiter), _PREVIEW_ROWS
-        )
-        try:
-            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-        except csv.Error:
-            return -1
-
-    # Commas come last because they also serve as decimal marks, so they lose a tie.
-    delimiter = max("\t;|,", key=regularity)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    try:
-        return list(reader)
-    except csv.Error as error:
-        raise InputError(f"{name}, line {reader.line_num}: {error}; check its quotation marks.") from None
-
-
-def _matches(row: list[str], expected: set[str]) -> int:
-    return len(expected.intersection(map(column_key, row)))
+def _below_header(titles: list[str], body: Iterator[Row], name: str, max_bytes: int) -> pd.DataFrame:
+    """A block of rows at a time becomes Arrow's text, which takes a tenth of the memory of Python's."""
+    named = [position for position, title in enumerate(titles) if title]
+    width, size = named[-1] + 1, 0
+    numbers, blocks = [], []
+    while block := list(islice(body, _CELLS_AT_A_TIME // width + 1)):
+        for number, row in block:
+            size += len(row)
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{name}, row {number}: more cells than the header has names. Name every column, "
+                        "and put quotation marks around a value that contains the separator."
+                    )
+                size += max(width - len(row), 0) if row else 0
+                row[:] = row[:width] + [""] * (width - len(row))
+        _require_cells(name, size, max_bytes)
+        cells = pc.utf8_trim_whitespace(pa.array([cell for _, row in block for cell in row], pa.string()))
+        is_blank = _all_in_row(pc.equal(cells, ""), width)
+        is_header = _all_in_row(pc.equal(cells, pa.array(titles[:width] * len(block))), width)
+        kept = np.flatnonzero(~is_blank & ~is_header)
+        if pc.any(pc.starts_with(cells, "'")).as_py():
+            cells = pc.replace_substring_regex(cells, f"^'('*{_FORMULA})", r"\1")
+        numbers.append(np.array([number for number, _ in block])[kept])
+        blocks.append([cells.take(kept * width + position) for position in named])
+    columns = [pa.chunked_array(parts) for parts in zip(*blocks, strict=True)]
+    table = pa.table(columns, names=[titles[position] for position in named]).to_pandas(use_threads=False)
+    return table.set_axis(np.concatenate(numbers))
 
 
-def _below_header(rows: list[list[str]], name: str, expected: set[str]) -> pd.DataFrame:
-    numbered = {number: [cell.strip() for cell in row] for number, row in enumerate(rows, start=1)}
-    numbered = {number: row for number, row in numbered.items() if any(row)}
-    if not numbered:
-        raise InputError(f"{name} is empty.")
-    filled = {number: sum(map(bool, row)) for number, row in islice(numbered.items(), _PREVIEW_ROWS)}
-    widest = max(filled.values())
-    top = max(filled, key=lambda number: (_matches(numbered[number], expected), 2 * filled[number] > widest))
-    header = numbered[top]
-    named = [position for position, title in enumerate(header) if title]
-    repeated = [title for title, count in Counter(header).items() if title and count > 1]
-    if repeated:
-        raise InputError(f"{name} has the column {repeated[0]!r:.60} twice; rename or remove one.")
-
-    body = {number: row for number, row in numbered.items() if number > top and row != header}
-    for number, row in body.items():
-        if any(row[named[-1] + 1 :]):
-            raise InputError(
-                f"{name}, row {number}: more cells than the header in row {top} has names. "
-                "Name every column, and put quotation marks around a value that contains the separator."
-            )
-        row.extend([""] * (len(header) - len(row)))
-    if not body:
-        raise InputError(f"{name} has a header but no rows.")
-    cells = [[row[position] for position in named] for row in body.values()]
-    table = pd.DataFrame(cells, index=list(body), columns=[header[position] for position in named], dtype=str)
-    return table.apply(lambda column: column.str.replace(f"^'('*{_FORMULA})", r"\1", regex=True))
+def _all_in_row(flags: Any, width: int) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False).reshape(-1, width).all(axis=1)

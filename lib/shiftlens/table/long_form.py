@@ -1,5 +1,7 @@
 """Runs as people keep them, with a row for each run and group."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
@@ -7,9 +9,10 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Groups
 from shiftlens.table import numbers
 from shiftlens.table.categories import encode
-from shiftlens.table.columns import PERCENT_UNIT, SETTING_COLUMNS
+from shiftlens.table.columns import NAMES, PERCENT_UNIT, SETTING_COLUMNS, canonical, numbered_columns
 from shiftlens.table.files import column_key
-from shiftlens.table.grouping import name_columns
+from shiftlens.table.grouping import groups_of, name_columns
+from shiftlens.table.query import values_of
 
 HEADERS = ("run", "label", "attribute", "n", "accuracy", "n_test", "weight")
 _PREFIXES = {"n": "n", "accuracy": "acc", "n_test": "n_test", "weight": "weight"}
@@ -22,7 +25,28 @@ def own_name(header: object) -> str:
 
 def is_long(table: pd.DataFrame) -> bool:
     headers = set(map(own_name, table))
-    return {"run", "accuracy"} <= headers and not headers.isdisjoint({"label", "attribute"})
+    is_wide = "beta" in table or numbered_columns(map(canonical, table), "n", "acc")
+    return {"run", "accuracy"} <= headers and not headers.isdisjoint({"label", "attribute"}) and not is_wide
+
+
+def lengthened(runs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each group of `runs`, to go under the long `table`. Runs with no name get the next number."""
+    table, groups = table.rename(columns=own_name), groups_of(runs)
+    last = pd.to_numeric(table["run"], errors="coerce").max()
+    first = int(last) + 1 if np.isfinite(last) else table["run"].nunique() + 1
+    measures = {column: groups.columns(prefix) for column, prefix in _PREFIXES.items()}
+    shared = runs.drop(columns=[*NAMES, *chain(*measures.values())], errors="ignore")
+    if "run" not in shared:
+        shared = shared.assign(run=range(first, first + len(runs)))
+    long = shared.iloc[np.repeat(range(len(runs)), len(groups))].reset_index(drop=True)
+    for column, names in zip(("label", "attribute"), zip(*groups.pairs, strict=True), strict=True):
+        if len(set(names)) > 1:
+            long[column] = names * len(runs)
+            if column in table and pd.api.types.is_numeric_dtype(table[column]):
+                long[column] = pd.to_numeric(long[column])
+    for column, wide in measures.items():
+        long[column] = values_of(runs, wide).ravel()
+    return long
 
 
 def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
@@ -71,5 +95,5 @@ def _measures(table: pd.DataFrame, in_percent: list[str]) -> dict[str, pd.Series
     marks = numbers.decimal_marks(accuracy)
     measures = {c: numbers.whole_numbers(table[c], marks) for c in ("n", "n_test") if c in table}
     numbers.refuse_cells(table["n"], measures["n"].isna(), "is not a count")
-    weights = {"weight": numbers.decimals(table["weight"])} if "weight" in table else {}
+    weights = {"weight": numbers.decimals(table["weight"], marks)} if "weight" in table else {}
     return measures | dict(numbers.proportions(accuracy, list(map(own_name, in_percent)))) | weights

@@ -1,17 +1,93 @@
-"""Numbers as people write them: decimal commas, thousands separators, and 0.91, 91 or 91%."""
+"""Numbers as people write them, typed or in a column: 0,5 and 1,525.1, and accuracies as 0.91, 91 or 91%.
+
+A point or a comma is the decimal mark, and the other, a space or an apostrophe may part the thousands. Only
+a number such as 1,400 or 1.400 can be read in two ways. What it counts, or its neighbours, then decide.
+"""
 
 import re
 from collections.abc import Collection
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from shiftlens.errors import InputError
 
+Kind = Literal["number", "count", "proportion"]
+
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—"]
+_SPACES = " \u00a0\u202f\u2009'’_"
+_OTHER = {".": ",", ",": "."}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_SPACED_THOUSANDS = "[1-9][0-9]{0,2}(?:[ \u00a0\u202f\u2009'’_][0-9]{3})+(?:[.,]0*)?"
+_WRITTEN_WITH = {
+    mark: _PLAIN.replace(r"\.", f"[{mark}]")
+    + f"|[+-]?[1-9][0-9]{{0,2}}(?:[{other}{_SPACES}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
+    for mark, other in _OTHER.items()
+}
+_TWO_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_AMBIGUOUS = "is ambiguous: thousands or decimals? Write it without a separator, or with fewer decimals"
+
+
+class Percent(float):
+    """A number that is to be written with its % sign."""
+
+
+def read_number(text: str, name: str, kind: Kind = "number") -> float:
+    """One typed value, or an `InputError` that calls it `name`. "inf" is left for the caller to judge.
+
+    A count is whole, so 1.400 is 1,400. A proportion is 0.8, 80 or 80%, and comes back from 0 to 1.
+    Any other number may be 1.125 or 2,500, but not 1,125 or 2.500, which people mean in both ways.
+    """
+    written = text.strip().replace("−", "-")
+    in_percent = kind != "count" and written.endswith("%")
+    written = written.removesuffix("%").strip() if in_percent else written
+    if written.lower() in ("inf", "infinity", "∞") and kind != "proportion":
+        return np.inf
+    marks = [mark for mark, pattern in _WRITTEN_WITH.items() if re.fullmatch(pattern, written)]
+    if not marks:
+        raise InputError(f"{name} must be a number; got {text!r:.40}.")
+    if re.fullmatch(_TWO_WAYS, written):
+        separator = written[-4]
+        if kind == "number" and re.fullmatch(r".*(,..[1-9]|\..00)", written):
+            raise InputError(f"{name}: {text!r} {_AMBIGUOUS}.")
+        is_decimal = kind == "proportion" or (kind == "number" and separator == ".")
+        marks = [separator if is_decimal else _OTHER[separator]]
+    value = float(re.sub(f"[{_OTHER[marks[0]]}{_SPACES}]", "", written).replace(",", "."))
+    if in_percent or (kind == "proportion" and value > 1):
+        value = round(value / 100, 14)
+    if kind == "count" and not (value >= 0 and value.is_integer()):
+        raise InputError(f"{name} must be a whole number of at least 0; got {text!r:.40}.")
+    if kind == "proportion" and not 0 <= value <= 1:
+        raise InputError(f"{name} must be from 0 to 1, or from 0 to 100%; got {text!r:.40}.")
+    return value
+
+
+def read_numbers(text: str, name: str, kind: Kind = "number") -> list[float]:
+    """Typed values between commas, or between semicolons if they contain commas themselves."""
+    if ";" in text:
+        return [read_number(part, name, kind) for part in text.split(";")]
+    return [  # where commas part the values, a point is a decimal mark, unless they are counts
+        float(part)
+        if kind == "number" and re.fullmatch(f"{_PLAIN}|nan", part)
+        else read_number(part, name, kind)
+        for part in map(str.strip, text.split(","))
+    ]
+
+
+def read_by_group(text: str, name: str, kind: Kind = "number") -> list[float] | dict[str, float]:
+    """For `Groups.numbers`: "300,20,20,100" in the groups' order, or "dog=3,cat/indoors=5" by name."""
+    key, *rest = re.split("(?<![<>])=", text)  # a class may be called <=50K
+    if not rest:
+        return read_numbers(text, name, kind)
+    values = {}
+    for position, piece in enumerate(rest, start=1):
+        is_last = position == len(rest)
+        found = re.fullmatch("(.*)()" if is_last else r"([^;]*?(?:,[0-9.]+%?)*)\s*[,;](.+)", piece)
+        if not found or not key.strip() or key.strip() in values:
+            raise InputError(f"{name} needs each name once, as in dog=3,cat/indoors=5; got {text!r:.60}.")
+        values[key.strip()] = read_number(found[1], f"{name} for {key.strip()}", kind)
+        key = found[2]
+    return values
 
 
 def refuse_cells(cells: pd.Series, bad: pd.Series, problem: str) -> None:
@@ -26,21 +102,22 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 
 def decimal_marks(table: pd.DataFrame) -> set[str]:
-    """The decimal marks in columns whose values are too small for thousands separators."""
+    """The decimal marks that some cell of `table` proves, as 0,5 does and 1,500 does not."""
     written = [cells for _, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)]
-    return {mark for mark in ".," for cells in written if _text(cells).str.contains(mark, regex=False).any()}
+    return {mark for cells in written for mark in _proven(_text(cells).str.rstrip("% \u00a0\u202f"))}
 
 
-def decimals(cells: pd.Series) -> pd.Series:
-    """Numbers without thousands separators, so a comma is a decimal mark. NaN where a cell is empty."""
-    if pd.api.types.is_numeric_dtype(cells):
-        return _finite(cells, cells.astype(float))
-    return _floats(cells, _text(cells).str.replace(",", "."))
+def decimals(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
+    """A column of numbers, NaN where a cell is empty. `marks` are the `decimal_marks` of its table.
+
+    If no cell proves a decimal mark, 1.400 is a decimal, as programs write it, and 1,400 is refused.
+    """
+    return _column(cells, marks, whole=False)
 
 
 def whole_numbers(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
-    """Counts, with or without thousands separators. `marks` are the decimal marks seen elsewhere."""
-    values = decimals(cells) if pd.api.types.is_numeric_dtype(cells) else _grouped(cells, marks)
+    """A column of counts. If no cell proves a decimal mark, 1.400 and 1,400 are both thousands."""
+    values = _column(cells, marks, whole=True)
     refuse_cells(
         cells, values.notna() & ((values < 0) | (values % 1 != 0)), "is not a whole number of at least 0"
     )
@@ -88,29 +165,48 @@ def natural_type(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
     if set(marks) == {","}:
         written = written.str.replace(",", ".")
     is_code = written.str.match(r"0[0-9]|[0-9]{16}|[0-9]+[eE][0-9]")
-    if written.str.fullmatch(_PLAIN).all() and not is_code.any():
-        kind = np.int64 if written.str.fullmatch("[+-]?[0-9]+").all() else float
-        return written.astype(kind).reindex(cells.index)
-    return cells
+    if not written.str.fullmatch(_PLAIN).all() or is_code.any():
+        return cells
+    values = written.astype(np.int64 if written.str.fullmatch("[+-]?[0-9]+").all() else float)
+    # The releases 1.1 and 1.10 are two names, though they would be one number.
+    versions = written[written.str.fullmatch(r"[0-9]+\.[0-9]*[1-9]0*")]
+    return cells if versions.nunique() > values[versions.index].nunique() else values.reindex(cells.index)
 
 
 def _text(cells: pd.Series) -> pd.Series:
     return as_text(cells).str.replace("−", "-")
 
 
-def _grouped(cells: pd.Series, marks: Collection[str]) -> pd.Series:
+def _readable(text: pd.Series, mark: str) -> pd.Series:
+    return text.str.fullmatch(f"(?:{_WRITTEN_WITH[mark]})")
+
+
+def _proven(text: pd.Series) -> set[str]:
+    by_point, by_comma = _readable(text, "."), _readable(text, ",")
+    return {mark for mark, only in ((".", by_point & ~by_comma), (",", by_comma & ~by_point)) if only.any()}
+
+
+def _column(cells: pd.Series, marks: Collection[str], whole: bool) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(cells):
+        return _finite(cells, cells.astype(float))
     text = _text(cells)
-    text = text.mask(text.str.fullmatch(_SPACED_THOUSANDS), text.str.replace("[^0-9.,]", "", regex=True))
-    for separator, mark in (",.", ".,"):
-        group = f"{re.escape(separator)}[0-9]{{3}}"
-        grouped = text.str.fullmatch(f"[1-9][0-9]{{0,2}}(?:{group})+(?:{re.escape(mark)}0*)?")
-        may_be_decimal = text.str.fullmatch(f"[0-9]+{re.escape(separator)}000")
-        if set(marks) == {separator}:
-            grouped &= ~text.str.fullmatch(f"[0-9]+{group}")
-        elif set(marks) != {mark} and (may_be_decimal | (text == "")).all():
-            refuse_cells(cells, grouped, "could be thousands or decimals. Write it without a separator")
-        text = text.mask(grouped, text.str.replace(separator, "", regex=False))
-    return _floats(cells, text.str.replace(",", "."))
+    if "," not in marks and not text.str.contains(f"[,{_SPACES}{'.' * whole}]|[.].*[.]").any():
+        return _floats(cells, text)  # as programs write them, which is most of any large table
+    two_ways, proven = text.str.fullmatch(_TWO_WAYS), _proven(text) or set(marks)
+    has_comma = text.str.contains(",", regex=False)
+    if len(proven) == 1:
+        comma_wins = pd.Series(proven == {","}, text.index)
+    elif whole:
+        if (text.str.fullmatch("[0-9]+[.,]000") | (text == "")).all():
+            refuse_cells(cells, two_ways, _AMBIGUOUS)
+        comma_wins = ~has_comma
+    else:
+        refuse_cells(cells, two_ways & (has_comma | bool(proven)), _AMBIGUOUS)
+        comma_wins = has_comma
+    by_comma = _readable(text, ",") & (comma_wins | ~two_ways)
+    plain = text.mask(_readable(text, "."), text.str.replace(f"[,{_SPACES}]", "", regex=True))
+    swapped = text.str.replace(f"[.{_SPACES}]", "", regex=True).str.replace(",", ".")
+    return _floats(cells, plain.mask(by_comma, swapped))
 
 
 def _floats(cells: pd.Series, text: pd.Series) -> pd.Series:

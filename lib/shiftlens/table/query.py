@@ -47,8 +47,9 @@ def require_one_setting(runs: pd.DataFrame) -> None:
     for column in SETTING_COLUMNS:
         if column in runs and runs[column].astype("string").nunique(dropna=False) > 1:
             raise InputError(
-                f"These runs mix several values of {column} ({_some(runs[column])}). "
-                f"Select one with --where {column}=VALUE, or fit each with --by {column}."
+                f"These runs mix several values of {column} ({_some(runs[column])}).",
+                python=f"Select one, as in shiftlens.table.select(runs, {{{column!r}: VALUE}}).",
+                command=f"Select one with --where {column}=VALUE, or fit each with --by {column}.",
             )
 
 
@@ -164,7 +165,9 @@ def require_binary(runs: pd.DataFrame) -> None:
     if not all(groups.is_binary for groups, _ in split_by_groups(runs)):
         raise InputError(
             "The paper's theory is binary, and these runs do not have two classes and two attribute values. "
-            "Forecasts and plans take any groups; for several binary attributes, see `estimate --many`."
+            "Forecasts and plans take any groups.",
+            python="For several binary attributes, see estimate_many.",
+            command="For several binary attributes, see `estimate --many`.",
         )
 
 

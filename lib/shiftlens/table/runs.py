@@ -16,6 +16,7 @@ from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table
 from shiftlens.table.grouping import stored_names
 
 FORMAT_VERSION = 1
+EXPECTED = [*columns.KNOWN, *long_form.HEADERS]
 
 Source: TypeAlias = str | Path | bytes | pd.DataFrame
 
@@ -52,7 +53,7 @@ def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY
 
 def write_runs(runs: pd.DataFrame, path: str | Path) -> None:
     """Write the table `runs` to a .csv or .parquet `path`. Readers see the old file or the new one whole."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.suffix not in (".csv", ".parquet"):
         raise InputError(f"Cannot write {path.name}; runs tables are written as .csv or .parquet.")
     versioned = runs.assign(format_version=FORMAT_VERSION)
@@ -63,31 +64,33 @@ def write_runs(runs: pd.DataFrame, path: str | Path) -> None:
             versioned.to_parquet(partial, index=False, compression="zstd", compression_level=15)
 
 
+def require_known_version(table: pd.DataFrame) -> None:
+    for header, cells in table.items():
+        if columns.canonical(header) == "format_version":
+            require_version("This runs table", float(numbers.decimals(cells).max()), FORMAT_VERSION)
+
+
 def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         table = source if source.index.is_unique else source.reset_index(drop=True)
     else:
-        table = read_table(
-            source, name, expect=[*columns.KNOWN, *long_form.HEADERS], max_bytes=max_bytes, keep_types=True
-        )
+        table = read_table(source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True)
     in_percent = [columns.canonical(header) for header in table if columns.PERCENT_UNIT.search(str(header))]
     table = _respelled(table)
-    if "format_version" in table:
-        require_version(
-            "This runs table", float(numbers.decimals(table["format_version"]).max()), FORMAT_VERSION
-        )
-        table = table.drop(columns="format_version")
-    if long_form.is_long(table) and not columns.numbered_columns(table, "n", "acc") and "beta" not in table:
+    require_known_version(table)
+    table = table.drop(columns="format_version", errors="ignore")
+    if long_form.is_long(table):
         table = _respelled(long_form.widened(table, in_percent))
 
     results = columns.group_columns(table, "acc") + [c for c in columns.SUMMARIES if c in table]
     rates = [c for c in [*columns.RATES, "zeta"] if c in table]
     counts = columns.group_columns(table, "n", "n_test", "drawn") + [c for c in table if c == "n"]
-    marks = numbers.decimal_marks(table[results + rates])
+    weights = columns.group_columns(table, "weight")
+    marks = numbers.decimal_marks(table[results + rates + weights])
     parsed = {
         **numbers.proportions(table[results], in_percent),
         **numbers.proportions(table[rates], in_percent),
-        **{column: numbers.decimals(table[column]) for column in columns.group_columns(table, "weight")},
+        **{column: numbers.decimals(table[column], marks) for column in weights},
         **{column: numbers.whole_numbers(table[column], marks) for column in counts},
     }
     if "shift" in table:
@@ -100,12 +103,15 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
 def _respelled(table: pd.DataFrame) -> pd.DataFrame:
     """Two spellings of a column are merged if no row fills both, as in a table of several datasets."""
     merged: dict[str, pd.Series] = {}
-    for header, cells in table.items():
+    for position, (header, cells) in enumerate(table.items(), start=1):
         if (name := columns.canonical(header)) in merged:
             empty = numbers.as_text(merged[name]) == ""
-            if (~empty & (numbers.as_text(cells) != "")).any():
+            if not (~empty & (numbers.as_text(cells) != "")).any():
+                cells = merged[name].mask(empty, cells)
+            elif columns.is_ours(name) or name in long_form.HEADERS:
                 raise InputError(f"Two columns both mean {name}; remove one.")
-            cells = merged[name].mask(empty, cells)
+            else:
+                name = f"{name} ({position})"
         merged[name] = cells
     return pd.DataFrame(merged, table.index)
 
