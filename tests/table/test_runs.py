@@ -1,4 +1,7 @@
+import gzip
 import io
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ import pytest
 import shiftlens as sl
 from shiftlens import table
 
+HERE = Path(__file__).parent
 HEADER = "n_00,n_01,n_10,n_11,acc_00,acc_01,acc_10,acc_11"
 CLEAN = f"{HEADER}\n3498,184,56,1057,0.995,0.711,0.466,0.91\n1000,20,30,40,1,0.8,0.7,0.6\n"
 EXPECTED = pd.read_csv(io.StringIO(CLEAN))
@@ -136,3 +140,50 @@ def test_mixed_settings_are_refused_until_selected():
     assert [values for values, _ in table.split_by(runs, ["seed"])] == [{"seed": 0}, {"seed": 1}]
     with pytest.raises(sl.InputError, match="holds erm, irm"):
         table.select(runs, {"method": "mmd"})
+
+
+def test_releases_that_differ_by_a_zero_are_two():
+    runs = sl.read_runs(HERE / "two_releases.csv")
+    assert [len(table.select(runs, {"release": name})) for name in ("1.10", "1.1")] == [10, len(runs) - 10]
+    assert sl.read_runs(with_columns(lr=["0.10", "0.1"]).encode())["lr"].tolist() == [0.1, 0.1]
+
+
+def test_which_columns_are_settings():
+    runs = sl.read_runs(HERE / "loss_column.csv")
+    table.require_one_setting(runs.assign(experiment=[f"try {i}" for i in runs.index]))
+    for column in ("loss", "experiment"):
+        with pytest.raises(sl.InputError, match=f"several values of {column}") as refusal:
+            table.require_one_setting(runs.assign(**{column: ["a" if i % 2 else "b" for i in runs.index]}))
+        assert ("--where" in str(refusal.value), "--where" in refusal.value.command) == (False, True)
+
+
+def test_a_far_cell_in_a_workbook_costs_nothing():
+    assert len(table.read_table(HERE / "far_cell.xlsx")) < 100
+
+
+def test_an_error_cell_is_refused_in_a_workbook_as_in_text(tmp_path):
+    EXPECTED.assign(n_test_00=[5, "#DIV/0!"]).to_excel(tmp_path / "runs.xlsx", index=False)
+    with pytest.raises(sl.InputError, match="Row 3, column n_test_00: '#DIV/0!' is not a number"):
+        sl.read_runs(tmp_path / "runs.xlsx")
+
+
+def test_only_a_column_that_we_use_must_not_repeat():
+    text = CLEAN.replace("\n", ",note,note\n", 1).replace("0.91", "0.91,a,b")
+    assert sl.read_runs(text.encode()).iloc[0, -2:].tolist() == ["a", "b"]
+    with pytest.raises(sl.InputError, match="both mean lr"):
+        sl.read_runs(text.replace("note", "lr").encode())
+
+
+def test_a_packed_file_without_a_header(tmp_path):
+    (tmp_path / "t.gz").write_bytes(gzip.compress(b"|a title\n39, State-gov\n50, Private\n\n"))
+    read = table.read_table(tmp_path / "t.gz", header=["age", "work"])
+    assert read.to_dict("index") == {
+        2: {"age": "39", "work": "State-gov"},
+        3: {"age": "50", "work": "Private"},
+    }
+
+
+def test_a_missing_file_says_where_it_was_looked_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(sl.InputError, match=re.escape(str(tmp_path))):
+        sl.read_runs("out/runs.csv")

@@ -67,11 +67,18 @@ def selected_runs(arguments: argparse.Namespace) -> "pd.DataFrame":
 
     runs = table.read_runs(arguments.runs)
     for condition in arguments.where:
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--where needs COLUMN=VALUE, as in method=erm; got {condition!r}.")
-        runs = table.select(runs, {column.strip(): value.strip()})
+        runs = table.select(runs, assignments("--where", [condition]))
     return runs
+
+
+def assignments(flag: str, texts: list[str]) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        column, equals, value = text.partition("=")
+        if not (equals and column.strip()):
+            raise InputError(f"{flag} needs COLUMN=VALUE, as in method=erm; got {text!r}.")
+        found[column.strip()] = value.strip()
+    return found
 
 
 def fits_of(

@@ -1,77 +1,160 @@
-"""Runs from what people already have: per-sample predictions, or the logs of the group_DRO code."""
+"""A run that was trained elsewhere, as a row of a runs table, and its place among that table's runs."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shiftlens import table
-from shiftlens.datasets import UNKNOWN
-from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.errors import InputError
-from shiftlens.groups import GroupAccuracy, Groups, accuracy_by_group
-from shiftlens.table.categories import category_key, encode
-from shiftlens.table.columns import NAMES
-from shiftlens.table.files import column_key
+from shiftlens.groups import Floats, Groups
+from shiftlens.pilot import predictions
+from shiftlens.table import columns
+from shiftlens.table.categories import category_key
 from shiftlens.table.grouping import split_by_groups, stored_names
-from shiftlens.table.numbers import as_text, proportions, refuse_cells, whole_numbers
+from shiftlens.table.numbers import read_number
+from shiftlens.table.query import by_group
 
-_NAMES = {
-    "y": (*USUAL_NAMES["label_column"], "y_true"),
-    "a": USUAL_NAMES["attribute_column"],
-    "prediction": ("prediction", "pred", "predicted", "y_pred"),
-}
-_DRO_ACCURACY, _DRO_COUNT = "avg_acc_group:{}", "processed_data_count_group:{}"
+ByGroup = Sequence[float] | Mapping[str, float]
+_MEASURES = ("n", "acc", "n_test", "weight")
 
 
 def import_run(
-    source: str | Path | pd.DataFrame, counts: Sequence[float], epoch: int | None = None
+    source: str | Path | pd.DataFrame,
+    counts: ByGroup,
+    epoch: int | None = None,
+    *,
+    label: str | None = None,
+    attribute: str | Sequence[str] | None = None,
+    group: str | None = None,
+    prediction: str | None = None,
+    weights: ByGroup | None = None,
+    groups: Groups | None = None,
 ) -> pd.DataFrame:
-    """A one-row runs table. `counts` are the training counts, and `epoch` picks a log's row (default: last).
+    """A one-row runs table, for `append_run`.
 
-    `source` has a row a test sample with y, a and prediction, or is group_DRO's test.csv or val.csv.
-    `attrs["groups"]` says what each group stands for.
+    `source` has a row for each test sample of one model, or is group_DRO's test.csv or val.csv, whose row
+    `epoch` picks (default: the last). `label`, `attribute` and `prediction` name columns that have no usual
+    name. `attribute` may be several columns or "none", and `group` names a column of group indices instead.
+    `counts` are the distinct training samples of each group, and `weights` the weight of one sample in the
+    loss; both are in group order or by name. `groups` are those of the table that the run is meant for.
     """
     if not isinstance(source, pd.DataFrame):
-        expected = [_DRO_ACCURACY.format(0), *(name for names in _NAMES.values() for name in names)]
-        source = table.read_table(source, expect=expected)
-    if _DRO_ACCURACY.format(0) in map(column_key, source):
-        scores = _from_log(source.rename(columns=column_key), epoch)
-        groups, names = Groups.numbered(len(scores.count) // 2, 2), {}
+        expected = [*predictions.HEADERS, *filter(None, (label, group, prediction))]
+        source = table.read_table(source, expect=expected, repeats=True, keep_types=True)
+    is_log = predictions.is_log(source)
+    if is_log:
+        scores = predictions.from_log(source, epoch)
+        own = Groups.numbered(len(scores.count) // 2, 2)
     elif epoch is not None:
         raise InputError("An epoch can be chosen only in a group_DRO log.")
     else:
-        scores, groups = _from_predictions(source)
-        names = table.name_columns(groups)
-    parts = {"n": groups.numbers("counts", counts), "acc": scores.accuracy, "n_test": scores.count}
-    row = {
-        c: x for prefix, values in parts.items() for c, x in zip(groups.columns(prefix), values, strict=True)
-    }
-    run = table.read_runs(pd.DataFrame([row | names], index=[1]))
+        scores, own = predictions.from_predictions(source, label, attribute, group, prediction)
+    groups = groups or own
+    if is_log or group:  # these give places, not names
+        classes = _by_place(own.classes, groups.classes) if is_log else own.classes
+        own = Groups(classes, _by_place(own.attributes, groups.attributes))
+    places = _places(own, groups)
+    parts = {"n": _by_group("counts", counts, groups, places), "acc": np.full(len(groups), np.nan)}
+    parts["n_test"] = np.zeros(len(groups))
+    parts["acc"][places], parts["n_test"][places] = scores.accuracy, scores.count
+    if weights is not None:
+        parts["weight"] = _by_group("weights", weights, groups, places)
+    row: dict[str, Any] = {} if is_log else table.name_columns(groups)
+    row = {c: x for p, values in parts.items() for c, x in zip(groups.columns(p), values, strict=True)} | row
+    run = table.read_runs(pd.DataFrame([row], index=[1]))
     run.attrs["groups"] = {
-        code: f"y={y}, a={a}" for code, (y, a) in zip(groups.codes, groups.pairs, strict=True)
+        code: f"y={y}" + f", a={a}" * (groups.shape[1] > 1)
+        for code, (y, a) in zip(groups.codes, groups.pairs, strict=True)
     }
     return run
 
 
-def append_run(run: pd.DataFrame, path: Path) -> bool:
-    """Add to a runs table that shiftlens wrote, or start one. False if the table already has this run."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        table.write_runs(run, path)
-        return True
-    if "format_version" not in table.read_table(path):
+def _by_place(numbers: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    return names if len(names) == len(numbers) and set(names) != set(numbers) else numbers
+
+
+def _places(own: Groups, groups: Groups) -> list[int]:
+    """Where each of `own` stands among `groups`, by name."""
+    found = []
+    for names, known in ((own.classes, groups.classes), (own.attributes, groups.attributes)):
+        mine, theirs = (list(category_key(pd.Series(part, dtype=str))) for part in (names, known))
+        if len(mine) == len(theirs) == 1:
+            mine = theirs  # with no attribute, its one value may have any name
+        if not set(mine) <= set(theirs):
+            raise InputError(
+                f"This run's groups ({', '.join(own.names):.150}) are not those of the table "
+                f"({', '.join(groups.names):.150}). Spell them alike, or name another table."
+            )
+        found.append(list(map(theirs.index, mine)))
+    return [y * groups.shape[1] + a for y in found[0] for a in found[1]]
+
+
+def _by_group(name: str, values: ByGroup, groups: Groups, places: list[int]) -> Floats:
+    by_name = hasattr(values, "keys")
+    if len(values) != len(groups) and not (by_name and name == "weights"):
         raise InputError(
-            f"{path} was not written by shiftlens, and rewriting it could lose its layout; name a new file."
+            f"{name} needs {len(groups)} numbers, for {', '.join(groups.names):.300}; got {len(values)}.",
+            python="If these are not the groups, name the attribute= column or the group= index.",
+            command="If these are not the groups, name the --attribute column or the --group index.",
         )
-    earlier = table.read_runs(path)
-    _require_same_groups(run, earlier, path)
-    runs = table.read_runs(pd.concat([earlier, run]))
-    if runs.duplicated([column for column in run if column not in NAMES]).iloc[-1]:
-        return False
-    table.write_runs(runs, path)
+    numbers = groups.numbers(name, values, default=1 if name == "weights" else None)
+    if not by_name and (numbers[places] != numbers[sorted(places)]).any():
+        raise InputError(
+            f"The table orders its groups otherwise than this file does ({', '.join(groups.names):.200}), "
+            f"so a list is ambiguous. Give {name} by name, as in {groups.names[0]}={numbers[0]:g}."
+        )
+    return numbers
+
+
+def runs_in(path: str | Path) -> pd.DataFrame | None:
+    """The runs at `path`, or None if there is no table yet, or only its header."""
+    path = Path(path).expanduser()
+    if not path.exists() or not path.stat().st_size:
+        return None
+    return None if table.read_table(path, repeats=True, may_be_empty=True).empty else table.read_runs(path)
+
+
+def named_groups(runs: pd.DataFrame | None, settings: Mapping[str, object]) -> Groups | None:
+    """The groups that the runs with these `settings` have names for, if there is one such naming."""
+    named = [] if runs is None else stored_names(_selected(runs, settings)[0])
+    return named[0] if len(named) == 1 else None
+
+
+def append_run(run: pd.DataFrame, path: str | Path, settings: Mapping[str, object] | None = None) -> bool:
+    """Add the result of `import_run` to any runs table, or start one. False if the table has it already.
+
+    The run counts as one more of the table's experiment, so it gets the settings that all rows share,
+    which `run.attrs["settings"]` then lists. `settings` are its own cells, such as {"encoder": "resnet50"},
+    and also choose among several experiments.
+    """
+    settings = dict(settings or {})
+    if clash := [name for name in settings if columns.canonical(name) in (*run, "run_id")]:
+        raise InputError(f"The column {clash[0]} is not a setting, and cannot be set.")
+    with table.locked(path):
+        if (earlier := runs_in(path)) is not None:
+            alike, is_new = _selected(earlier, settings)
+            _require_same_groups(run, alike, Path(path))
+            if not is_new and _is_among(run, alike):
+                return False
+            run.attrs["settings"] = shared = _shared_settings(alike, settings, is_new)
+            settings = shared | _in_types_of(earlier, settings)
+            run = run.assign(**{c: x for c, x in _derived(run, earlier).items() if c in earlier})
+        table.add_runs(run.assign(**settings), path, check=True)
     return True
+
+
+def _selected(runs: pd.DataFrame, settings: Mapping[str, object]) -> tuple[pd.DataFrame, bool]:
+    """The rows that come closest to these settings, and whether some setting is new to them."""
+    found = 0
+    for name, value in settings.items():
+        with suppress(InputError):
+            runs, found = table.select(runs, {name: value}), found + 1
+    return runs, found < len(settings)
 
 
 def _require_same_groups(run: pd.DataFrame, earlier: pd.DataFrame, path: Path) -> None:
@@ -80,69 +163,40 @@ def _require_same_groups(run: pd.DataFrame, earlier: pd.DataFrame, path: Path) -
     if new not in known and Groups.numbered(*new.shape) not in ([] if known is named else known):
         raise InputError(
             f"This run's groups ({', '.join(new.names):.150}) are not those of {path} "
-            f"({', '.join(known[0].names):.150}). Spell them alike, or name another table."
+            f"({', '.join(known[0].names):.150}). Spell and order them alike, or name another table."
         )
+    if not named and new != Groups.numbered(*new.shape):
+        warnings.warn(f"{path.name} had no names for its groups; check their order.", stacklevel=3)
 
 
-def _from_predictions(samples: pd.DataFrame) -> tuple[GroupAccuracy, Groups]:
-    y, a, prediction = (_cells(samples, role) for role in _NAMES)
-    for column in samples:
-        if (
-            column_key(column) in (*USUAL_NAMES["split_column"], "epoch", "seed")
-            and samples[column].nunique() > 1
-        ):
-            raise InputError(f"Column {column} has several values; keep the rows of one model on one split.")
-    (label, classes), (attribute, attributes) = encode(y), encode(a)
-    for cells, codes in ((y, label), (a, attribute)):
-        refuse_cells(
-            cells, pd.Series(codes == UNKNOWN, cells.index), "names no group; fill it in or remove the row"
-        )
-    if len(classes) < 2 or len(attributes) < 2 or len(classes) * len(attributes) > len(samples):
-        raise InputError(
-            f"{y.name} has {len(classes)} values and {a.name} has {len(attributes)}; "
-            "each must be a category with at least two."
-        )
-    keys = category_key(pd.Series(classes))
-    predicted = category_key(prediction).map({key: code for code, key in enumerate(keys)})
-    problem = f"is not one of the classes ({', '.join(classes):.100}); give predicted classes, not scores"
-    refuse_cells(prediction, predicted.isna(), problem)
-    groups = Groups(classes, attributes)
-    return accuracy_by_group(predicted == label, groups.index(label, attribute), len(groups)), groups
+def _is_among(run: pd.DataFrame, earlier: pd.DataFrame) -> bool:
+    groups = table.groups_of(run)
+    new, old = (np.hstack([by_group(rows, groups, p) for p in _MEASURES]) for rows in (run, earlier))
+    return bool(np.isclose(old, new, rtol=0, atol=1e-9, equal_nan=True).all(axis=1).any())
 
 
-def _cells(samples: pd.DataFrame, role: str) -> pd.Series:
-    found = [column for column in samples if column_key(column) == role]
-    found = found or [column for column in samples if column_key(column) in _NAMES[role]]
-    if len(found) != 1:
-        raise InputError(
-            f"Name exactly one column {role}. Predictions need y, a and prediction; "
-            f"the table has {', '.join(map(str, samples)):.200}."
-        )
-    return as_text(samples[found[0]])
+def _shared_settings(alike: pd.DataFrame, own: Mapping[str, object], is_new: bool) -> dict[str, Any]:
+    given = set(map(columns.canonical, own))
+    names = [c for c in table.settings_in(alike) if c not in given]
+    if is_new and given & set(table.SETTING_COLUMNS):
+        names = [name for name in names if name != "settings_id"]
+    if several := [name for name in names if alike[name].nunique(dropna=False) > 1]:
+        warnings.warn(f"The table has several values of {several[0]}; this run has none.", stacklevel=3)
+    shared = {name: alike[name].iloc[0] for name in names if name not in several}
+    return {name: value for name, value in shared.items() if not pd.isna(value)}
 
 
-def _from_log(log: pd.DataFrame, epoch: int | None) -> GroupAccuracy:
-    groups = range(sum(column.startswith(_DRO_ACCURACY.format("")) for column in log))
-    if len(groups) < 4 or len(groups) % 2:
-        raise InputError(f"The log has {len(groups)} groups; expected two for each of at least two classes.")
-    epochs = whole_numbers(log[table.find_column(log, "epoch")])
-    row = log[epochs == (epochs.iloc[-1] if epoch is None else epoch)]
-    if row.empty:
-        raise InputError(f"The log has no such epoch; it runs from {epochs.min():g} to {epochs.max():g}.")
-    if len(row) > 1:
-        raise InputError(
-            "The log has several rows for that epoch, as train.csv does; give test.csv or val.csv."
-        )
-    accuracy, count = (
-        [row[table.find_column(row, form.format(g))] for g in groups] for form in (_DRO_ACCURACY, _DRO_COUNT)
-    )
-    for cells in (*accuracy, *count):
-        refuse_cells(
-            cells,
-            as_text(cells) == "",
-            "is not a number; the log may be cut short, so choose an earlier epoch",
-        )
-    tested = np.array([whole_numbers(cells).iloc[0] for cells in count])
-    return GroupAccuracy(
-        np.where(tested > 0, proportions(pd.concat(accuracy, axis=1)).iloc[0], np.nan), tested
-    )
+def _in_types_of(runs: pd.DataFrame, settings: Mapping[str, Any]) -> dict[str, Any]:
+    typed = {columns.canonical(name): value for name, value in settings.items()}
+    for name, value in typed.items():
+        if isinstance(value, str) and name in runs and runs[name].dtype.kind in "if":
+            with suppress(InputError):
+                number = read_number(value, name)
+                typed[name] = number if f"{number:g}" == value or name in columns.QUANTITIES else value
+    return typed
+
+
+def _derived(run: pd.DataFrame, earlier: pd.DataFrame) -> dict[str, Any]:
+    latest = pd.to_numeric(earlier.get("round", pd.Series()), errors="coerce").max()
+    summaries = dict(zip(columns.SUMMARIES, table.summaries_of(run), strict=True))
+    return summaries | {"n": table.counts_of(run).sum(), "round": latest}

@@ -87,7 +87,7 @@ def run_sweep(
     for name, value in (("workers", workers), ("time_limit", time_limit)):
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1; got {value}.")
-    out, source = Path(out).expanduser().absolute(), _read_notebook(notebook)
+    out, source = Path(out).expanduser().absolute(), read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
     schedule = make_schedule(runs, progress)
     (out / "notebooks").mkdir(parents=True, exist_ok=True)
@@ -124,7 +124,7 @@ def run_sweep(
     return SweepResult(own, len(todo) - len(failed), len(schedule.runs) - len(todo), failed)
 
 
-def _read_notebook(path: str | Path | None) -> str:
+def read_notebook(path: str | Path | None) -> str:
     path = Path(path or bundled.NOTEBOOKS / "train.ipynb")
     try:
         text = path.read_text("utf-8")

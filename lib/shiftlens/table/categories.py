@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.groups import Ints
-from shiftlens.table.files import column_key
 from shiftlens.table.numbers import refuse_cells
+from shiftlens.table.rows import column_key
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 _WHOLE = r"[+-]?[0-9]+([.,]0{1,2})?"
@@ -23,7 +23,9 @@ def category_key(cells: pd.Series) -> pd.Series:
     return cells.map(keys)
 
 
-def encode(cells: pd.Series, missing: Collection[str] = MISSING) -> tuple[Ints, tuple[str, ...]]:
+def encode(
+    cells: pd.Series, missing: Collection[str] = MISSING, warn: bool = True
+) -> tuple[Ints, tuple[str, ...]]:
     """Text cells as codes from 0 in numeric or else alphabetical order, −1 if missing, and their names."""
     known = cells[~cells.str.lower().isin(set(missing) - ({"-"} if (cells == "+").any() else set()))]
     spelling = category_key(known)
@@ -37,7 +39,7 @@ def encode(cells: pd.Series, missing: Collection[str] = MISSING) -> tuple[Ints, 
             known, known != usual, f"is also written {usual[known != usual].iloc[0]!r}; use one spelling"
         )
     lone = known.drop_duplicates(keep=False)
-    if 0 < len(lone) < len(known) / 10:
+    if warn and 0 < len(lone) < len(known) / 10:
         warnings.warn(
             f"Only row {lone.index[0]} has {cells.name} {lone.iloc[0]!r:.40}; is it a typo?", stacklevel=2
         )

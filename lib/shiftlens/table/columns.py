@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 
 from shiftlens.groups import BINARY
-from shiftlens.table.files import column_key
+from shiftlens.table.rows import column_key
 
 COUNTS, DRAWN, TEST_COUNTS, ACCURACIES = map(BINARY.columns, ("n", "drawn", "n_test", "acc"))
 NAMES = ["class_names", "attribute_names"]
 RATES = ["alpha_pos", "alpha_neg", "beta"]
 SUMMARIES = ["adjusted_accuracy", "worst_group_accuracy"]
+
+QUANTITIES = ["lr", "learning_rate", "momentum", "weight_decay", "wd", "l2", "C", "dropout"]
 
 # What makes two runs different experiments. `settings_id` comes last, so a message names a readable cause.
 SETTING_COLUMNS = [
@@ -17,8 +19,8 @@ SETTING_COLUMNS = [
     *("encoder", "model", "architecture", "arch", "backbone", "network", "weights", "pretrained", "frozen"),
     *("image_size", "resolution", "components", "standardize"),
     *("method", "algorithm", "loss", "options", "balance", "preset", "recipe", "optimizer", "optimiser"),
-    *("lr", "learning_rate", "momentum", "weight_decay", "wd", "l2", "C", "dropout", "schedule", "scheduler"),
-    *("batch_size", "epochs", "augmentation", "early_stopping"),
+    *QUANTITIES,
+    *("schedule", "scheduler", "batch_size", "epochs", "augmentation", "early_stopping"),
     "settings_id",
 ]
 

@@ -9,10 +9,10 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Groups
 from shiftlens.table import numbers
 from shiftlens.table.categories import encode
-from shiftlens.table.columns import NAMES, PERCENT_UNIT, SETTING_COLUMNS, canonical, numbered_columns
-from shiftlens.table.files import column_key
+from shiftlens.table.columns import NAMES, PERCENT_UNIT, canonical, numbered_columns
 from shiftlens.table.grouping import groups_of, name_columns
-from shiftlens.table.query import values_of
+from shiftlens.table.query import settings_in, values_of
+from shiftlens.table.rows import column_key
 
 HEADERS = ("run", "label", "attribute", "n", "accuracy", "n_test", "weight")
 _PREFIXES = {"n": "n", "accuracy": "acc", "n_test": "n_test", "weight": "weight"}
@@ -57,7 +57,7 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     (y, classes), (a, attributes) = (_categories(table, column) for column in ("label", "attribute"))
     groups = Groups(classes, attributes or ("0",))
     group = groups.index(y, a)
-    keys = [c for c in ("run", "seed", *SETTING_COLUMNS) if c in table and c not in ("label", "attribute")]
+    keys = [c for c in ("run", "seed", *settings_in(table)) if c in table and c not in ("label", "attribute")]
     numbers.refuse_cells(table["run"], numbers.as_text(table["run"]) == "", "names no run")
     run = table.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
     twice = pd.Series(run * len(groups) + group, table.index).duplicated()

@@ -167,10 +167,8 @@ def natural_type(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
     is_code = written.str.match(r"0[0-9]|[0-9]{16}|[0-9]+[eE][0-9]")
     if not written.str.fullmatch(_PLAIN).all() or is_code.any():
         return cells
-    values = written.astype(np.int64 if written.str.fullmatch("[+-]?[0-9]+").all() else float)
-    # The releases 1.1 and 1.10 are two names, though they would be one number.
-    versions = written[written.str.fullmatch(r"[0-9]+\.[0-9]*[1-9]0*")]
-    return cells if versions.nunique() > values[versions.index].nunique() else values.reindex(cells.index)
+    kind = np.int64 if written.str.fullmatch("[+-]?[0-9]+").all() else float
+    return written.astype(kind).reindex(cells.index)
 
 
 def _text(cells: pd.Series) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 from shiftlens.errors import InputError
 from shiftlens.groups import BINARY, SHIFTS, Floats, Groups, Mix
 from shiftlens.table.columns import (
+    QUANTITIES,
     RATES,
     SETTING_COLUMNS,
     canonical,
@@ -15,6 +16,7 @@ from shiftlens.table.columns import (
 )
 from shiftlens.table.files import find_column
 from shiftlens.table.grouping import groups_of, split_by_groups
+from shiftlens.table.numbers import natural_type
 
 
 def select(runs: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
@@ -23,7 +25,9 @@ def select(runs: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
         column = runs[find_column(runs, name)]
         text = column.astype("string").fillna("")
         number = pd.to_numeric(str(wanted), errors="coerce")
-        matches = (text == str(wanted)) | (pd.to_numeric(column, errors="coerce") == number)
+        matches = text == str(wanted)
+        if not matches.any() and (column.dtype.kind in "biuf" or column.name in QUANTITIES):
+            matches = pd.to_numeric(column, errors="coerce") == number
         if not matches.any():
             matches = text.str.lower() == str(wanted).lower()
         if not matches.any():
@@ -42,14 +46,25 @@ def split_by(runs: pd.DataFrame, by: Sequence[str]) -> list[tuple[dict[str, obje
     ]
 
 
+def settings_in(runs: pd.DataFrame) -> list[str]:
+    """The table's `SETTING_COLUMNS`, less a measured `loss` and an `experiment` that only names each run."""
+    names = [column for column in SETTING_COLUMNS if column in runs]
+    if "loss" in names and natural_type(runs["loss"], ",").dtype.kind == "f":
+        names.remove("loss")
+    if "experiment" in names and runs["experiment"].nunique() == len(runs) > 2:
+        names.remove("experiment")
+    return names
+
+
 def require_one_setting(runs: pd.DataFrame) -> None:
     """Refuse rows from different experiments, which no single fit describes."""
-    for column in SETTING_COLUMNS:
-        if column in runs and runs[column].astype("string").nunique(dropna=False) > 1:
+    for column in settings_in(runs):
+        if runs[column].astype("string").nunique(dropna=False) > 1:
             raise InputError(
                 f"These runs mix several values of {column} ({_some(runs[column])}).",
                 python=f"Select one, as in shiftlens.table.select(runs, {{{column!r}: VALUE}}).",
-                command=f"Select one with --where {column}=VALUE, or fit each with --by {column}.",
+                command=f"Select one with --where {column}=VALUE, or fit each with --by {column}."
+                " If it is no setting, rename it.",
             )
 
 

@@ -1,6 +1,7 @@
 """Reading and writing the runs table: one row a run, with its training mix and its measured accuracy."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypeAlias
 
@@ -79,14 +80,16 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     table = _respelled(table)
     require_known_version(table)
     table = table.drop(columns="format_version", errors="ignore")
+    marks = set()
     if long_form.is_long(table):
+        marks = numbers.decimal_marks(table.rename(columns=long_form.own_name)[["accuracy"]])
         table = _respelled(long_form.widened(table, in_percent))
 
     results = columns.group_columns(table, "acc") + [c for c in columns.SUMMARIES if c in table]
     rates = [c for c in [*columns.RATES, "zeta"] if c in table]
     counts = columns.group_columns(table, "n", "n_test", "drawn") + [c for c in table if c == "n"]
     weights = columns.group_columns(table, "weight")
-    marks = numbers.decimal_marks(table[results + rates + weights])
+    marks |= numbers.decimal_marks(table[results + rates + weights])
     parsed = {
         **numbers.proportions(table[results], in_percent),
         **numbers.proportions(table[rates], in_percent),
@@ -95,9 +98,22 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     }
     if "shift" in table:
         parsed["shift"] = table["shift"].astype(object).map(_shift_name)
-    return pd.DataFrame(
-        {c: parsed[c] if c in parsed else numbers.natural_type(table[c], marks) for c in table}
-    )
+    return pd.DataFrame({c: parsed[c] if c in parsed else _carried(table[c], marks) for c in table})
+
+
+def _carried(cells: pd.Series, marks: set[str]) -> pd.Series:
+    """As numbers where they plainly are, but the release 1.10 is not the release 1.1."""
+    values, name = numbers.natural_type(cells, marks), str(cells.name)
+    is_quantity = name in columns.QUANTITIES or re.search("acc|loss|wga|auc", name, re.IGNORECASE)
+    if is_quantity or values.dtype.kind != "f" or cells.dtype.kind == "f":
+        return values
+    decimals = cells[cells.str.fullmatch(r"[0-9]+\.[0-9]*[1-9]0*", na=False)]
+    is_name = name in columns.SETTING_COLUMNS or re.search("version|release", name, re.IGNORECASE)
+    if decimals.nunique() > values[decimals.index].nunique() or (
+        is_name and decimals.str.endswith("0").any()
+    ):
+        return cells.mask(cells == "")
+    return values
 
 
 def _respelled(table: pd.DataFrame) -> pd.DataFrame:
