@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import ndtr
-from sklearn.linear_model import LogisticRegression
 
 from shiftlens.cli import main
 from shiftlens.datasets import Dataset, Features
@@ -46,22 +45,36 @@ def test_dfr_reaches_the_best_accuracy_from_a_skewed_validation_set():
     assert measured["embedding_m1"] == pytest.approx(2, abs=3 * measured["embedding_m1_se"])
 
 
-def test_the_fits_are_those_of_the_procedure(monkeypatch):
-    arrays, calls, fit = gaussian([[61, 20, 10, 40]]), [], l1_fits._fit
-    features, y, group = arrays["features"], arrays["y"], 2 * arrays["y"] + arrays["a"]
+def test_the_head_is_the_bayes_rule_of_balanced_data_whatever_the_validation_mix():
+    # With classes at ±1 and unit noise, the log odds of balanced data are 2x: no attribute, no offset.
+    # In this mix a plain fit would lean on the attribute, and favour the larger class.
+    arrays = gaussian([[9000, 1000, 1000, 3000]], m1=1, m2=1)
+    features, y = arrays["features"], arrays["y"]
     features[:, -1] = 3
-    monkeypatch.setattr(l1_fits, "_fit", lambda *given: calls.append(given[2:4]) or fit(*given))
-    head = dfr.retrain_last_layer(features, y, group)
-    assert [c for _, c in calls] == [1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01] + [head.c] * 20
-    assert [np.bincount(group[np.unique(rows)]).tolist() for rows, _ in calls] == [[5] * 4] * 7 + [
-        [10] * 4
-    ] * 20
-    assert len({frozenset(rows) for rows, _ in calls}) == 21
-    standard = ((features - features.mean(0)) / (features.std(0) + 1e-12))[:, :-1]
-    model = LogisticRegression(C=head.c, solver="liblinear", **l1_fits._L1)
-    scores = [model.fit(standard[rows], y[rows]).decision_function(standard) for rows, _ in calls[7:]]
-    assert (model.coef_ == 0).any()
-    assert np.allclose(np.diff(head.logits(features))[:, 0], np.mean(scores, axis=0), atol=0.01)
+    head = dfr.retrain_last_layer(features, y, 2 * y + arrays["a"])
+    weight = np.diff(head.weight, axis=0)[0] * np.geomspace(0.01, 100, 6)
+    assert weight[0] == pytest.approx(2, rel=0.2)  # the penalty shrinks it
+    assert weight[1:] == pytest.approx(0, abs=0.08)
+    assert np.diff(head.logits(np.full((1, 6), 5.0))) == pytest.approx(0, abs=0.1)
+
+
+def test_tuning_finds_one_useful_feature_among_more_features_than_samples():
+    arrays = gaussian([[150, 40, 40, 150], [0] * 4, [500] * 4], m1=1, m2=0, d=300)
+    (features, y, group), held = (arrays["features"], arrays["y"], 2 * arrays["y"] + arrays["a"]), 380
+    head = dfr.retrain_last_layer(features[:held], y[:held], group[:held])
+    assert np.mean(head.predict(features[held:]) == y[held:]) == pytest.approx(ndtr(1), abs=0.025)
+    assert np.mean(head.weight[1] == 0) > 0.5
+
+
+def test_data_like_cxr_is_diagnosed_by_its_worst_auc_too(tmp_path, capsys):
+    arrays = gaussian([[0] * 4, [900, 0, 90, 90], [1000, 0, 500, 500]], m1=0.5, m2=0)
+    np.savez(tmp_path / "cxr.npz", **arrays, logits=np.random.default_rng(0).normal(size=(3080, 2)))
+    assert main(["diagnose", str(tmp_path / "cxr.npz"), "--json", "--out", str(tmp_path)]) == 0
+    record = json.loads(capsys.readouterr().out)
+    assert record["dfr_worst_auc"] == pytest.approx(ndtr(1), abs=0.03)
+    assert record["base_worst_auc"] == pytest.approx(0.5, abs=0.04)
+    assert record["base_worst_auc_se"] == pytest.approx((1501 / (12 * 1000 * 500)) ** 0.5, rel=0.25)
+    assert diagnose(gaussian([[30] * 4] * 3)).base_worst_auc is None
 
 
 def test_worker_processes_give_the_same_head(monkeypatch):

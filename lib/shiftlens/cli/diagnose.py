@@ -18,6 +18,7 @@ _FIGURES = {
     "m1": "separability of the label, m1",
     "m2": "separability of the attribute, m2",
 }
+_AUCS = {"base_worst_auc": "worst AUC", "dfr_worst_auc": "  with a last layer for AUC"}
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -44,7 +45,7 @@ def _diagnose(arguments: argparse.Namespace) -> None:
     if arguments.seed < 0:
         raise InputError(f"--seed must be at least 0; got {arguments.seed}.")
     source = features_file(arguments.source).resolve()
-    head_file = arguments.out or Path()
+    head_file = (arguments.out or Path()).expanduser()
     if head_file.suffix != ".npz":
         head_file /= f"{source.parent.name if source.name == FEATURES_FILE else source.stem}_dfr_head.npz"
     if head_file.resolve() == source:
@@ -58,9 +59,13 @@ def _diagnose(arguments: argparse.Namespace) -> None:
         print(_text(result), f"The retrained head is in {head_file}.", sep="\n")
 
 
+def _figures(result: "Diagnosis") -> dict[str, str]:
+    return _FIGURES | (_AUCS if result.base_worst_auc else {})
+
+
 def _record(result: "Diagnosis") -> dict[str, Any]:
     record: dict[str, Any] = {}
-    for name in _FIGURES:
+    for name in _figures(result):
         figure = getattr(result, name)
         record |= {name: figure and figure.value, f"{name}_se": figure and figure.error}
     record |= {name: getattr(result, name) for name in ("limit", "verdict", "notes")}
@@ -82,7 +87,7 @@ def _text(result: "Diagnosis") -> str:
         if count:
             lines.append(f"{name:<{width}} {count:13,} {before:7.1%} {after:7.1%}")
     lines.append("")
-    for name, label in _FIGURES.items():
+    for name, label in _figures(result).items():
         figure, form = getattr(result, name), ".2f" if name in ("m1", "m2") else ".1%"
         shown = f"{figure.value:7{form}} ± {figure.error:{form}}" if figure else "needs more groups"
         lines.append(f"{label:<34}{shown}")

@@ -33,13 +33,16 @@ class Head:
     c: float  # the inverse strength of the L1 penalty
 
     def logits(self, features: NDArray) -> Floats:
+        """A row for each sample of `features`, and a column for each class."""
         return features @ self.weight.T + self.bias
 
     def predict(self, features: NDArray) -> Ints:
+        """Each sample's class, as a position among the rows of `weight`."""
         return self.logits(features).argmax(axis=1)
 
     def save(self, path: str | Path, class_names: Sequence[Any]) -> None:
-        with Path(path).open("wb") as file:
+        """Write an .npz file with `weight`, `bias`, `c` and, as `classes`, the name of each row."""
+        with Path(path).expanduser().open("wb") as file:
             np.savez(
                 file,
                 weight=self.weight,
@@ -55,8 +58,15 @@ def retrain_last_layer(
 ) -> Head:
     """Tune C on two halves of these validation samples, then average the fits to 20 balanced subsets.
 
-    Samples of no group (-1) are left out. With `balanced=False`, the form for CXR, there is one fit to all
-    samples and C is tuned on the worst AUC.
+    Args:
+        features: Samples by dimensions, as the encoder gives them.
+        target: What to predict for each sample, numbered from 0.
+        group: Each sample's group, numbered from 0. Samples of no group (-1) are left out.
+        seed: Decides the halves and the subsets.
+        balanced: False is the form for CXR-14: one fit to all samples, with C tuned on the worst AUC.
+
+    Returns:
+        A linear layer that applies to raw features.
     """
     if balanced:
         features, target, group = (array[group != UNKNOWN] for array in (features, target, group))
@@ -115,7 +125,11 @@ def _averaged(fits: list[Floats], scaler: StandardScaler, c: float) -> Head:
 def dfr_metrics(
     features: NDArray, dataset: Dataset, rows: Ints, split: int = TEST, seed: int = 0
 ) -> dict[str, float]:
-    """DFR's scores on `split`, under the runs table's names. `features[i]` is of dataset row `rows[i]`."""
+    """Retrain the last layer on the validation split, and score it on `split`.
+
+    `features[i]` is of dataset row `rows[i]`, and the rows must cover both splits. Returns the runs table's
+    `dfr_*` columns, with accuracies as shares from 0 to 1, and for four groups `embedding_m1` and `_m2`.
+    """
     if split == VALIDATION:
         raise InputError("DFR is fitted on the validation split, so it cannot be scored there.")
     y, a, group = dataset.y[rows], dataset.a[rows], dataset.scored_group[rows]

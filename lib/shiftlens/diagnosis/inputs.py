@@ -71,7 +71,8 @@ def three_splits(data: Dataset, group: Ints, given: bool, needs_training: bool) 
     return split
 
 
-def own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
+def own_logits(arrays: Mapping[str, NDArray], data: Dataset) -> tuple[NDArray, Ints]:
+    """The model's logits, and the class that they predict for each sample."""
     if arrays["logits"].ndim == 1:
         raise InputError(
             "logits needs a column a class; for one logit z, give numpy.column_stack([0 * z, z])."
@@ -93,7 +94,7 @@ def own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
             f"The logits are right {right:.1%} of the time, far below guessing. "
             f"Put their columns in the order {', '.join(columns):.200}."
         )
-    return predicted
+    return logits, predicted
 
 
 def plain_probe(features: NDArray, y: Ints) -> Pipeline:

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, VALIDATION
 from shiftlens.datasets.embeddings import dataset_of, matrix, read_arrays
 from shiftlens.datasets.settings import DataSettings
+from shiftlens.diagnosis.auc import scored_by_auc, worst_aucs
 from shiftlens.diagnosis.dfr import Head, retrain_last_layer
 from shiftlens.diagnosis.inputs import (
     features_file,
     groups_of,
-    own_predictions,
+    own_logits,
     plain_probe,
     three_splits,
 )
@@ -31,14 +32,18 @@ _RESAMPLES = 2000
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """Errors of accuracies are standard errors over test samples, for these fitted layers."""
+    """What `diagnose` found. Each `Estimate` has a `value` and its standard `error`.
+
+    Accuracies are shares from 0 to 1 on the test split, and their errors are over test samples only. `base`
+    is the model's own last layer, `dfr` the retrained one, and `dfr_s` one retrained to tell the attribute.
+    """
 
     base_wga: Estimate
     dfr_wga: Estimate
     dfr_s_wga: Estimate
     gain: Estimate  # dfr_wga − base_wga, on the same samples
-    m1: Estimate | None
-    m2: Estimate | None
+    m1: Estimate | None  # the separability of the label
+    m2: Estimate | None  # of the attribute
     limit: str  # last_layer, features, both, neither or unclear
     verdict: str
     groups: dict[str, GroupAccuracy]  # under base, dfr and dfr_s
@@ -46,12 +51,21 @@ class Diagnosis:
     class_names: tuple[Any, ...]  # as `y` has them, in the order of the head's rows
     head: Head
     notes: list[str]
+    base_worst_auc: Estimate | None = None  # for data like CXR-14, where only positives have an attribute
+    dfr_worst_auc: Estimate | None = None
 
 
 def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Diagnosis:
-    """`source` is a finished run's folder, an .npz file, or the arrays that such a file holds.
+    """Retrain a model's last layer on balanced validation data, and say how much of its failure that mends.
 
-    They are `features`, `y` and `a`, and optionally `split` and the model's own `logits`.
+    Args:
+        source: A finished run's folder, an .npz file, or the arrays that such a file holds: `features`
+            (samples by dimensions), `y` and `a`, and optionally `split` (0 for training, 1 for validation,
+            2 for test) and the model's own `logits` (a column for each class).
+        seed: Decides the balanced subsets and the bootstrap.
+
+    Returns:
+        The worst-group accuracy before and after, a `verdict` in words, and the retrained `head`.
     """
     if isinstance(source, Mapping):
         arrays = {name: np.asarray(values) for name, values in source.items()}
@@ -68,13 +82,15 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
             raise InputError("Too few held-out samples have an attribute label, or all have the same one.")
         heads = [retrain_last_layer(features[fitted], t[fitted], group[fitted], seed=seed) for t in (y, a)]
         if "logits" in arrays:
-            base = own_predictions(arrays, data)[scored]
+            logits, base = own_logits(arrays, data)
         else:
-            base = plain_probe(features[split == TRAIN], y[split == TRAIN]).predict(features[scored])
+            probe = plain_probe(features[split == TRAIN], y[split == TRAIN])
+            logits, base = probe.predict_proba(features), probe.predict(features)
+        aucs = worst_aucs(features, logits, y, group, split, seed) if scored_by_auc(y, group) else {}
         _warn_of_small_groups(names, group, {"validation": fitted, "test": scored})
 
     correct = {
-        "base": base == y[scored],
+        "base": base[scored] == y[scored],
         "dfr": heads[0].predict(features[scored]) == y[scored],
         "dfr_s": heads[1].predict(features[scored]) == a[scored],
     }
@@ -100,6 +116,8 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
         class_names=tuple(arrays["y"].ravel()[np.unique(y, return_index=True)[1]].tolist()),
         head=heads[0],
         notes=list(dict.fromkeys(str(note.message) for note in caught if note.category is UserWarning)),
+        base_worst_auc=aucs.get("base"),
+        dfr_worst_auc=aucs.get("dfr"),
     )
 
 
