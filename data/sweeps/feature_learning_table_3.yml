@@ -4,5 +4,5 @@ settings: {dataset: multinli, preset: feature_learning_text, epochs: 5, weight_d
 runs:
   - {encoder: google-bert/bert-base-uncased}
   - {encoder: google-bert/bert-large-uncased}
-  - {encoder: microsoft/deberta-base, max_tokens: 220}
-  - {encoder: microsoft/deberta-large, max_tokens: 220}
+  - {encoder: microsoft/deberta-v3-base, max_tokens: 220}
+  - {encoder: microsoft/deberta-v3-large, max_tokens: 220}

@@ -4,4 +4,4 @@ settings: {dataset: multinli, preset: feature_learning_text, epochs: 5, weight_d
 runs:
   - {weights: random}
   - {weights: pretrained}
-  - {encoder: google-bert/bert-base-multilingual-cased}
+  - {encoder: google-bert/bert-base-multilingual-uncased}

@@ -6,7 +6,7 @@ settings: {dataset: multinli, preset: feature_learning_text, epochs: 5, weight_d
 runs:
   - {encoder: google-bert/bert-base-uncased}
   - {encoder: google-bert/bert-large-uncased}
-  - {encoder: microsoft/deberta-base, max_tokens: 220}
-  - {encoder: microsoft/deberta-large, max_tokens: 220}
+  - {encoder: microsoft/deberta-v3-base, max_tokens: 220}
+  - {encoder: microsoft/deberta-v3-large, max_tokens: 220}
 grid:
   method: [linear_probe, erm]

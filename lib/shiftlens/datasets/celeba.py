@@ -81,4 +81,4 @@ def _images(home: Path, names: Sequence[str]) -> ImageFiles:
         for name in ("img_align_celeba", "Img/img_align_celeba", "img_align_celeba/img_align_celeba", ".")
     ]
     root = next((folder for folder in folders if (folder / names[0]).exists()), folders[0])
-    return ImageFiles(root, names, fit="crop")
+    return ImageFiles(root, names)  # not cropped: training crops once, and a second crop cuts off the hair
