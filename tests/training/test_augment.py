@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageEnhance, ImageOps
 from torchvision.transforms.v2 import functional
 
 from shiftlens.training import augment
@@ -46,12 +47,36 @@ def test_random_erasing_zeroes_a_patch_in_about_half_the_images():
     assert 20 < changed.flatten(1).any(dim=1).sum() < 44
 
 
-def test_augmix_changes_the_images_and_keeps_their_range():
+def test_augmix_operations_are_pillows_at_the_originals_strengths():
+    image = Image.fromarray(PIXELS[0, :4, :4]).resize((96, 96), Image.Resampling.BICUBIC)
+
+    def moved(*matrix):
+        return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+
+    enhancers = ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness, ImageEnhance.Sharpness
+    expected = [  # at severity 1's greatest strength; a geometric change may go either way
+        [ImageOps.autocontrast(image)],
+        [ImageOps.equalize(image)],
+        [ImageOps.posterize(image, 4)],
+        [ImageOps.solarize(image, 231)],
+        [image.rotate(3 * sign, Image.Resampling.BILINEAR) for sign in (1, -1)],
+        [moved(1, 0.03 * sign, 0, 0, 1, 0) for sign in (1, -1)],
+        [moved(1, 0, 0, 0.03 * sign, 1, 0) for sign in (1, -1)],
+        [moved(1, 0, 3 * sign, 0, 1, 0) for sign in (1, -1)],
+        [moved(1, 0, 0, 0, 1, 3 * sign) for sign in (1, -1)],
+        *([enhancer(image).enhance(0.28)] for enhancer in enhancers),
+    ]
+    operations = augment.augmix_operations(functional.pil_to_tensor(image), 0.1)
+    for operation, choices in zip(operations, expected, strict=True):
+        ours = operation().permute(1, 2, 0).float().numpy()
+        assert min(np.abs(ours - np.asarray(choice)).mean() for choice in choices) < 1.5
+
+
+def test_augmix_draws_anew_for_each_image_and_keeps_the_range():
     torch.manual_seed(0)
-    images = torch.from_numpy(PIXELS).permute(0, 3, 1, 2) / 255
-    mixed = augment.augmix(images)
+    mixed = augment.augmix(torch.from_numpy(PIXELS[[0] * 16]).permute(0, 3, 1, 2) / 255)
     assert 0 <= mixed.min() < mixed.max() <= 1
-    assert 0.01 < (mixed - images).abs().mean() < 0.2
+    assert len(mixed.unique(dim=0)) == 16
 
 
 def test_mixup_mixes_images_and_labels_alike():

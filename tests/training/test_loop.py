@@ -10,8 +10,9 @@ from shiftlens.datasets import TEST, TRAIN, UNKNOWN, VALIDATION
 from shiftlens.errors import InputError
 from shiftlens.training import METHODS, Recipe, checkpoints, register_method, sampling
 from shiftlens.training.evaluation import evaluate
-from shiftlens.training.loop import learning_rate, train
+from shiftlens.training.loop import train
 from shiftlens.training.models import build_model
+from shiftlens.training.optimizers import learning_rate
 
 TRAINED = [name for name in METHODS if name != "linear_probe"]
 SMALL = {"encoder": "features", "hidden": 16, "lr": 0.01, "epochs": 3}
@@ -211,7 +212,7 @@ def test_idle_penalties_are_recorded_and_announced(vectors):
     assert "skipped 90%" in nc.warnings[-1]
     without = fit(vectors, rows=rows[vectors.group[rows] != 2], method="subg")[1]
     assert without.metrics["subsample_size"] == 120
-    assert "no training sample: 10" in without.warnings[-1]
+    assert "no training sample: yes / off" in without.warnings[-1]
 
 
 def test_divergence_is_an_error_not_a_result(vectors):

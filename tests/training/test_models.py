@@ -5,9 +5,10 @@ import torch
 from safetensors.torch import save_file
 
 from shiftlens import datasets
+from shiftlens.cli import main
 from shiftlens.datasets import TEST, TRAIN
 from shiftlens.errors import InputError
-from shiftlens.training import Recipe, models, tokens
+from shiftlens.training import Recipe, classifier, tokens
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.features import fixed_features
 from shiftlens.training.loop import train
@@ -123,7 +124,7 @@ def test_frozen_features_are_the_encoders_and_are_extracted_once(photos, monkeyp
     settings = {"encoder": "test_resnet", "weights": "random", "image_size": 32}
     expected = build_model(photos, Recipe(**settings), device="cpu").encode(np.arange(32))
     assert np.array_equal(fixed_features(photos, Recipe(frozen=True, **settings), "cpu"), expected)
-    monkeypatch.delattr(models, "save_frozen_features")
+    monkeypatch.delattr(classifier, "save_frozen_features")
     model, _ = trained(photos, frozen=True, method="coral", hidden=5, **settings)
     assert [tuple(weights.shape) for weights in model.parameters()] == [(5, 96), (5,), (2, 5), (2,)]
 
@@ -136,3 +137,101 @@ def test_mixed_precision_keeps_features_and_head_in_float32(photos):
     assert 0 < np.abs(model.encode(rows) - exact).max() < 0.01
     history = train(model, photos, rows, recipe)
     assert evaluate(model, photos, rows, recipe, history).metrics["adjusted_accuracy"] > 0.7
+
+
+def test_no_hidden_layer_leaves_a_linear_head(vectors):
+    model, metrics = trained(vectors, encoder="features", hidden=0, method="group_dro", lr=0.03)
+    assert [tuple(weights.shape) for weights in model.parameters()] == [(2, 6), (2,)]
+    assert metrics["adjusted_accuracy"] == pytest.approx(0.841, abs=0.03)  # Φ(1), the best there is
+
+
+def hidden_states(encoder, sentences, row):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    alone = tokenizer(sentences.inputs.first[row], sentences.inputs.second[row], return_tensors="pt")
+    return transformers.AutoModel.from_pretrained(encoder)(**alone).last_hidden_state[0].detach().numpy()
+
+
+def test_a_decoder_is_read_at_its_last_token(sentences, tmp_path):
+    encoder, rows = text_model(tmp_path, "gpt2"), np.array([0, 5, 30])
+    expected = [hidden_states(encoder, sentences, row)[-1] for row in rows]
+    assert build_model(sentences, Recipe(encoder=encoder)).encode(rows) == pytest.approx(
+        np.stack(expected), abs=1e-4
+    )
+    with pytest.raises(InputError, match="set pooling"):
+        build_model(sentences, Recipe(encoder=encoder, pooling="first"))
+
+
+@pytest.mark.parametrize(
+    "stored",
+    ['{"pooling_mode_cls_token": false, "pooling_mode_mean_tokens": true}', '{"pooling_mode": "mean"}'],
+)
+def test_a_sentence_model_is_pooled_as_it_says_under_a_new_id(sentences, tmp_path, stored):
+    recipe, rows = Recipe(encoder=text_model(tmp_path, "bert"), frozen=True), np.array([0, 5, 30])
+    before, _ = recipe.identity(sentences), fixed_features(sentences, recipe)
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text(stored)
+    expected = [hidden_states(recipe.encoder, sentences, row).mean(axis=0) for row in rows]
+    assert fixed_features(sentences, recipe)[rows] == pytest.approx(np.stack(expected), abs=1e-4)
+    assert "pooling" not in before and recipe.identity(sentences) == before | {"pooling": "mean"}
+    assert recipe.model_copy(update={"pooling": "first"}).identity(sentences) == before
+
+
+@pytest.mark.parametrize("family", ["swin", "vit_mae"])
+def test_swin_and_mae_give_the_mean_of_all_patches(photos, tmp_path, family):
+    shape = (
+        {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1], "window_size": 2}
+        if family == "swin"
+        else TINY
+    )
+    config = transformers.AutoConfig.for_model(family, image_size=16, patch_size=4, **shape)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    transformers.ViTImageProcessor().save_pretrained(tmp_path)
+    model, rows = (
+        build_model(photos, Recipe(encoder=str(tmp_path), image_size=16), device="cpu"),
+        np.arange(3),
+    )
+    whole = transformers.AutoModel.from_pretrained(
+        tmp_path, **({} if family == "swin" else {"mask_ratio": 0.0})
+    )
+    expected = whole(model.inputs.batch(rows, False)).last_hidden_state.mean(dim=1).detach().numpy()
+    assert model.encode(rows) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_text_model_trains_its_last_block_in_parts(sentences, tmp_path):
+    settings = {"encoder": text_model(tmp_path, "deberta-v2"), "trained_blocks": 1, "accumulate": 2}
+    before = build_model(sentences, Recipe(**settings)).encoder.state_dict()
+    after = trained(sentences, epochs=1, precision="bfloat16", **settings)[0].encoder.state_dict()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed and all(".layer.0." in name for name in changed)
+
+
+def test_the_first_deberta_is_refused_half_precision(sentences, tmp_path):
+    with pytest.raises(InputError, match="set precision to float32"):
+        build_model(sentences, Recipe(encoder=text_model(tmp_path, "deberta"), precision="bfloat16"))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "message"),
+    [
+        ("PIXELS", "try pixels"),
+        ("pixel", "did you mean pixels"),
+        ("resnet-18", "did you mean resnet18"),
+        ("resnet18.a1_in1", "did you mean resnet18.a1_in1k"),
+        ("timm/resnet19", "Unknown encoder"),
+        ("~/no/such/model", "is not a folder"),
+    ],
+)
+def test_a_dry_run_refuses_an_encoder_that_cannot_exist(tmp_path, capsys, encoder, message):
+    (tmp_path / "s.yml").write_text(f"version: 1\nsettings: {{encoder: '{encoder}'}}\n")
+    assert main(["sweep", str(tmp_path / "s.yml"), "--dry-run"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_no_timm_name_is_refused_for_its_capitals():
+    assert all(name == name.lower() for name in timm.list_models())
+
+
+def test_a_checkpoint_may_be_under_the_home_folder(vectors, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    trained(vectors, checkpoint="~/run.safetensors", encoder="features", epochs=1)
+    assert (tmp_path / "run.safetensors").exists()

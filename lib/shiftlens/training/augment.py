@@ -1,12 +1,16 @@
 """Augmentation of whole batches on their device. Images are (n, channels, height, width)."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_AUGMIX_CHUNK = 8  # torchvision draws one chain of operations a call
+from shiftlens.training.devices import on_device
+
+_AUGMIX_CHAINS = 3
 
 
 def centre_crop(images: Tensor, size: tuple[int, int]) -> Tensor:
@@ -22,26 +26,70 @@ def random_crop_and_flip(images: Tensor, size: tuple[int, int], least_area: floa
     aspect = ((2 * shape - 1) * widest).exp()
     width, height = (area * aspect).sqrt(), (area / aspect).sqrt()
     axes = [
-        ((1 - width) * (2 * left - 1), torch.where(flip < 0.5, -width, width), size[1]),
-        ((1 - height) * (2 * top - 1), height, size[0]),
+        ((1 - width) * (2 * left - 1), torch.where(flip < 0.5, -width, width), size[1], images.shape[3]),
+        ((1 - height) * (2 * top - 1), height, size[0], images.shape[2]),
     ]
+    # Stopping at the outer pixels' centres does what border padding would, which MPS lacks.
     x, y = (
-        (centre[:, None] + extent[:, None] * torch.linspace(1 / n - 1, 1 - 1 / n, n)).to(
-            images.device, non_blocking=True
+        (centre[:, None] + extent[:, None] * torch.linspace(1 / n - 1, 1 - 1 / n, n)).clamp(
+            1 / m - 1, 1 - 1 / m
         )
-        for centre, extent, n in axes
+        for centre, extent, n, m in axes
     )
+    x, y = on_device(x, images.device), on_device(y, images.device)
     grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), dim=-1)
-    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return functional.grid_sample(images, grid, align_corners=False)
+
+
+def either(first: Tensor, second: Tensor) -> Tensor:
+    """Each sample from one batch or the other, by the toss of a coin."""
+    heads = on_device(torch.rand(len(first)) < 0.5, first.device)
+    return torch.where(heads.view(-1, *[1] * (first.ndim - 1)), first, second)
 
 
 def augmix(images: Tensor) -> Tensor:
-    """For values from 0 to 1."""
-    from torchvision.transforms.v2 import AugMix, InterpolationMode
+    """AugMix at its authors' severity 1, for values from 0 to 1. Each image has its own three chains."""
 
-    # The original's severity 1 averages 5.5% of full strength. Here 1 means 0%, and 2 means 5.6%.
-    mix = AugMix(severity=2, interpolation=InterpolationMode.BILINEAR)
-    return torch.cat([mix(chunk) for chunk in (images * 255).round().byte().split(_AUGMIX_CHUNK)]) / 255
+    def chain(image: Tensor) -> Tensor:
+        for _ in range(int(torch.randint(1, 4, ()))):
+            operations = augmix_operations(image, 0.01 + 0.09 * float(torch.rand(())))
+            image = operations[int(torch.randint(len(operations), ()))]()
+        return image
+
+    shares = torch.distributions.Dirichlet(torch.ones(_AUGMIX_CHAINS)).sample((len(images),))
+    weights = on_device(shares * torch.rand(len(images), 1), images.device)  # the rest is the original's
+    mixed, as_bytes = images.clone(), (images * 255).round().byte()
+    for weight in weights.T:
+        mixed += weight.view(-1, 1, 1, 1) * (torch.stack([chain(image) for image in as_bytes]) / 255 - images)
+    return mixed.clamp_(0, 1)
+
+
+def augmix_operations(image: Tensor, strength: float) -> list[Callable[[], Tensor]]:
+    """The 13 things that AugMix may do to an image of bytes. `strength` is a share of the greatest.
+
+    torchvision's AugMix has another scale: at low severity it hardly changes colour, contrast or brightness,
+    where the original cuts them to a fifth.
+    """
+    from torchvision.transforms.v2 import InterpolationMode
+    from torchvision.transforms.v2 import functional as edit
+
+    signed = strength if torch.rand(()) < 0.5 else -strength
+    shear, shift = math.degrees(math.atan(0.3 * signed)), int(signed * image.shape[-1] / 3)
+    unmoved = {"angle": 0, "translate": [0, 0], "scale": 1, "shear": [0, 0]}
+    move = partial(edit.affine, image, **unmoved, interpolation=InterpolationMode.BILINEAR)
+    enhancers = edit.adjust_saturation, edit.adjust_contrast, edit.adjust_brightness, edit.adjust_sharpness
+    return [
+        partial(edit.autocontrast, image),
+        partial(edit.equalize, image),
+        partial(edit.posterize, image, 4 - int(4 * strength)),
+        partial(edit.solarize, image, 256 - int(256 * strength)),
+        partial(move, angle=int(30 * signed)),
+        partial(move, shear=[shear, 0], center=[0, 0]),
+        partial(move, shear=[0, shear], center=[0, 0]),
+        partial(move, translate=[shift, 0]),
+        partial(move, translate=[0, shift]),
+        *(partial(enhance, image, 0.1 + 1.8 * strength) for enhance in enhancers),
+    ]
 
 
 def random_erasing(images: Tensor) -> Tensor:
@@ -54,7 +102,7 @@ def random_erasing(images: Tensor) -> Tensor:
 
 def mixup(images: Tensor, y: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
     """The mixed images and their class probabilities, each with its own weight from Beta(0.2, 0.2)."""
-    weight = torch.distributions.Beta(0.2, 0.2).sample((len(y), 1)).to(y.device, non_blocking=True)
-    partner = torch.randperm(len(y)).to(y.device, non_blocking=True)
+    weight = on_device(torch.distributions.Beta(0.2, 0.2).sample((len(y), 1)), y.device)
+    partner = on_device(torch.randperm(len(y)), y.device)
     targets = functional.one_hot(y, n_classes).float()
     return images[partner].lerp(images, weight[..., None, None]), targets[partner].lerp(targets, weight)

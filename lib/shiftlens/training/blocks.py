@@ -15,8 +15,10 @@ from tqdm import tqdm
 from shiftlens.datasets.base import BuiltOnDemand
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
+from shiftlens.training import augment
 from shiftlens.training.caches import cached_file
-from shiftlens.training.inputs import Inputs, on_device
+from shiftlens.training.devices import RowSource
+from shiftlens.training.inputs import Inputs
 from shiftlens.training.recipe import Recipe
 
 # How timm and transformers name the unit that a network repeats.
@@ -107,7 +109,7 @@ def last_blocks(
         return inputs, encoder
     shape = count, *encoder.activations(example).shape[1:]
 
-    def stored(flipped: bool) -> BuiltOnDemand:
+    def stored(flipped: bool) -> RowSource:
         def compute(rows: Ints) -> Tensor:
             images = inputs.batch(rows, False)
             return encoder.activations(images.flip(3) if flipped else images)
@@ -119,19 +121,20 @@ def last_blocks(
             lambda path: _write(path, shape, compute, inputs.evaluation_batch),
         )
         # A map that outlived the call would keep every page it ever touched in this process's memory.
-        return BuiltOnDemand(shape, lambda rows: np.array(np.memmap(path, np.float16, "r", 0, shape)[rows]))
+        array = BuiltOnDemand(shape, lambda rows: np.array(np.memmap(path, np.float16, "r", 0, shape)[rows]))
+        return RowSource(array, inputs.device)
 
     plain, mirrored = stored(False), stored(True) if recipe.augmentation == "flip" else None
 
     def batch(rows: Ints, training: bool) -> Tensor:
-        values = plain[rows]
-        if training and mirrored is not None:
-            flips = (torch.rand(len(rows)) < 0.5).numpy()
-            values[flips] = mirrored[rows[flips]]
-        return on_device(values, inputs.device).float()
+        return (augment.either(mirrored[rows], plain[rows]) if training and mirrored else plain[rows]).float()
+
+    def read_ahead(rows: Ints) -> None:
+        for source in filter(None, (plain, mirrored)):
+            source.read_ahead(rows)
 
     encoder.stand_in = example[:1]
-    return Inputs(batch, inputs.device, max(128, inputs.evaluation_batch)), encoder
+    return Inputs(batch, inputs.device, max(128, inputs.evaluation_batch), read_ahead=read_ahead), encoder
 
 
 @torch.no_grad()

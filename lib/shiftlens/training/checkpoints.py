@@ -54,11 +54,11 @@ def save(path: Path, run: str, model: Classifier, optimizer: torch.optim.Optimiz
 def restore(path: Path, run: str, model: Classifier, optimizer: torch.optim.Optimizer) -> History:
     parts: dict[str, dict[str, Tensor]] = {"best": {}, "method": {}}
     try:
-        with safe_open(path, "pt", str(model.inputs.device)) as file:
+        with safe_open(path, "pt") as file:
             notes = {name: json.loads(value) for name, value in (file.metadata() or {}).items()}
             for key in file.keys():  # noqa: SIM118  (not a mapping)
                 part, _, name = key.partition(".")
-                parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+                parts.setdefault(part, {})[name] = file.get_tensor(key).to(model.inputs.device, copy=True)
     except (SafetensorError, ValueError):
         raise InputError(f"{path} is not a readable checkpoint; delete it to start the run again.") from None
     require_version(path, notes.get("format_version"), FORMAT_VERSION)

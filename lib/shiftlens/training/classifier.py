@@ -1,14 +1,15 @@
 """A classifier: the dataset's inputs, an encoder and a linear head."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
 from shiftlens.datasets.base import Dataset, Images, Texts
@@ -22,17 +23,46 @@ from shiftlens.training.tokens import text_inputs
 
 
 class Classifier(nn.Module):
-    def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, mixed_precision: bool) -> None:
+    """`model(batch)` gives features, and `model.head` turns them into logits. `build_model` makes one.
+
+    With `mixed_precision` the encoder computes in `half_type`. Features, head and losses are always float32.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        encoder: nn.Module,
+        n_classes: int,
+        mixed_precision: bool,
+        half_type: torch.dtype = torch.bfloat16,
+    ) -> None:
         super().__init__()
-        self.inputs, self.mixed_precision = inputs, mixed_precision
+        self.inputs, self.mixed_precision, self.half_type = inputs, mixed_precision, half_type
         self.encoder = encoder.to(inputs.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        width = self.encode(np.zeros(1, dtype=np.int64)).shape[1]
+        with torch.no_grad():
+            width = self.eval()(inputs.batch(np.zeros(1, dtype=np.int64), False)).shape[1]
         self.head = nn.Linear(width, n_classes).to(inputs.device)
 
     def forward(self, batch: Tensor | dict[str, Tensor]) -> Tensor:
-        """The features. They, the head and every loss are float32 on any device."""
-        with torch.autocast(self.inputs.device.type, torch.bfloat16, enabled=self.mixed_precision):
+        with (
+            torch.autocast(self.inputs.device.type, self.half_type) if self.mixed_precision else nullcontext()
+        ):
             return self.encoder(batch).float()
+
+    def in_parts(self, batch: Any, parts: int) -> Tensor:
+        """The batch's features, with the memory of one of `parts` equal parts of it.
+
+        A loss still sees the whole batch: each part runs again in the backward pass, where gradients add up.
+        """
+        named = isinstance(batch, dict)
+        size = len(batch["input_ids"] if named else batch)
+        if (parts := min(parts, size // 2)) <= 1:  # batch norm needs two samples
+            return self(batch)
+        cuts = [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
+        pieces = [
+            {name: values[cut] for name, values in batch.items()} if named else batch[cut] for cut in cuts
+        ]
+        return torch.cat([checkpoint(self, piece, use_reentrant=False) for piece in pieces])
 
     @torch.no_grad()
     def encode(self, rows: Ints, out: NDArray | None = None) -> NDArray[np.float32]:
@@ -49,6 +79,7 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def logits(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The head's outputs, a column for each class, for features from `encode`."""
         return self.head(torch.from_numpy(features).to(self.inputs.device)).cpu().numpy()
 
 

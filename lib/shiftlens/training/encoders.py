@@ -1,6 +1,7 @@
 """Networks that turn a batch of inputs into one feature vector a sample."""
 
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,18 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from shiftlens.errors import InputError
 from shiftlens.training.recipe import Recipe
+from shiftlens.training.requirements import unknown_encoder
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and SD of each channel
 IMAGENET: Statistics = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 # What other training code, and our own checkpoints, put before an encoder's parameter names.
 _PREFIXES = ("model.", "module.", "backbone.", "encoder.", "network.")
+_CLASS_TOKEN = re.compile("cls|class_")
 
 
 class Standardize(nn.Module):
@@ -37,18 +41,31 @@ class Standardize(nn.Module):
 
 
 class Pooled(nn.Module):
-    """A transformers model's first token, or the mean of its last feature map."""
+    """A transformers model's first or last token or the mean of its tokens, or the mean of a feature map."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, pooling: str) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.pooling = network, pooling
         resizable = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
         self.image_options = {"interpolate_pos_encoding": True} if resizable else {}
+        if network.main_input_name == "input_ids":
+            self.first_sees_all = not any(getattr(part, "is_causal", False) for part in network.modules())
+        else:
+            self.first_sees_all = any(_CLASS_TOKEN.search(name) for name, _ in network.named_parameters())
 
     def forward(self, inputs: Tensor | dict[str, Tensor]) -> Tensor:
         arguments = inputs if isinstance(inputs, dict) else {"pixel_values": inputs, **self.image_options}
         hidden = self.network(**arguments).last_hidden_state
-        return hidden.mean(dim=(2, 3)) if hidden.ndim == 4 else hidden[:, 0]
+        if hidden.ndim == 4:
+            return hidden.mean(dim=(2, 3))
+        if self.pooling == "first":
+            if not self.first_sees_all:
+                raise InputError("This encoder's first token does not sum up its input; set pooling to mean.")
+            return hidden[:, 0]
+        counted = inputs["attention_mask"] if isinstance(inputs, dict) else hidden.new_ones(hidden.shape[:2])
+        if self.pooling == "last":
+            counted = counted - functional.pad(counted[:, 1:], (0, 1))  # padding is on the right
+        return (hidden * counted[..., None]).sum(dim=1) / counted.sum(dim=1, keepdim=True).clamp(min=1)
 
 
 def trainable_layer(width: int, hidden: int) -> nn.Module:
@@ -87,10 +104,7 @@ def image_network(recipe: Recipe) -> tuple[nn.Module, Statistics]:
         processor = from_pretrained(AutoImageProcessor, recipe)
         return network, (tuple(processor.image_mean), tuple(processor.image_std))
     if not timm.is_model(name):
-        raise InputError(
-            f"Unknown encoder {name!r}; give a name from timm.list_models(), a transformers model as "
-            "owner/name or a folder, or pixels or small_cnn."
-        )
+        raise unknown_encoder(name, timm.list_models())
     try:
         config = timm.get_pretrained_cfg(name)
         size = {"img_size": recipe.image_size} if config and config.fixed_input_size else {}
@@ -115,7 +129,9 @@ def transformers_network(recipe: Recipe, takes: str) -> Pooled:
         raise InputError(
             f"The data holds {kind}, which {recipe.encoder} does not take; choose another encoder."
         )
-    return Pooled(_with_file_weights(network.float(), recipe))
+    if network.config.model_type == "vit_mae":
+        network.config.mask_ratio = 0.0  # it would hide three patches in four, even in evaluation
+    return Pooled(_with_file_weights(network.float(), recipe), recipe.token_pooling)
 
 
 def from_pretrained(kind: Any, recipe: Recipe, **options: Any) -> Any:

@@ -31,7 +31,19 @@ def evaluate(
     seed: int = 0,
     features_file: Path | None = None,
 ) -> Result:
-    """Score the model as `train` left it, reusing the features that `history` holds. `rows` trained it."""
+    """Score a model as `train` left it.
+
+    Args:
+        model, dataset, rows, recipe: As they were given to `train`.
+        history: What `train` returned. The features that it holds are not computed again.
+        split: Which split to score: `TEST` or `VALIDATION`.
+        seed: For DFR, if the recipe asks for it.
+        features_file: An .npz file in which to save the held-out features, for `diagnose`.
+
+    Returns:
+        `metrics` under the runs table's column names, with accuracies as shares from 0 to 1; the `curves`
+        by epoch; and `warnings` in words, such as that the model is near chance.
+    """
     scored, encoded = dataset.rows(split), history.features
     if not len(scored):
         raise InputError(f"{dataset.name} has no rows to score in split {split}; check its split column.")

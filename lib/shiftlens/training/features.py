@@ -16,7 +16,10 @@ from shiftlens.training.requirements import check_encoder
 
 
 def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) -> Gatherable:
-    """`[rows]` is float32 of shape (len(rows), d). Loads torch only if an encoder has to run."""
+    """The features of the recipe's encoder before training. Index the result by rows, for a float32 array.
+
+    A network runs once, on `device`, and its features are cached. Only then is torch loaded.
+    """
     check_encoder(recipe, dataset)
     inputs = dataset.inputs
     if isinstance(inputs, Features):
@@ -48,6 +51,7 @@ def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Datas
     labels = {"y": dataset.y, "a": dataset.a, "group": dataset.scored_group, "split": dataset.split}
     arrays: dict[str, Any] = {name: values[rows] for name, values in labels.items()}
     arrays |= {"class_names": dataset.class_names, "attribute_names": dataset.attribute_names}
+    path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, features=features, logits=logits, version=FORMAT_VERSION, **arrays)

@@ -14,12 +14,13 @@ from tqdm import tqdm
 from shiftlens.datasets.base import UNKNOWN, Dataset, digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.training import augment, checkpoints, losses, sampling
+from shiftlens.training import augment, checkpoints, losses, optimizers, sampling
 from shiftlens.training.checkpoints import History
 from shiftlens.training.classifier import Classifier, seeded
+from shiftlens.training.devices import on_device
 from shiftlens.training.evaluation import epoch_metrics, selection_score
-from shiftlens.training.inputs import on_device
 from shiftlens.training.methods import METHODS
+from shiftlens.training.optimizers import learning_rate
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check
 
@@ -34,14 +35,26 @@ def train(
     seed: int = 0,
     checkpoint: Path | str | None = None,
 ) -> History:
-    """Train `model` in place on these dataset rows. A `checkpoint` is saved each epoch and resumed from."""
+    """Train a model in place.
+
+    Args:
+        model: From `build_model`, for the same dataset and recipe.
+        dataset: Holds the training rows, and the validation split if the recipe uses one.
+        rows: The dataset rows to train on. A row may repeat.
+        recipe: The method and its optimiser.
+        seed: Decides the order of the batches and the augmentation.
+        checkpoint: A .safetensors file to save after each epoch, and to resume from if it exists.
+
+    Returns:
+        The history that `evaluate` takes. Its `curves` have each epoch's loss, seconds and validation scores.
+    """
     check(recipe, dataset, rows)
     if recipe.method == "linear_probe":
         raise InputError("The linear probe is solved, not trained by epochs; use shiftlens.training.probe.")
-    checkpoint = Path(checkpoint) if checkpoint else None
+    checkpoint = Path(checkpoint).expanduser() if checkpoint else None
     run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
     rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
-    optimizer, history = _optimizer(model, recipe), History(metrics=facts)
+    optimizer, history = optimizers.optimizer_for(model, recipe), History(metrics=facts)
     if checkpoint and checkpoint.exists():
         history = checkpoints.restore(checkpoint, run, model, optimizer)
     for epoch in range(len(history.curves), recipe.epochs):
@@ -88,25 +101,30 @@ def _train_epoch(
     batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
     mixes = recipe.identity(dataset).get("augmentation") == "mixup"
     steps, total, updates, inactive = recipe.epochs * len(batches), torch.zeros((), device=device), 0, 0
+    scaler = optimizers.loss_scaler(model, history.method_state.get("loss_scale"))
     model.train()
     bar = tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
-    for step, chosen in enumerate(bar, epoch * len(batches)):
+    for position, chosen in enumerate(bar):
+        step = epoch * len(batches) + position
+        if position + 1 < len(batches):
+            model.inputs.read_ahead(batches[position + 1])
         inputs, targets = model.inputs.batch(chosen, True), on_device(dataset.y[chosen], device)
         if mixes:
             inputs, targets = augment.mixup(inputs, targets, len(dataset.class_names))
-        features, labels = model(inputs), (dataset.y[chosen], dataset.a[chosen], dataset.group[chosen])
+        features = model.in_parts(inputs, recipe.accumulate)
+        labels = dataset.y[chosen], dataset.a[chosen], dataset.group[chosen]
         batch = losses.Batch(
             features, model.head(features), targets, *labels, *counts, step / steps, history.method_state
         )
         loss, active = _loss(batch, recipe)
         inactive += not active
         if loss is not None:
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(recipe, step, steps)
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizers.descend(
+                optimizer, scaler, loss, learning_rate(recipe, step, steps), recipe.max_grad_norm
+            )
             total, updates = total + loss.detach(), updates + 1
+    if scaler.is_enabled():
+        history.method_state["loss_scale"] = torch.tensor(scaler.get_scale())
     if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
         raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")
     return {
@@ -128,26 +146,6 @@ def _loss(batch: losses.Batch, recipe: Recipe) -> losses.Penalised:
             f"got {loss!r:.60}."
         )
     return loss, active
-
-
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    progress = step / steps
-    if progress < recipe.warmup:
-        return recipe.lr * min(1, (progress + 1 / steps) / recipe.warmup)
-    decayed = (progress - recipe.warmup) / (1 - recipe.warmup)
-    factors = {"constant": 1, "linear": 1 - decayed, "cosine": (1 + math.cos(math.pi * decayed)) / 2}
-    return recipe.lr * factors[recipe.schedule]
-
-
-def _optimizer(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
-    text = model.inputs.lengths is not None  # text models' biases and norms are exempt from decay
-    groups = [
-        {"params": [p for p in model.parameters() if (text and p.ndim < 2) == exempt], "weight_decay": decay}
-        for exempt, decay in ((False, recipe.weight_decay), (True, 0.0))
-    ]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
-    return torch.optim.AdamW(groups, recipe.lr, fused=True)
 
 
 def _prepare(

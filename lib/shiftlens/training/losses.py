@@ -15,6 +15,7 @@ from torch.nn import functional
 from shiftlens.datasets.base import Dataset
 from shiftlens.groups import Ints
 from shiftlens.training.classifier import Classifier
+from shiftlens.training.devices import on_device
 from shiftlens.training.requirements import anchor_rows
 
 Options = dict[str, Any]
@@ -47,7 +48,11 @@ class Batch:
         return functional.cross_entropy(self.logits, self.targets, reduction="none")
 
     def tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=self.logits.dtype).to(self.logits.device, non_blocking=True)
+        return on_device(torch.as_tensor(values, dtype=self.logits.dtype), self.logits.device)
+
+    def take(self, values: Tensor, positions: Ints) -> Tensor:
+        """`values[positions]`, without the wait that a NumPy index causes on a GPU."""
+        return values[on_device(positions, values.device)]
 
     def means(self, values: Tensor, labels: Ints, size: int) -> Tensor:
         """The mean of `values` for each label below `size`; 0 for a label that the batch lacks."""
@@ -55,7 +60,7 @@ class Batch:
         return self.tensor(members / members.sum(axis=1, keepdims=True).clip(min=1)) @ values
 
     def by_attribute(self, values: Tensor) -> list[Tensor]:
-        return [values[np.flatnonzero(self.a == a)] for a in np.unique(self.a)]
+        return [self.take(values, np.flatnonzero(self.a == a)) for a in np.unique(self.a)]
 
     def joint_means(self, values: Tensor) -> tuple[Tensor, np.ndarray]:
         """Means indexed [y, a], and which of those the batch holds."""
@@ -84,9 +89,13 @@ def irm(batch: Batch, options: Options) -> Penalised:
 
 
 def coral(batch: Batch, options: Options) -> Penalised:
+    def covariance(features: Tensor) -> Tensor:  # Tensor.cov would wait for a GPU at every step
+        centred = features - features.mean(dim=0)
+        return centred.T @ centred / (len(features) - 1)
+
     def distance(first: Tensor, second: Tensor) -> Tensor:
         means = first.mean(dim=0) - second.mean(dim=0)
-        return means.square().mean() + (first.T.cov() - second.T.cov()).square().mean()
+        return means.square().mean() + (covariance(first) - covariance(second)).square().mean()
 
     return _aligned(batch, options, distance, least=2)
 
@@ -127,7 +136,9 @@ def mmd_b_fair(batch: Batch, options: Options) -> Penalised:
         if n < 2:
             return []
         blocks = math.isqrt(max(population // n, 1) * n)
-        return [_test_power(features[np.concatenate([side[:n] for side in sides])], blocks, batch)]
+        return [
+            _test_power(batch.take(features, np.concatenate([side[:n] for side in sides])), blocks, batch)
+        ]
 
     everything, counts = np.ones(len(batch.y), dtype=bool), batch.joint_counts
     if options["conditional"]:

@@ -22,6 +22,7 @@ def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDAr
     """Every sample's features, standardised and projected as the recipe asks.
 
     Both are fitted to the whole training split without its labels, so that all mixes see the same features.
+    Returns float32, a row for each dataset row. `device` is where an encoder runs, if one has to.
     """
     components = recipe.options["components"]
     key = dataset.fingerprint, *recipe.encoder_identity(dataset).items(), recipe.standardize, components
@@ -43,7 +44,10 @@ def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDAr
 
 
 def train(features: NDArray, dataset: Dataset, rows: Sequence[Ints], recipe: Recipe) -> LinearModels:
-    """A probe for each set of training rows."""
+    """Fit a logistic regression to each array of dataset rows in `rows`, on `features` from `prepare`.
+
+    The recipe's options `C` or `l2` set the penalty, and `balance` the weights. Returns them all in one.
+    """
     l2 = recipe.options["l2"] or [1 / (recipe.options["C"] * len(drawn)) for drawn in rows]
     weights = None
     if recipe.balance != "none":
@@ -65,7 +69,11 @@ def evaluate(
     seeds: Sequence[int],
     features_file: Path | None = None,
 ) -> list[metrics.Result]:
-    """Each probe's result, under the same names as a network's. Only a lone probe writes `features_file`."""
+    """Score the probes from `train` on the test split. `rows` and `seeds` have an entry for each probe.
+
+    Returns a result for each, with the same metrics as a network's and accuracies as shares from 0 to 1.
+    Only a lone probe writes `features_file`, which is what `diagnose` reads.
+    """
     test, validation = dataset.rows(TEST), dataset.rows(VALIDATION)
     held_out = np.concatenate([validation, test])
     if features_file and len(rows) == 1:

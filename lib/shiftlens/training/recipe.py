@@ -7,12 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from shiftlens.datasets.base import Dataset, Features, Texts
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError, unknown_name
 from shiftlens.training.methods import METHODS, Count, Method, Positive, Share, Weight
+from shiftlens.training.pooling import natural_pooling
 from shiftlens.training.presets import PRESETS, preset_settings
 
 NO_ENCODER = ("pixels", "features")
@@ -23,11 +24,13 @@ Loss = TypeVar("Loss", bound=Callable[..., Any])
 _OPTIMISATION = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "batch_size", "epochs"}
 _BY_EPOCH = {"validate_every", "early_stopping", "dfr_every"}
 # Runs stored without these settings keep their ids, since an id leaves them out at their defaults.
-_NAMED_ONLY_IF_SET = {"trained_blocks"}
+_NAMED_ONLY_IF_SET = {"trained_blocks", "precision", "accumulate", "max_grad_norm"}
 
 
 class Recipe(BaseModel):
-    """Also takes `preset=`, and any method's options by their own names, which it gathers in `options`.
+    """How a model is built and trained. docs/methods.md explains every setting.
+
+    Also takes `preset=`, and any method's options by their own names, which it gathers in `options`.
 
     >>> Recipe(preset="separability_resnet50", method="irm", penalty_weight=10).options
     {'penalty_weight': 10.0, 'switch': 0.1}
@@ -41,6 +44,7 @@ class Recipe(BaseModel):
     trained_blocks: Count | None = None  # how many of the encoder's last blocks train; None is everything
     image_size: Annotated[int, Field(ge=8, le=2048)] = 224
     max_tokens: Annotated[int, Field(ge=4)] = 220
+    pooling: Literal["auto", "first", "mean", "last"] = "auto"  # which of a transformer's tokens
     standardize: bool = True  # fixed features, by the training rows' mean and SD
     hidden: Interval = 128  # width of the trainable layer on fixed features; 0 leaves only the head
     method: str = "erm"
@@ -52,6 +56,9 @@ class Recipe(BaseModel):
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup: Share = 0.0  # of all steps
     batch_size: Annotated[int, Field(ge=2)] = 64
+    accumulate: Count = 1  # a batch goes through the encoder in this many parts, to save memory
+    max_grad_norm: Positive | None = None  # a longer gradient is cut to this length
+    precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto"  # of the encoder
     epochs: Count = 10
     augmentation: Literal["none", "flip", "default", "mixup", "random_erasing", "augmix"] = "default"
     validate_every: Interval = 1  # epochs; 0 validates the final model only
@@ -73,6 +80,18 @@ class Recipe(BaseModel):
         options = {name: given.pop(name) for name in option_names() & set(given) - set(cls.model_fields)}
         options = {name: value for name, value in options.items() if value is not None}
         return given | {"options": _method_options(method, options)}
+
+    @field_validator("encoder")
+    @classmethod
+    def _possible_encoder(cls, name: str) -> str:
+        """Refuses what is wrong for any data. `requirements` looks a name up in timm, which loads torch."""
+        if Path(name).expanduser().is_dir():
+            return name
+        if name.startswith(("/", "~", ".")) or name.count("/") > 1:
+            raise InputError(f"encoder {name} is not a folder; for a checkpoint file, set weights.")
+        if "/" not in name and name != (plain := name.strip().lower()):
+            raise InputError(f"Unknown encoder {name!r}; names are in lower case, so try {plain}.")
+        return name
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -104,6 +123,18 @@ class Recipe(BaseModel):
         validation = stopped or self.options.get("anchors") == "validation"
         return " and ".join(["training"] * self.needs_attribute + ["validation"] * validation) or "none"
 
+    @property
+    def token_pooling(self) -> str:
+        """`pooling`, with auto resolved from the model's own files."""
+        return natural_pooling(self.encoder) if self.pooling == "auto" else self.pooling
+
+    def uses_transformers(self, dataset: Dataset) -> bool:
+        """Whether the encoder is in transformers' format, and not timm's or built in."""
+        name = self.encoder.removeprefix("timm/")
+        return name not in BUILT_IN and (
+            isinstance(dataset.inputs, Texts) or "/" in name or Path(name).is_dir()
+        )
+
     def takes_native_pixels(self, dataset: Dataset) -> bool:
         return self.encoder in BUILT_IN and getattr(dataset.inputs, "native_shape", None) is not None
 
@@ -111,9 +142,11 @@ class Recipe(BaseModel):
         """The settings that a run on this dataset uses, flat, with local files named by their contents."""
         fields = Recipe.model_fields
         unset = {name for name in _NAMED_ONLY_IF_SET if getattr(self, name) == fields[name].default}
-        unused = self._unused(dataset) | unset | {"options"}
+        unused = self._unused(dataset) | unset | {"options", "pooling"}
         used = {name: getattr(self, name) for name in fields if name not in unused}
         used |= self.encoder_identity(dataset) | {"frozen": self.fixed_features}
+        if used.get("augmentation") == "augmix":
+            used["augmix_version"] = 2  # the first was weaker than the original
         return used | {name: value for name, value in self.options.items() if value is not None}
 
     def encoder_identity(self, dataset: Dataset) -> dict[str, Any]:
@@ -124,6 +157,8 @@ class Recipe(BaseModel):
             used["encoder"] = _content_name(self.encoder)
         if used.get("weights", "random") not in ("pretrained", "random"):
             used["weights"] = _content_name(self.weights)
+        if self.uses_transformers(dataset) and self.token_pooling != "first":
+            used["pooling"] = self.token_pooling
         return used
 
     def _unused(self, dataset: Dataset) -> set[str]:
@@ -135,15 +170,19 @@ class Recipe(BaseModel):
             (not text, {"max_tokens"}),
             (text or self.fixed_features, {"augmentation"}),
             (not self.fixed_features, {"standardize", "hidden"}),
-            (self.fixed_features, {"trained_blocks"}),
+            (self.fixed_features, {"trained_blocks", "precision", "accumulate"}),
             (self.optimizer != "sgd", {"momentum"}),
-            (probe, {"hidden"} | _OPTIMISATION | _BY_EPOCH),
+            (probe, {"hidden", "max_grad_norm"} | _OPTIMISATION | _BY_EPOCH),
         ]
         return {name for applies, names in unused_when if applies for name in names}
 
 
 def register_method(name: str, **traits: Any) -> Callable[[Loss], Loss]:
-    """Decorate a loss to make it a method. `traits` are the other fields of `Method`."""
+    """Decorate `loss(batch, options)` to make it a method that recipes and sweeps can name.
+
+    The loss gets a `losses.Batch` and a dictionary, and returns one number with a gradient. `traits` are the
+    other fields of `Method`, such as `options` (defaults by name), `search` and `needs_attribute`.
+    """
     if clash := set(traits.get("options", ())) & {*Recipe.model_fields, *DataSettings.model_fields, "seed"}:
         raise InputError(f"Method {name} has an option named like a setting; rename {min(clash)}.")
 

@@ -1,5 +1,10 @@
 """Refuse, before any training, a recipe that the data cannot support."""
 
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib.util import find_spec
+from pathlib import Path
+
 import numpy as np
 
 from shiftlens.datasets.base import UNKNOWN, VALIDATION, Dataset, Features, Texts
@@ -11,6 +16,7 @@ from shiftlens.training.recipe import BUILT_IN, NO_ENCODER, Recipe
 
 def check(recipe: Recipe, dataset: Dataset, rows: Ints) -> None:
     check_encoder(recipe, dataset)
+    _check_timm_name(recipe, dataset)
     method, name = METHODS[recipe.method], recipe.method
     if len(np.unique(dataset.y[rows])) < 2:
         raise InputError("The training rows hold fewer than two classes; draw a larger or less extreme mix.")
@@ -50,6 +56,30 @@ def check_encoder(recipe: Recipe, dataset: Dataset) -> None:
         raise InputError(
             f"{dataset.name} holds images; set encoder to pixels, or to a network such as resnet18."
         )
+
+
+def _check_timm_name(recipe: Recipe, dataset: Dataset) -> None:
+    name = recipe.encoder.removeprefix("timm/")
+    sure = {*BUILT_IN, "alexnet", Recipe().encoder}  # these need not wait for torch to load
+    if name in sure or "/" in name or Path(name).is_dir() or not find_spec("timm"):
+        return
+    import timm
+
+    if isinstance(dataset.inputs, Texts):
+        if timm.is_model(name):
+            raise InputError(f"{dataset.name} holds text, which {name} does not take; choose a text model.")
+    elif not timm.is_model(name):
+        raise unknown_encoder(name, timm.list_models())
+    elif "." in name and name not in (tagged := timm.list_pretrained(name.partition(".")[0] + ".*")):
+        raise unknown_encoder(name, tagged)
+
+
+def unknown_encoder(name: str, known: Sequence[str]) -> InputError:
+    close = get_close_matches(name, [*BUILT_IN, *known], n=1)
+    return InputError(
+        f"Unknown encoder {name!r}{f' (did you mean {close[0]}?)' if close else ''}; give a name from "
+        "timm.list_models(), a transformers model as owner/name or a folder, or pixels or small_cnn."
+    )
 
 
 def _check_validation(recipe: Recipe, dataset: Dataset) -> None:

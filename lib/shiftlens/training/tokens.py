@@ -11,8 +11,9 @@ from tqdm import tqdm
 from shiftlens.datasets.base import Dataset, Texts
 from shiftlens.groups import Ints
 from shiftlens.training.caches import cached_file
+from shiftlens.training.devices import on_device
 from shiftlens.training.encoders import from_pretrained
-from shiftlens.training.inputs import Inputs, on_device
+from shiftlens.training.inputs import Inputs
 from shiftlens.training.recipe import Recipe
 
 _BLOCK = 4096

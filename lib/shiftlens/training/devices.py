@@ -1,0 +1,51 @@
+"""Moving arrays to a device without making it wait."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from shiftlens.datasets.base import Gatherable
+from shiftlens.groups import Ints
+
+_GPU_SHARE = 0.25  # of its free memory that one array may take
+_BLOCK = 1024
+
+
+def on_device(values: NDArray | Tensor, device: torch.device) -> Tensor:
+    """CUDA copies pinned memory in the background. MPS must wait, or it may read a freed temporary."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+class RowSource:
+    """An array's rows as tensors on a device. It moves to a GPU whole if it fits, or else by batch."""
+
+    def __init__(self, array: Gatherable, device: torch.device) -> None:
+        self.array, self.device = array, device
+        self.held = self._whole() if device.type == "cuda" else None
+        self.reader = ThreadPoolExecutor(1)
+        self.reading: dict[bytes, Future[NDArray]] = {}
+
+    def read_ahead(self, rows: Ints) -> None:
+        """Start to read these rows, which will be asked for soon. A CPU has no idle time to do it in."""
+        if self.held is None and self.device.type != "cpu":
+            self.reading[rows.tobytes()] = self.reader.submit(self.array.__getitem__, rows)
+
+    def __getitem__(self, rows: Ints) -> Tensor:
+        if self.held is not None:
+            return self.held[on_device(rows, self.device)]
+        started = self.reading.pop(rows.tobytes(), None)
+        return on_device(started.result() if started else self.array[rows], self.device)
+
+    def _whole(self) -> Tensor | None:
+        count, first = self.array.shape[0], torch.from_numpy(self.array[np.arange(1)])
+        if count * first.nbytes > _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            return None
+        held = torch.empty(self.array.shape, dtype=first.dtype, device=self.device)
+        for start in range(0, count, _BLOCK):
+            block = held[start : start + _BLOCK]
+            block.copy_(torch.from_numpy(self.array[start + np.arange(len(block))]))
+        return held

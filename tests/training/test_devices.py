@@ -1,0 +1,154 @@
+"""Training on a second device, in half precision and in parts. Tests on CUDA run only where it is present."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from shiftlens.datasets import TRAIN
+from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.training import METHODS, Recipe, augment, checkpoints, devices, loop, optimizers
+from shiftlens.training.evaluation import evaluate
+from shiftlens.training.methods import Method
+from shiftlens.training.models import build_model
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+TRAINED = [name for name in METHODS if name != "linear_probe"]
+
+
+class Stepped(Exception):
+    pass
+
+
+def step_on_a_fake_device(photos, monkeypatch, **settings):
+    """Fake tensors refuse to mix devices, and hold no values, so waiting for one fails too."""
+    recipe, rows = Recipe(encoder="small_cnn", image_size=8, **settings), photos.rows(TRAIN)
+    descend = optimizers.descend
+
+    def once(*arguments):
+        descend(*arguments)
+        raise Stepped
+
+    monkeypatch.setattr(optimizers, "descend", once)
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)
+    model = build_model(photos, recipe, device="meta")
+    model.encode = lambda rows: np.ones((len(rows), 64), np.float32)  # for NC's anchors
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode, pytest.raises(Stepped):
+        model.load_state_dict({k: mode.from_tensor(v) for k, v in model.state_dict().items()}, assign=True)
+        optimizer, random = optimizers.optimizer_for(model, recipe), np.random.default_rng(0)
+        loop._train_epoch(model, optimizer, photos, rows, recipe, 0, checkpoints.History(), random)
+
+
+@pytest.mark.parametrize("method", TRAINED)
+def test_every_loss_steps_on_a_second_device(photos, monkeypatch, method):
+    step_on_a_fake_device(photos, monkeypatch, method=method, max_grad_norm=1)
+
+
+@pytest.mark.parametrize("policy", ["flip", "default", "mixup"])
+def test_augmentation_runs_on_a_second_device(photos, monkeypatch, policy):
+    step_on_a_fake_device(photos, monkeypatch, augmentation=policy)
+
+
+def test_the_fake_device_catches_a_tensor_left_on_the_cpu(photos, monkeypatch):
+    careless = Method(lambda batch, _: (batch.losses * torch.ones(len(batch.y))).mean())
+    monkeypatch.setitem(METHODS, "careless", careless)
+    with pytest.raises(RuntimeError, match="device"):
+        step_on_a_fake_device(photos, monkeypatch, method="careless")
+
+
+def trained(photos, device="cpu", checkpoint=None, **settings):
+    recipe = Recipe(**{"encoder": "small_cnn", "image_size": 8, "epochs": 2, "validate_every": 0} | settings)
+    model, rows = build_model(photos, recipe, device=device), photos.rows(TRAIN)
+    history = loop.train(model, photos, rows, recipe, checkpoint=checkpoint)
+    evaluate(model, photos, rows, recipe, history)
+    return torch.cat([weights.detach().cpu().flatten() for weights in model.parameters()]), history
+
+
+def relative_gap(photos, first, second, **settings):
+    """How far apart two trainings end, as a share of how far they moved."""
+    shared = {"optimizer": "sgd", "lr": 0.01} | settings
+    start, _ = trained(photos, **shared | {"lr": 1e-20})
+    ends = [trained(photos, **shared | own)[0] for own in (first, second)]
+    return float((ends[0] - ends[1]).norm() / (ends[0] - start).norm())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", TRAINED)
+def test_every_method_trains_in_mixed_precision(photos, device, method):
+    _, history = trained(photos, device, method=method, precision="bfloat16")
+    _, exact = trained(photos, method=method, precision="float32")
+    assert history.curves[0]["loss"] == pytest.approx(exact.curves[0]["loss"], rel=0.05, abs=0.02)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_ends_near_full_precision(photos, device, precision):
+    half = {"precision": precision, "device": device}
+    assert 0 < relative_gap(photos, {"precision": "float32"}, half, max_grad_norm=10) < 0.2
+
+
+def test_float16_keeps_gradients_that_would_underflow_without_scaling(photos, monkeypatch):
+    monkeypatch.setitem(METHODS, "faint", Method(lambda batch, _: 1e-7 * batch.losses.mean()))
+    settings = {"method": "faint", "optimizer": "sgd", "lr": 1e5, "weight_decay": 0}
+    exact, half = (trained(photos, precision=kind, **settings)[0] for kind in ("float32", "float16"))
+    start, _ = trained(photos, **settings | {"lr": 1e-20})
+    assert (half - exact).norm() < 0.1 * (exact - start).norm()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("policy", ["default", "mixup", "random_erasing", "augmix"])
+def test_a_finished_run_is_read_back_on_its_device(photos, tmp_path, device, policy):
+    settings = {"augmentation": policy, "precision": "float16", "checkpoint": tmp_path / "run.safetensors"}
+    assert torch.equal(trained(photos, device, **settings)[0], trained(photos, device, **settings)[0])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", ["erm", "irm", "coral", "mmd", "group_dro", "reg", "nc"])
+def test_accumulation_changes_no_loss(photos, device, method):
+    parts = {"accumulate": 3, "device": device, "precision": "float32"}
+    assert relative_gap(photos, {}, parts, method=method) < (1e-3 if device == "cpu" else 0.05)
+
+
+def test_accumulation_keeps_no_activations_for_the_backward_pass(photos):
+    model = build_model(photos, Recipe(encoder="small_cnn"), device="cpu")
+    images, kept = model.inputs.batch(photos.rows(TRAIN), False), {1: [], 4: []}
+    for parts, sizes in kept.items():
+        with torch.autograd.graph.saved_tensors_hooks(lambda t, s=sizes: s.append(t.numel()), lambda _: None):
+            model.in_parts(images, parts)
+    assert sum(kept[4]) <= images.numel() < sum(kept[1]) / 4
+
+
+def test_a_clipped_step_has_the_given_length(photos):
+    settings = {"optimizer": "sgd", "epochs": 1, "weight_decay": 0}
+    start, _ = trained(photos, lr=1e-20, **settings)
+    end, _ = trained(photos, lr=2, max_grad_norm=0.01, **settings)
+    assert (end - start).norm() == pytest.approx(0.02, rel=1e-3)
+
+
+def test_rows_that_were_read_ahead_are_not_read_again(monkeypatch):
+    reads, batches = [], [np.array([3, 1]), np.array([0, 2])]
+    monkeypatch.setattr(devices, "on_device", lambda values, _: values)
+    array = BuiltOnDemand((4,), lambda rows: reads.append(rows) or 10 * rows)
+    source = devices.RowSource(array, torch.device("meta"))
+    source.read_ahead(batches[1])
+    source.reader.shutdown()
+    assert len(reads) == 1
+    assert [source[rows].tolist() for rows in batches] == [[30, 10], [0, 20]]
+    assert len(reads) == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_rows_arrive_whether_or_not_the_array_fits(monkeypatch, device, share):
+    monkeypatch.setattr(devices, "_GPU_SHARE", share)
+    array, rows = np.arange(6000, dtype=np.float32).reshape(-1, 2), np.array([2999, 0, 1024])
+    source = devices.RowSource(array, torch.device(device))
+    source.read_ahead(rows)
+    assert np.array_equal(source[rows].cpu(), array[rows])
+
+
+def test_crops_never_reach_past_the_image():
+    assert augment.random_crop_and_flip(torch.ones(500, 1, 4, 4), (16, 16), 0.9).min() == pytest.approx(1)
