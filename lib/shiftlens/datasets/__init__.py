@@ -13,13 +13,27 @@ from shiftlens.datasets import (
     waterbirds,
     waterbirds_zeta,
 )
-from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, Features, Images, Texts
+from shiftlens.datasets.base import (
+    TEST,
+    TRAIN,
+    UNKNOWN,
+    UNUSED,
+    VALIDATION,
+    Columns,
+    Dataset,
+    DataWarning,
+    Features,
+    Images,
+    Texts,
+)
 from shiftlens.datasets.folders import cache_folder
 from shiftlens.datasets.images import ImageFiles
 from shiftlens.datasets.own import own_dataset_name
+from shiftlens.datasets.reading import data_settings, read_data
 from shiftlens.datasets.registry import load, register_dataset
 from shiftlens.datasets.resample import training_counts, training_rows
 from shiftlens.datasets.settings import MIX_FIELDS, DataSettings
+from shiftlens.datasets.stored import store
 
 __all__ = [
     "MIX_FIELDS",
@@ -28,16 +42,21 @@ __all__ = [
     "UNKNOWN",
     "UNUSED",
     "VALIDATION",
+    "Columns",
     "DataSettings",
+    "DataWarning",
     "Dataset",
     "Features",
     "ImageFiles",
     "Images",
     "Texts",
     "cache_folder",
+    "data_settings",
     "load",
     "own_dataset_name",
+    "read_data",
     "register_dataset",
+    "store",
     "training_counts",
     "training_rows",
 ]

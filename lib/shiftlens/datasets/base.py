@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
@@ -16,6 +18,14 @@ from shiftlens.groups import Groups, Ints
 TRAIN, VALIDATION, TEST = 0, 1, 2
 UNUSED = -1  # a split
 UNKNOWN = -1  # an attribute or a group
+
+
+class DataWarning(UserWarning):
+    """Something about a user's data that they should know, such as rows or columns that were left out."""
+
+
+def notice(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def digest(*parts: Any) -> str:
@@ -48,6 +58,10 @@ class BuiltOnDemand:
         return self.build(rows)
 
 
+def _some(values: Gatherable, rows: Ints) -> Gatherable:
+    return BuiltOnDemand((len(rows), *values.shape[1:]), lambda chosen: values[rows[chosen]])
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """One vector a sample: `values[rows]` is float32 of shape (len(rows), d)."""
@@ -61,6 +75,9 @@ class Features:
     def fingerprint(self) -> str:
         blocks = np.split(np.arange(len(self)), range(4096, len(self), 4096))
         return digest([digest(self.values[rows]) for rows in blocks])
+
+    def subset(self, rows: Ints) -> "Features":
+        return Features(_some(self.values, rows))
 
 
 class Images(Protocol):
@@ -78,6 +95,28 @@ class Images(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class _SomeImages:
+    """A subset of images that cannot make their own."""
+
+    whole: Images
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.whole.fingerprint, self.rows)
+
+    @property
+    def native_shape(self) -> tuple[int, int, int] | None:
+        return self.whole.native_shape
+
+    def pixels(self, side: int | None) -> Gatherable:
+        return _some(self.whole.pixels(side), self.rows)
+
+
+@dataclass(frozen=True, eq=False)
 class Texts:
     """One text a sample, or a pair."""
 
@@ -91,9 +130,28 @@ class Texts:
     def fingerprint(self) -> str:
         return digest(list(self.first), None if self.second is None else list(self.second))
 
+    def subset(self, rows: Ints) -> "Texts":
+        return Texts(*([texts[row] for row in rows] for texts in (self.first, self.second) if texts))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What each column of a dataset's `table` is for."""
+
+    label: str = "label"
+    attributes: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()  # none for images
+    split: str | None = None
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns that seem to be no features, and why
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Samples with a class `y`, an attribute value `a` and a `split`, each a number from 0.
+
+    `read_data` also fills in `table`, `columns` and `row_keys`.
+    """
+
     name: str
     inputs: Features | Images | Texts
     y: Ints
@@ -107,6 +165,10 @@ class Dataset:
     unit: Ints | None = None  # rows of one unit, such as a patient or a premise, stay in one split
     # Composed datasets set the order in which each group's training rows are drawn, to reuse parts least.
     draw_order: Callable[[np.random.Generator], list[Ints]] | None = None
+    split_given: bool = True  # False if the data came without splits, and was divided 60/20/20
+    table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # the user's own rows
+    columns: Columns = Columns()
+    row_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # know a row again in other data
 
     def __post_init__(self) -> None:
         if "fingerprint" not in dir(self.inputs):  # `hasattr` would compute it
@@ -116,18 +178,18 @@ class Dataset:
             "a": range(UNKNOWN, len(self.attribute_names)),
             "split": range(UNUSED, TEST + 1),
         }
-        for field, allowed in ranges.items():
-            values = np.asarray(getattr(self, field))
+        for name, allowed in ranges.items():
+            values = np.asarray(getattr(self, name))
             if values.shape != (len(self.inputs),):
                 raise InputError(
-                    f"{self.name} has {len(self.inputs)} inputs, but {field} has shape {values.shape}."
+                    f"{self.name} has {len(self.inputs)} inputs, but {name} has shape {values.shape}."
                 )
             if (wrong := values[~np.isin(values, allowed)]).size:
                 raise InputError(
-                    f"In {self.name}, {field} must be a whole number from {allowed.start} to "
+                    f"In {self.name}, {name} must be a whole number from {allowed.start} to "
                     f"{allowed.stop - 1}; got {wrong[0]}."
                 )
-            object.__setattr__(self, field, values.astype(np.int64))
+            object.__setattr__(self, name, values.astype(np.int64))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -153,6 +215,22 @@ class Dataset:
 
     def rows(self, split: int) -> Ints:
         return np.flatnonzero(self.split == split)
+
+    def subset(self, rows: ArrayLike) -> "Dataset":
+        """These rows (numbers or a mask) as a dataset. Only their image files are read and decoded."""
+        rows = np.arange(len(self.y))[np.asarray(rows)]
+        inputs: Any = self.inputs
+        return replace(
+            self,
+            inputs=inputs.subset(rows) if hasattr(inputs, "subset") else _SomeImages(inputs, rows),
+            y=self.y[rows],
+            a=self.a[rows],
+            split=self.split[rows],
+            unit=None if self.unit is None else self.unit[rows],
+            draw_order=None,
+            table=self.table.iloc[rows].reset_index(drop=True) if len(self.table) else self.table,
+            row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,
+        )
 
     def group_counts(self, rows: Ints) -> Ints:
         group = self.group[rows]

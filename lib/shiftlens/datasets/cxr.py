@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets.base import TRAIN, UNKNOWN, Dataset
-from shiftlens.datasets.columns import cells_for, read_own_table, refuse_leak, split_codes
+from shiftlens.datasets.columns import cells_for, refuse_leak, split_codes
 from shiftlens.datasets.folders import locate
+from shiftlens.datasets.image_folders import find_images
 from shiftlens.datasets.images import ImageFiles
 from shiftlens.datasets.metadata import read_metadata
-from shiftlens.datasets.own import find_images
+from shiftlens.datasets.own_files import read_own_table
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.table.numbers import as_text, refuse_cells, whole_numbers

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -38,12 +38,21 @@ class ImageFiles:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def paths(self) -> list[str]:
+        """Absolute."""
+        root = self.root.absolute()
+        return [os.path.join(root, name) for name in self.names]
+
     @cached_property
     def fingerprint(self) -> str:
         return digest(files_digest([self.root / name for name in self.names]), self.fit)
 
     def pixels(self, side: int | None) -> Gatherable:
         return cached_pixels(self.fingerprint, len(self), side, self._render)
+
+    def subset(self, rows: Ints) -> "ImageFiles":
+        return replace(self, names=[self.names[row] for row in rows])
 
     def _render(self, row: int, side: int) -> Bytes:
         image = read_image(self.root / self.names[row])

@@ -1,128 +1,131 @@
-"""A user's own data: a table of image files, of features or of texts."""
+"""A user's own data: a table of features, texts or image files, or folders of images."""
 
-import unicodedata
-from collections import defaultdict
+import os
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from shiftlens.datasets.base import Dataset, Features, Texts
+from shiftlens.datasets.base import Dataset, Features, Texts, notice
+from shiftlens.datasets.cell_types import typed_table
 from shiftlens.datasets.columns import (
     USUAL_NAMES,
     cells_for,
     column_for,
+    columns_of,
     labelled_dataset,
-    own_path,
-    read_own_table,
+    missing_spellings,
+    with_labels,
+)
+from shiftlens.datasets.features import candidate_features, encoded, without_identifiers
+from shiftlens.datasets.image_folders import (
+    files_under,
+    find_images,
+    folder_table,
+    is_foldered_image,
+    tag_sheets,
 )
 from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.own_files import given_path, own_path, read_own_table, tables_in
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.text import NEGATION_NAMES, has_negation
-from shiftlens.errors import InputError
-from shiftlens.table.files import column_key, find_column
-from shiftlens.table.numbers import as_text, decimal_marks, decimals, refuse_cells
-
-_ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
+from shiftlens.table.files import column_key
+from shiftlens.table.numbers import refuse_cells
 
 
 def own_dataset_name(settings: DataSettings) -> str:
-    """Which of the datasets for a user's own data fits the file at `data_path`."""
-    path = own_path(settings)
+    """Which of the datasets for a user's own data fits the file or folder at `data_path`."""
+    name, table = own_table(settings)
+    return name or kind_of_table(table, settings)
+
+
+def own_table(settings: DataSettings) -> tuple[str | None, pd.DataFrame]:
+    """The dataset's name, if the data is no table; or else the table."""
+    path = given_path(settings)
     if path.suffix.lower() == ".npz":
-        return "embeddings"
+        return "embeddings", pd.DataFrame()
+    if path.is_dir() and _classes_are_folders(path, settings):
+        return "image_folder", pd.DataFrame()
+    return None, read_own_table(own_path(settings), settings)
+
+
+def _classes_are_folders(root: Path, settings: DataSettings) -> bool:
+    """They are, unless a table in `root` has the labels."""
+    if settings.tag_sheet is not None or not (tables := tables_in(root)):
+        return True
+    if not any(map(is_foldered_image, files_under(root))):
+        return False
+    sheets = list(tag_sheets(root, settings).values()) or [read_own_table(path, settings) for path in tables]
+    if column_key(settings.label_column or "label") not in USUAL_NAMES["label_column"]:
+        return False  # a misspelt column must not quietly make the folders the classes
+    return not any(column_key(name) in USUAL_NAMES["label_column"] for sheet in sheets for name in sheet)
+
+
+def kind_of_table(table: pd.DataFrame, settings: DataSettings) -> str:
     if settings.feature_columns is None:
-        table = read_own_table(path, settings)
         for role, name in (("file_column", "image_table"), ("text_column", "text_table")):
             if column_for(role, table, settings):
                 return name
     return "feature_table"
 
 
-@register_dataset("image_table")
-def image_table(settings: DataSettings) -> Dataset:
-    path = own_path(settings)
-    table = read_own_table(path, settings)
-    files = find_images(cells_for("file_column", table, settings), path.parent)
-    return labelled_dataset(ImageFiles(path.parent, files.tolist()), table, settings, units=files)
-
-
-def find_images(names: pd.Series, root: Path) -> pd.Series:
-    """Paths from `root`. A name that is not one may be the end of one, with or without its extension."""
-    refuse_cells(names, names == "", "is not a file name; fill it in or remove the row")
-    names = names.map(lambda name: str(PurePosixPath(name.replace("\\", "/"))))
-    lost = names[[not (root / name).is_file() for name in names]]
-    if lost.empty:
-        return names
-    endings = defaultdict(set)
-    for file in root.rglob("*.*"):
-        relative = file.relative_to(root)
-        for spelling in (relative, relative.with_suffix("")):
-            for start in range(len(spelling.parts)):
-                # macOS stores accents decomposed, and neither it nor Windows minds letter case.
-                ending = unicodedata.normalize("NFC", "/".join(spelling.parts[start:])).casefold()
-                endings[ending].add(relative.as_posix())
-    matches = lost.map(lambda name: endings[name.casefold()] or {name})
-    refuse_cells(lost, matches.map(len) > 1, f"matches several files under {root}; give its whole path")
-    return names.mask(names.index.isin(lost.index), matches.map(min))
-
-
 @register_dataset("feature_table")
-def feature_table(settings: DataSettings) -> Dataset:
-    table = read_own_table(own_path(settings), settings)
-    cells = table[_feature_columns(table, settings)]
-    try:
-        values = cells.astype(float)
-    except (ValueError, TypeError):
-        values = _as_people_write_numbers(cells)
-    unusable = ~(values.abs() < np.finfo(np.float32).max)
-    column = unusable.any().idxmax()
-    refuse_cells(cells[column], unusable[column], "is not a usable feature; fill it in or remove the row")
-    return labelled_dataset(Features(np.ascontiguousarray(values, np.float32)), table, settings)
-
-
-def _feature_columns(table: pd.DataFrame, settings: DataSettings) -> list[str]:
-    label = cells_for("label_column", table, settings).name
-    cells_for("attribute_column", table, settings)
-    if settings.feature_columns is not None:
-        columns = [find_column(table, name) for name in settings.feature_columns]
-    else:
-        taken = {column_for(role, table, settings) for role in USUAL_NAMES}
-        taken.add(settings.split_by and find_column(table, settings.split_by))
-        columns = [column for column in table if column not in taken and column_key(column) not in _ROW_NAMES]
-    if not columns or label in columns:
-        raise InputError(f"The features must be one or more columns other than {label}; set feature_columns.")
-    return columns
-
-
-def _as_people_write_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    _refuse_thousands(cells)
-    try:
-        return cells.apply(decimals)
-    except InputError as error:
-        raise InputError(f"{error} If it is no feature, list the features in feature_columns.") from None
-
-
-def _refuse_thousands(cells: pd.DataFrame) -> None:
-    """A comma is a decimal mark only if some cell proves it and no cell uses a point."""
-    marks = decimal_marks(cells)
-    if "," not in marks:
-        return
-    text = cells.apply(as_text)
-    comma = text.apply(lambda column: column.str.contains(",", regex=False))
-    grouped = text.apply(lambda column: column.str.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"))
-    if "." in marks or (grouped == comma).all(axis=None):
-        column = comma.any().idxmax()
-        refuse_cells(
-            cells[column], comma[column], "is ambiguous; use one decimal mark and no thousands separators"
-        )
-
-
 @register_dataset("text_table")
-def text_table(settings: DataSettings) -> Dataset:
-    table = read_own_table(own_path(settings), settings)
+@register_dataset("image_table")
+def table_file(settings: DataSettings) -> Dataset:
+    path = own_path(settings)
+    return table_dataset(read_own_table(path, settings), settings, path.parent)
+
+
+def table_dataset(table: pd.DataFrame, settings: DataSettings, root: Path) -> Dataset:
+    """Of the kind that `settings.dataset` names. Its `table` keeps this one's index."""
+    table = with_labels(table, settings)
+    if settings.dataset == "image_table":
+        files = find_images(cells_for("file_column", table, settings), root)
+        _warn_of_unlisted_images(files, cells_for("label_column", table, settings), root)
+        return _images(files, table, settings, root)
+    return _texts(table, settings) if settings.dataset == "text_table" else _features(table, settings)
+
+
+@register_dataset("image_folder")
+def image_folder(settings: DataSettings) -> Dataset:
+    root = given_path(settings)
+    table = folder_table(root, settings)
+    others = [name for name in table if column_key(name) not in ("file", "label", "split")]
+    if settings.attribute_column is None and settings.label_column is None and len(others) == 1:
+        settings = settings.model_copy(update={"attribute_column": others[0]})
+    return _images(table["file"], table, settings, root)
+
+
+def _images(files: pd.Series, table: pd.DataFrame, settings: DataSettings, root: Path) -> Dataset:
+    inputs = ImageFiles(root, files.tolist())
+    dataset = labelled_dataset(inputs, table, columns_of(table, settings), settings, units=files)
+    typed = typed_table(table, missing_spellings(settings), features=())
+    return replace(dataset, table=typed.assign(path=inputs.paths))
+
+
+def _warn_of_unlisted_images(files: pd.Series, labels: pd.Series, root: Path) -> None:
+    """A table with labels is the whole dataset, though its owner may mean it as tags for some files."""
+    if (files.map(lambda name: os.path.basename(os.path.dirname(name))) == labels).all():
+        if (unlisted := sum(map(is_foldered_image, files_under(root))) - files.nunique()) > 0:
+            notice(
+                f"{unlisted:,} images under {root} are not in the table, and were left out. "
+                "To use them all, give that folder, with the table as tag_sheet."
+            )
+
+
+def _features(table: pd.DataFrame, settings: DataSettings) -> Dataset:
+    columns = columns_of(table, settings)
+    columns = replace(columns, features=tuple(candidate_features(table, columns, settings)))
+    typed = typed_table(table, missing_spellings(settings), columns.features)
+    if settings.feature_columns is None:
+        columns = without_identifiers(typed, columns)
+    inputs = Features(encoded(typed[list(columns.features)]))
+    return replace(labelled_dataset(inputs, table, columns, settings), table=typed)
+
+
+def _texts(table: pd.DataFrame, settings: DataSettings) -> Dataset:
     texts = [cells_for("text_column", table, settings)]
     if column_for("text_pair_column", table, settings) is not None:
         texts.append(cells_for("text_pair_column", table, settings))
@@ -130,6 +133,11 @@ def text_table(settings: DataSettings) -> Dataset:
         refuse_cells(cells, cells == "", "holds no text; fill it in or remove the row")
     derived = settings.attribute_column == "negation" and "negation" not in map(column_key, table)
     if derived:
-        table["negation"] = texts[-1].map(has_negation).astype(int)
-    dataset = labelled_dataset(Texts(*(cells.tolist() for cells in texts)), table, settings)
-    return replace(dataset, a=table["negation"], attribute_names=NEGATION_NAMES) if derived else dataset
+        table = table.assign(negation=texts[-1].map(has_negation).astype(int))
+    written = {str(cells.name): cells for cells in texts}
+    columns = replace(columns_of(table, settings), features=tuple(written))
+    dataset = labelled_dataset(Texts(*(cells.tolist() for cells in texts)), table, columns, settings)
+    if derived:
+        dataset = replace(dataset, a=table["negation"], attribute_names=NEGATION_NAMES)
+    typed = typed_table(table, missing_spellings(settings), features=())
+    return replace(dataset, table=typed.assign(**written))

@@ -4,6 +4,8 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from shiftlens.datasets.base import Dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import arrange_splits, hold_out
@@ -51,6 +53,11 @@ def load(settings: DataSettings) -> Dataset:
 
 def load_as_given(settings: DataSettings) -> Dataset:
     """The dataset with its own test split, whatever `evaluate_on` says."""
+    return relabelled_and_held_out(loaded(settings), settings)
+
+
+def loaded(settings: DataSettings) -> Dataset:
+    """What the dataset's own function returns."""
     named = [name for name, value in settings if value and name.endswith(("_column", "_columns", "split_by"))]
     if named and settings.dataset in _WITH_FIXED_COLUMNS:
         raise InputError(
@@ -60,6 +67,11 @@ def load_as_given(settings: DataSettings) -> Dataset:
     dataset = loader_of(settings.dataset)(settings)
     if not isinstance(dataset, Dataset):
         raise InputError(f"The function of {settings.dataset} must return a Dataset; got {dataset!r:.60}.")
+    return dataset
+
+
+def relabelled_and_held_out(dataset: Dataset, settings: DataSettings) -> Dataset:
+    """The dataset after `positive_label` and `test_per_group`."""
     if settings.positive_label is not None:
         dataset = _one_against_rest(dataset, settings.positive_label)
     if settings.test_per_group is not None and dataset.draw_order is None:
@@ -73,8 +85,9 @@ def _one_against_rest(dataset: Dataset, label: str) -> Dataset:
     if label not in dataset.class_names:
         raise InputError(f"positive_label {label!r} is not a class; choose from {list(dataset.class_names)}.")
     others = [name for name in dataset.class_names if name != label]
-    return replace(
-        dataset,
-        y=(dataset.y == dataset.class_names.index(label)).astype(int),
-        class_names=(others[0] if len(others) == 1 else f"not {label}", label),
-    )
+    y = (dataset.y == dataset.class_names.index(label)).astype(int)
+    names = (others[0] if len(others) == 1 else f"not {label}", label)
+    table = dataset.table
+    if len(table) and len(others) > 1:
+        table = table.assign(**{dataset.columns.label: np.array(names)[y]})
+    return replace(dataset, y=y, class_names=names, table=table)

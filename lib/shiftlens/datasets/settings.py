@@ -31,7 +31,7 @@ class DataSettings(BaseModel):
 
     # Columns of a user's own table. Left out, they are found by their usual names.
     label_column: str | None = None
-    attribute_column: str | None = None
+    attribute_column: str | None = None  # several with commas between them, or "none"
     split_column: str | None = None
     file_column: str | None = None
     feature_columns: tuple[str, ...] | None = None
@@ -39,6 +39,10 @@ class DataSettings(BaseModel):
     text_pair_column: str | None = None
     split_by: str | None = None  # rows that share this column's value stay in one split
     positive_label: str | None = None  # this class against all the others
+    ignore_columns: tuple[str, ...] | None = None  # these are no features
+    column_names: tuple[str, ...] | None = None  # for a table with no header, or the levels of image folders
+    missing_values: tuple[str, ...] | None = None  # what stands for "unknown", besides an empty cell
+    tag_sheet: str | None = None  # a table about some files of an image folder, if it is not in that folder
 
     # The training mix, in one of three forms. With none, the training split keeps its own mix.
     counts: tuple[NonNegativeInt, ...] | None = None
@@ -56,10 +60,20 @@ class DataSettings(BaseModel):
     test_per_group: PositiveInt | None = None  # pool all splits, then hold out this many of each group
     validation_per_group: NonNegativeInt = 0
 
-    @field_validator("data_path", mode="before")
+    @field_validator("data_path", "tag_sheet", mode="before")
     @classmethod
     def _path_as_text(cls, path: Any) -> str | None:
         return None if path is None else str(path)
+
+    @field_validator("attribute_column", mode="before")
+    @classmethod
+    def _names_as_text(cls, names: Any) -> Any:
+        return (",".join(map(str, names)) or "none") if isinstance(names, list | tuple) else names
+
+    @field_validator("feature_columns", "ignore_columns", "column_names", "missing_values", mode="before")
+    @classmethod
+    def _text_as_names(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
     @model_validator(mode="after")
     def _one_whole_mix(self) -> Self:

@@ -79,4 +79,4 @@ def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
                 )
             split[pool[:wanted]] = held_split
         split[(split == TRAIN) & np.isin(unit, unit[split == held_split])] = UNUSED
-    return replace(dataset, split=split)
+    return replace(dataset, split=split, split_given=True)

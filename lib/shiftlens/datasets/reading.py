@@ -1,0 +1,153 @@
+"""A user's data from wherever it is, with their own rows kept beside the inputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from shiftlens.datasets.base import Columns, Dataset, Features, Texts
+from shiftlens.datasets.cell_types import holds_vectors
+from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.own import kind_of_table, own_dataset_name, own_table, table_dataset
+from shiftlens.datasets.own_files import own_path
+from shiftlens.datasets.registry import LOADERS, loaded, relabelled_and_held_out
+from shiftlens.datasets.settings import DataSettings
+from shiftlens.errors import InputError, unknown_name
+from shiftlens.groups import Ints
+from shiftlens.table.numbers import as_text
+
+MAX_CELLS = 100_000_000  # of a DataFrame
+
+Attribute = str | Sequence[str] | None
+
+
+def read_data(
+    source: pd.DataFrame | str | Path, label: str | None = None, attribute: Attribute = None, **settings: Any
+) -> Dataset:
+    """A dataset with its own splits, its `table` of the user's rows, its `columns` and its `row_keys`.
+
+    `source` is a DataFrame, the path of a table, an .npz file or a folder of images, or a dataset's name.
+    `label` names the column to predict. `attribute` names the column or columns that define the groups,
+    or is `[]` for none. Left out, both are looked for under their usual names. `settings` are any of
+    `DataSettings`, such as `split_column`, `feature_columns` or `missing_values`.
+    """
+    if isinstance(source, pd.DataFrame):
+        chosen = _parsed(_with_columns(label, attribute, settings))
+        dataset = _of_frame(source, chosen)
+    else:
+        chosen = _parsed(_located(source) | _with_columns(label, attribute, settings))
+        dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
+    if dataset.table.empty:
+        dataset = _with_table(dataset)
+    dataset = replace(dataset, table=dataset.table.reset_index(drop=True))
+    keys = dataset.row_keys if len(dataset.row_keys) else row_keys(dataset)
+    return relabelled_and_held_out(replace(dataset, row_keys=keys), chosen)
+
+
+def data_settings(
+    source: str | Path, label: str | None = None, attribute: Attribute = None, **settings: Any
+) -> dict[str, Any]:
+    """The settings with which a run loads what `read_data` reads from this path or name."""
+    given = _located(source) | _with_columns(label, attribute, settings)
+    return given | {"dataset": given.get("dataset") or own_dataset_name(_parsed(given))}
+
+
+def _located(source: str | Path) -> dict[str, Any]:
+    if not isinstance(source, str | Path):
+        raise InputError(f"The data must be a DataFrame, a path or a dataset's name; got {source!r:.60}.")
+    path = Path(source).expanduser()
+    if str(source) in LOADERS and not path.exists():
+        return {"dataset": str(source)}
+    return {"data_path": str(path.absolute())}
+
+
+def _with_columns(label: str | None, attribute: Attribute, settings: dict[str, Any]) -> dict[str, Any]:
+    given = {"label_column": label, "attribute_column": attribute}
+    return {name: value for name, value in (*settings.items(), *given.items()) if value is not None}
+
+
+def _parsed(settings: dict[str, Any]) -> DataSettings:
+    for name in settings.keys() - DataSettings.model_fields.keys():
+        raise unknown_name(name, DataSettings.model_fields, "setting")
+    try:
+        return DataSettings(**settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault.get("ctx", {}).get("error")
+        raise InputError(str(cause or f"{fault['loc'][0]}: {fault['msg']}.")) from None
+
+
+def _of_path(settings: DataSettings) -> Dataset:
+    name, table = own_table(settings)
+    settings = settings.model_copy(update={"dataset": name or kind_of_table(table, settings)})
+    return loaded(settings) if name else table_dataset(table, settings, own_path(settings).parent)
+
+
+def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
+    """File names start from `data_path`, or else from the current folder."""
+    if frame.empty or frame.size > MAX_CELLS:
+        raise InputError(f"The DataFrame must have 1 to {MAX_CELLS:,} cells; its shape is {frame.shape}.")
+    frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
+    if not frame.index.is_unique or frame.index.nlevels > 1:
+        frame = frame.reset_index(drop=True)
+    if "dataset" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"dataset": kind_of_table(frame, settings)})
+    dataset = table_dataset(frame, settings, Path(settings.data_path or ".").expanduser().absolute())
+    added = {name: dataset.table[name] for name in dataset.table if name == "path" or name not in frame}
+    return replace(dataset, row_keys=row_keys(dataset), table=frame.loc[dataset.table.index].assign(**added))
+
+
+def _with_table(dataset: Dataset) -> Dataset:
+    """For data that came as arrays or by name."""
+    inputs, table = dataset.inputs, pd.DataFrame(index=range(len(dataset.y)))
+    if isinstance(inputs, Features):
+        values = inputs.values if isinstance(inputs.values, np.ndarray) else inputs.values[table.index.values]
+        table = pd.DataFrame(values, copy=False).add_prefix("x")
+    elif isinstance(inputs, Texts):
+        table = pd.DataFrame({"text": inputs.first} | ({"text_pair": inputs.second} if inputs.second else {}))
+    columns = Columns("label", ("attribute",), tuple(table), "split" if dataset.split_given else None)
+    if isinstance(inputs, ImageFiles):
+        table["path"] = inputs.paths
+    table["label"] = np.array(dataset.class_names)[dataset.y]
+    table["attribute"] = np.array([*dataset.attribute_names, None])[dataset.a]
+    if dataset.split_given:
+        table["split"] = np.array(["train", "validation", "test", None])[dataset.split]
+    return replace(dataset, table=table, columns=columns)
+
+
+def row_keys(dataset: Dataset) -> Ints:
+    """A number for each row, from its inputs, label, attribute and given split. Equal rows are counted off.
+
+    It depends on no other row, nor on whether a column was read as whole numbers or as decimals.
+    """
+    inputs = dataset.inputs
+    if isinstance(inputs, ImageFiles):
+        parts = [_hashed(pd.Series(inputs.names))]
+    elif dataset.columns.features:
+        parts = [_hashed(dataset.table[name]) for name in sorted(dataset.columns.features)]
+    else:
+        parts = [_hashed(pd.Series(range(len(inputs))))]
+    parts.append(_hashed(pd.Series(dataset.class_names))[dataset.y])
+    parts.append(_hashed(pd.Series([*dataset.attribute_names, ""]))[dataset.a])
+    content = (dataset.split * dataset.split_given).astype(np.uint64)
+    for part in parts:
+        content = pd.util.hash_array(content) ^ part
+    occurrence = pd.Series(content).groupby(content).cumcount().to_numpy(np.uint64)
+    return (pd.util.hash_array(pd.util.hash_array(content) ^ occurrence) >> 1).astype(np.int64)
+
+
+def _hashed(cells: pd.Series) -> np.ndarray:
+    if holds_vectors(cells):
+        vectors = (np.ascontiguousarray(cell, np.float32) for cell in cells.where(cells.notna(), 0))
+        return np.frombuffer(b"".join(blake2b(v.data, digest_size=8).digest() for v in vectors), "<u8")
+    if pd.api.types.is_numeric_dtype(cells):
+        # Single precision forgives the last digit, which a CSV file may lose.
+        values = cells.to_numpy(np.float32, na_value=np.nan) + np.float32(0)
+        return pd.util.hash_array(np.where(np.isnan(values), np.inf, values))
+    codes, texts = as_text(cells).factorize()
+    return pd.util.hash_array(texts.to_numpy(object), categorize=False)[codes]
