@@ -169,6 +169,10 @@ class Dataset:
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # the user's own rows
     columns: Columns = Columns()
     row_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # know a row again in other data
+    # The rows that each seed trains on, where a pilot has chosen them.
+    training_sets: Mapping[int, Ints] | None = None
+    # Further groups that are only scored, each as a mask of rows. They may overlap.
+    overlapping: Mapping[str, NDArray[np.bool_]] | None = None
 
     def __post_init__(self) -> None:
         if "fingerprint" not in dir(self.inputs):  # `hasattr` would compute it
@@ -219,6 +223,8 @@ class Dataset:
     def subset(self, rows: ArrayLike) -> "Dataset":
         """These rows (numbers or a mask) as a dataset. Only their image files are read and decoded."""
         rows = np.arange(len(self.y))[np.asarray(rows)]
+        if np.array_equal(rows, np.arange(len(self.y))):
+            return self
         inputs: Any = self.inputs
         return replace(
             self,
@@ -228,7 +234,9 @@ class Dataset:
             split=self.split[rows],
             unit=None if self.unit is None else self.unit[rows],
             draw_order=None,
-            table=self.table.iloc[rows].reset_index(drop=True) if len(self.table) else self.table,
+            training_sets=None,
+            overlapping=self.overlapping and {name: mask[rows] for name, mask in self.overlapping.items()},
+            table=self.table.iloc[rows] if len(self.table) else self.table,
             row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,
         )
 

@@ -69,9 +69,9 @@ def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
     if is_text and len(values) > len(cells) / 2:
         return "most rows have a text of their own"
     # Measurements that lie this close together would also coincide.
-    if not is_text and len(values) == len(cells):
-        if np.count_nonzero(np.diff(values) == 1) >= _FEW or cells.is_monotonic_increasing:
-            return "it numbers the rows"
+    is_distinct = not is_text and len(values) == len(cells)
+    if is_distinct and (np.count_nonzero(np.diff(values) == 1) >= _FEW or cells.is_monotonic_increasing):
+        return "it numbers the rows"
     if len(values) >= max(5 * _FEW, len(cells) / 50) and _gives_away(codes, labels):
         return "its many values give the label away"
     return None

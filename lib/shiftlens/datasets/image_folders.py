@@ -17,8 +17,8 @@ from shiftlens.table.files import column_key
 from shiftlens.table.numbers import as_text, refuse_cells
 
 MAX_FILES = 1_000_000
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
-IMAGE_SUFFIXES |= {".jp2", ".pgm", ".ppm", ".pbm", ".pnm"}
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
+IMAGE_SUFFIXES += (".jp2", ".pgm", ".ppm", ".pbm", ".pnm")
 _LEAVINGS = ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 _LAYOUTS = "Arrange the images as class/file or attribute/class/file, or list them in a table."
 
@@ -43,19 +43,20 @@ def _is_shown(name: str) -> bool:
 
 
 def is_foldered_image(name: str) -> bool:
-    return "/" in name and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+    return "/" in name and name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def find_images(names: pd.Series, root: Path) -> pd.Series:
     """Paths from `root`. A name that is not one may be the end of one, with or without its extension."""
     refuse_cells(names, names == "", "is not a file name; fill it in or remove the row")
-    names = names.map(lambda name: str(PurePosixPath(os.path.expanduser(name.replace("\\", "/")))))
-    lost = names[[not os.path.isfile(os.path.join(root, name)) for name in names]]
+    names = names.map(lambda name: str(PurePosixPath(name.replace("\\", "/"))))
+    names = names.map(lambda name: Path(name).expanduser().as_posix() if name.startswith("~/") else name)
+    lost = names[[not (root / name).is_file() for name in names]]
     if lost.empty:
         return names
     wanted, endings = set(lost.map(str.casefold)), defaultdict(set)
     for file in files_under(root):
-        for spelling in (file, os.path.splitext(file)[0]) if "." in file else ():
+        for spelling in (file, file.rpartition(".")[0]) if "." in file else ():
             # macOS stores accents decomposed, and neither it nor Windows minds letter case.
             parts = unicodedata.normalize("NFC", spelling).casefold().split("/")
             for ending in wanted.intersection("/".join(parts[start:]) for start in range(len(parts))):
@@ -72,7 +73,7 @@ def folder_table(root: Path, settings: DataSettings) -> pd.DataFrame:
     if not images:
         raise InputError(f"{root} holds no table, and no folders of images. {_LAYOUTS}")
     strays = [name for name in files if "/" in name and not is_foldered_image(name)]
-    strays += [name for name in files if "/" not in name and Path(name).suffix.lower() in IMAGE_SUFFIXES]
+    strays += [name for name in files if "/" not in name and name.lower().endswith(IMAGE_SUFFIXES)]
     if strays:
         notice(f"Skipped {len(strays):,} files that are no images in a class's folder, such as {strays[0]}.")
     tags = _tags(root, images, settings)

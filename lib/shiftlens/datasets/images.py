@@ -42,7 +42,7 @@ class ImageFiles:
     def paths(self) -> list[str]:
         """Absolute."""
         root = self.root.absolute()
-        return [os.path.join(root, name) for name in self.names]
+        return [str(root / name) for name in self.names]
 
     @cached_property
     def fingerprint(self) -> str:

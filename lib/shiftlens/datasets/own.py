@@ -1,6 +1,5 @@
 """A user's own data: a table of features, texts or image files, or folders of images."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -107,12 +106,13 @@ def _images(files: pd.Series, table: pd.DataFrame, settings: DataSettings, root:
 
 def _warn_of_unlisted_images(files: pd.Series, labels: pd.Series, root: Path) -> None:
     """A table with labels is the whole dataset, though its owner may mean it as tags for some files."""
-    if (files.map(lambda name: os.path.basename(os.path.dirname(name))) == labels).all():
-        if (unlisted := sum(map(is_foldered_image, files_under(root))) - files.nunique()) > 0:
-            notice(
-                f"{unlisted:,} images under {root} are not in the table, and were left out. "
-                "To use them all, give that folder, with the table as tag_sheet."
-            )
+    if any(Path(name).parent.name != label for name, label in zip(files, labels, strict=True)):
+        return
+    if (unlisted := sum(map(is_foldered_image, files_under(root))) - files.nunique()) > 0:
+        notice(
+            f"{unlisted:,} images under {root} are not in the table, and were left out. "
+            "To use them all, give that folder, with the table as tag_sheet."
+        )
 
 
 def _features(table: pd.DataFrame, settings: DataSettings) -> Dataset:

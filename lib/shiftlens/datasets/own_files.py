@@ -63,9 +63,9 @@ def read_own_table(path: Path, settings: DataSettings) -> pd.DataFrame:
     """Indexed by the row numbers that messages give. Cells are text, unless the format has types."""
     if _suffix(path) in (".jsonl", ".ndjson"):
         return _json_lines(path)
-    if settings.column_names is None and _suffix(path) in (".data", ".test"):
-        if (names := _unpacked(path).with_suffix(".names")).is_file():
-            return _uci_table(path, names, settings)
+    names = _unpacked(path).with_suffix(".names")
+    if settings.column_names is None and _suffix(path) in (".data", ".test") and names.is_file():
+        return _uci_table(path, names, settings)
     expected = [
         name for role, usual in USUAL_NAMES.items() for name in (getattr(settings, role), *usual) if name
     ]
@@ -115,14 +115,14 @@ def _uci_table(path: Path, names_file: Path, settings: DataSettings) -> pd.DataF
     label = settings.label_column
     header.append(label if label and column_key(label) not in map(column_key, header) else "class")
     files = {"train": path}
-    if given_path(settings).is_dir():
-        files |= {"test": file for file in path.parent.glob("*.test*") if _same_stem(file, path)}
-    parts = [read_table(file, header=header) for file in files.values()]
+    test = path.with_name(path.name.replace(".data", ".test"))
+    if given_path(settings).is_dir() and test.is_file():
+        files["test"] = test
+    parts = [
+        pd.read_csv(file, names=header, comment="|", skipinitialspace=True, dtype=str)
+        for file in files.values()
+    ]
     if len(parts) > 1:
         table = pd.concat([part.assign(split=split) for split, part in zip(files, parts, strict=True)])
         parts = [table.set_axis(range(1, len(table) + 1))]
     return parts[0].assign(**{header[-1]: parts[0][header[-1]].str.removesuffix(".")})
-
-
-def _same_stem(one: Path, other: Path) -> bool:
-    return _unpacked(one).stem == _unpacked(other).stem

@@ -38,15 +38,13 @@ def read_data(
     """
     if isinstance(source, pd.DataFrame):
         chosen = _parsed(_with_columns(label, attribute, settings))
-        dataset = _of_frame(source, chosen)
-    else:
-        chosen = _parsed(_located(source) | _with_columns(label, attribute, settings))
-        dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
+        return relabelled_and_held_out(_of_frame(source, chosen), chosen)
+    chosen = _parsed(_located(source) | _with_columns(label, attribute, settings))
+    dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
     if dataset.table.empty:
         dataset = _with_table(dataset)
-    dataset = replace(dataset, table=dataset.table.reset_index(drop=True))
-    keys = dataset.row_keys if len(dataset.row_keys) else row_keys(dataset)
-    return relabelled_and_held_out(replace(dataset, row_keys=keys), chosen)
+    dataset = replace(dataset, table=dataset.table.reset_index(drop=True), row_keys=row_keys(dataset))
+    return relabelled_and_held_out(dataset, chosen)
 
 
 def data_settings(
@@ -93,13 +91,17 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     if frame.empty or frame.size > MAX_CELLS:
         raise InputError(f"The DataFrame must have 1 to {MAX_CELLS:,} cells; its shape is {frame.shape}.")
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
-    if not frame.index.is_unique or frame.index.nlevels > 1:
-        frame = frame.reset_index(drop=True)
+    # Messages name a row by its index, where that can.
+    rows = frame.index if frame.index.is_unique and frame.index.nlevels == 1 else pd.RangeIndex(len(frame))
     if "dataset" not in settings.model_fields_set:
         settings = settings.model_copy(update={"dataset": kind_of_table(frame, settings)})
-    dataset = table_dataset(frame, settings, Path(settings.data_path or ".").expanduser().absolute())
-    added = {name: dataset.table[name] for name in dataset.table if name == "path" or name not in frame}
-    return replace(dataset, row_keys=row_keys(dataset), table=frame.loc[dataset.table.index].assign(**added))
+    root = Path(settings.data_path or ".").expanduser().absolute()
+    dataset = table_dataset(frame.set_axis(rows), settings, root)
+    typed = dataset.table
+    own = frame if len(typed) == len(frame) else frame[rows.isin(typed.index)]
+    added = [name for name in typed if name not in frame or (name == "path" and not dataset.columns.features)]
+    own = own.assign(**{name: typed[name].to_numpy() for name in added})
+    return replace(dataset, table=own, row_keys=row_keys(dataset))
 
 
 def _with_table(dataset: Dataset) -> Dataset:
@@ -127,7 +129,8 @@ def row_keys(dataset: Dataset) -> Ints:
     """
     inputs = dataset.inputs
     if isinstance(inputs, ImageFiles):
-        parts = [_hashed(pd.Series(inputs.names))]
+        sizes = [path.stat().st_size if path.is_file() else 0 for path in map(Path, inputs.paths)]
+        parts = [_hashed(pd.Series(inputs.names)), _hashed(pd.Series(sizes))]
     elif dataset.columns.features:
         parts = [_hashed(dataset.table[name]) for name in sorted(dataset.columns.features)]
     else:

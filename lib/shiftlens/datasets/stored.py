@@ -26,6 +26,7 @@ def store(dataset: Dataset, path: str | Path) -> dict[str, str]:
     arrays: dict[str, Any] = {"y": dataset.y, "a": dataset.a, "split": dataset.split}
     if dataset.unit is not None:
         arrays["unit"] = dataset.unit
+    arrays |= {f"seed_{seed}": rows for seed, rows in (dataset.training_sets or {}).items()}
     names = ("class_names", "attribute_names", "grouping", "unscored_groups", "metric", "split_given")
     about: dict[str, Any] = {"fields": {name: getattr(dataset, name) for name in names}}
     match dataset.inputs:
@@ -60,6 +61,6 @@ def stored(settings: DataSettings) -> Dataset:
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in about["fields"].items()
     }
-    return Dataset(
-        "stored", inputs, arrays["y"], arrays["a"], arrays["split"], unit=arrays.get("unit"), **fields
-    )
+    sets = {int(name.removeprefix("seed_")): rows for name, rows in arrays.items() if name.startswith("seed_")}
+    fields |= {"unit": arrays.get("unit"), "training_sets": sets or None}
+    return Dataset("stored", inputs, arrays["y"], arrays["a"], arrays["split"], **fields)
