@@ -157,6 +157,8 @@ def own_data(root):
     names = [f"photos/{i}.png" for i in CELLS.index]
     save_images(root / "image_table", names)
     write(root / "image_table/labels.csv", table.assign(file=names))
+    foldered = [f"{row.split}/{row.a}/{row.y}/{row.Index}.png" for row in table.itertuples()]
+    save_images(root / "image_folder", foldered)
     write(root / "feature_table/table.csv", table.assign(width=CELLS.index / 2, height=-CELLS.index))
     write(root / "text_table/table.csv", table.assign(text=[f"text {i}" for i in CELLS.index]))
     np.savez(root / "embeddings.npz", features=np.eye(len(CELLS)), **CELLS.to_dict("series"))

@@ -18,7 +18,7 @@ def settings_for(data_folder, monkeypatch):
     monkeypatch.setenv("SHIFTLENS_DATA", str(data_folder))
 
     def settings_for(name, **more):
-        own = {"embeddings": "embeddings.npz"} | {
+        own = {"embeddings": "embeddings.npz", "image_folder": "image_folder"} | {
             f"{k}_table": f"{k}_table" for k in ("image", "feature", "text")
         }
         if name in own:

@@ -21,7 +21,8 @@ from shiftlens.datasets import (
 from shiftlens.datasets.registry import LOADERS
 from shiftlens.errors import InputError
 
-NAMES = sorted(name for name, loader in LOADERS.items() if loader.__module__.startswith("shiftlens"))
+OURS = {name for name, loader in LOADERS.items() if loader.__module__.startswith("shiftlens")}
+NAMES = sorted(OURS - {"stored"})
 NOT_BUNDLED = [name for name in NAMES if not name.startswith("mnist")]
 
 
@@ -62,7 +63,7 @@ def test_resampling_gives_the_counts_from_the_training_split_alone(name, setting
 @pytest.mark.parametrize("name", NOT_BUNDLED)
 def test_a_missing_dataset_says_what_to_do(name, tmp_path, monkeypatch):
     monkeypatch.delenv("SHIFTLENS_DATA", raising=False)
-    own = name.endswith("_table") or name == "embeddings"
+    own = name.endswith(("_table", "_folder")) or name == "embeddings"
     for path in (None, tmp_path, tmp_path / "nowhere"):
         with pytest.raises(InputError, match="path" if own else "http"):
             load(DataSettings(dataset=name, data_path=path))

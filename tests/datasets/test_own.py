@@ -67,8 +67,10 @@ def test_numbers_sort_as_numbers_and_an_empty_attribute_is_unknown(tmp_path):
         ("y,a,x\ncat,0,1\ncat,1,1\n", "at least 2 classes"),
         ("y,a,x\ncat,0,1\ndog,0,1\n,0,1\n", "Row 4, column y: an empty cell"),
         ("y,a,x\ncat,0,1\ncat,0,1\nCat,0,1\n", "Row 4, column y: 'Cat' is also written 'cat'"),
-        ("y,a,x\n0,0,1\n1,0,tall\n", "Row 3, column x: 'tall' is not a number"),
-        ("y,a,x\n0,0,1\n1,0,\n", "Row 3, column x: an empty cell"),
+        ("y,a,x\n" + "".join(f"0,0,{x}\n" for x in range(10)) + "1,0,tall\n", "Row 12, column x: 'tall'"),
+        ("y,a,x\n0,0,1\n1,0,#DIV/0!\n", "Row 3, column x: '#DIV/0!' is an error"),
+        ("y,a,x\n0,0,1\n1,0,inf\n", "Row 3, column x: 'inf'"),
+        ("y,a,x,x\n0,0,1,2\n1,0,3,4\n", "the column 'x' twice"),
         ('y,a,x\n0,0,"1,200"\n1,0,900\n', "Row 2, column x: '1,200' is ambiguous"),
         ("y,a,x,split\n0,0,1,train\n1,0,1,holdout\n", "Row 3, column split: 'holdout'"),
         ("y,a,x,split\n0,0,1,train\n1,0,1,val\n", "no test samples"),
@@ -123,7 +125,7 @@ def test_arrays_may_hold_strings_and_signs(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"a": None}, "no array 'a'"),
+        ({"y": None}, "label_column"),
         ({"y": np.array(GOOD["y"], dtype=object)}, "Object arrays cannot be loaded"),
         ({"y": [0, 1]}, "each of the 20 rows"),
         ({"features": np.zeros(20)}, r"shape \(samples, columns\)"),

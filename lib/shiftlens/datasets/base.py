@@ -220,9 +220,9 @@ class Dataset:
     def rows(self, split: int) -> Ints:
         return np.flatnonzero(self.split == split)
 
-    def subset(self, rows: ArrayLike) -> "Dataset":
+    def subset(self, chosen: ArrayLike) -> "Dataset":
         """These rows (numbers or a mask) as a dataset. Only their image files are read and decoded."""
-        rows = np.arange(len(self.y))[np.asarray(rows)]
+        rows = np.arange(len(self.y))[np.asarray(chosen)]
         if np.array_equal(rows, np.arange(len(self.y))):
             return self
         inputs: Any = self.inputs

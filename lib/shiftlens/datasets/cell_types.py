@@ -1,27 +1,35 @@
 """A user's columns in their natural types: numbers, True/False, text, dates, or a vector in each cell."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from shiftlens.errors import InputError
 from shiftlens.table.categories import MISSING, is_missing
-from shiftlens.table.numbers import as_text, decimals, refuse_cells
+from shiftlens.table.numbers import as_text, decimal_marks, decimals, refuse_cells
 
-_NUMBER = r"[+\-−]?[0-9.,\s'’_]*[0-9]\.?(?:[eE][+-]?[0-9]+)?"
+_NUMBER = (
+    "[+\\-−]?(?:(?:[0-9]{1,3}(?:[., \u00a0\u202f\u2009'’_][0-9]{3})+|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)"
+    "(?:[eE][+-]?[0-9]+)?"
+)
+_UNIT = "^[$€£¥] ?|[ \u00a0\u202f]?[%$€£¥]$"
 _VECTOR = r"[\[(][0-9eE+\-.,\s]+[\])]"
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 _NO_NUMBER = (*MISSING, "none", "–", "—")
 _FEWEST_MEASUREMENTS = 10  # fewer numbers beside a word are categories, such as 0, 1, 2 and 3+
 
 
 def typed_table(table: pd.DataFrame, missing: Collection[str], features: Collection[str]) -> pd.DataFrame:
     """Missing cells become NaN. What is ambiguous is refused in `features`, and stays text elsewhere."""
+    marks = decimal_marks(table.iloc[:1000, :100].select_dtypes(exclude="object"))
     columns = []
     for name, cells in table.items():
         try:
-            columns.append(typed(cells, missing))
+            columns.append(_typed(cells, missing, marks))
         except InputError as error:
             if name in features:
                 raise InputError(f"{error} If it is no feature, name it in ignore_columns.") from None
@@ -29,38 +37,57 @@ def typed_table(table: pd.DataFrame, missing: Collection[str], features: Collect
     return pd.concat(columns, axis=1)
 
 
+def holds_text(cells: pd.Series) -> bool:
+    """Of a typed column: whether it is neither numbers, True/False, dates nor vectors."""
+    return not (types.is_numeric_dtype(cells) or cells.dtype.kind in "mM" or holds_vectors(cells))
+
+
 def holds_vectors(cells: pd.Series) -> bool:
-    filled = cells.dropna() if cells.dtype.kind == "O" else cells[:0]
-    return bool(len(filled)) and isinstance(filled.iloc[0], list | tuple | np.ndarray)
+    if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.StringDtype):
+        return False
+    return isinstance(next(iter(cells.dropna()), None), list | tuple | np.ndarray)
 
 
-def typed(cells: pd.Series, missing: Collection[str]) -> pd.Series:
+def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:
     if cells.dtype == object:
         cells = cells.infer_objects()
-    if types.is_numeric_dtype(cells) or cells.dtype.kind in "mM" or holds_vectors(cells):
+    if not holds_text(cells):
         return cells
-    text = as_text(cells)
+    if not isinstance(cells.dtype, pd.StringDtype):
+        cells = as_text(cells)
+    if "," not in marks and set(missing) <= set(MISSING):
+        for kind in (pa.int64(), pa.float64()):
+            with suppress(pa.ArrowInvalid):
+                pa.array(cells[:100]).cast(kind)  # a failing cast is slow
+                return pd.Series(np.asarray(pa.array(cells).cast(kind)), cells.index, name=cells.name)
+    # A column of categories has few distinct cells, and each is read once.
+    codes, _ = cells.factorize(use_na_sentinel=False)
+    distinct = as_text(cells.iloc[np.unique(codes, return_index=True)[1]])
+    values = _read(distinct, pd.Series(np.bincount(codes), distinct.index), missing, marks)
+    return values.iloc[codes].set_axis(cells.index)
+
+
+def _read(text: pd.Series, counts: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:
     text = text.mask(is_missing(text, missing))
     written = text[~is_missing(text, _NO_NUMBER)].dropna()
     if written.empty:
         return text
     if (lower := written.str.lower()).isin(["true", "false"]).all():
-        flags = (lower == "true").reindex(cells.index)
-        return flags if len(written) == len(cells) else flags.astype("boolean")
-    if written.iloc[0][0] in "[(" and written.str.fullmatch(_VECTOR).all():
-        return written.map(_vector).reindex(cells.index)
+        flags = (lower == "true").reindex(text.index)
+        return flags if len(written) == len(text) else flags.astype("boolean")
+    if written.str.fullmatch(_VECTOR).all():
+        return written.map(_vector).reindex(text.index)
+    if written.str.contains(_UNIT).all() and written.str.extract(f"({_UNIT})")[0].nunique() == 1:
+        written = written.str.replace(_UNIT, "", regex=True)
+    if written.str.fullmatch("-?[0-9]{1,18}").all():
+        return written.astype(np.int64).reindex(text.index)
     is_number = written.str.fullmatch(_NUMBER)
     if is_number.all():
-        return _numbers(written).reindex(cells.index)
-    if is_number.mean() > 0.9 and written[is_number].nunique() >= _FEWEST_MEASUREMENTS:
+        return decimals(written, marks).reindex(text.index)
+    refuse_cells(written, written.str.fullmatch(_SPREADSHEET_ERROR), "is an error; correct or empty it")
+    if is_number.sum() >= _FEWEST_MEASUREMENTS and np.average(is_number, weights=counts[written.index]) > 0.9:
         refuse_cells(written, ~is_number, "is not a number, as the other cells are; correct or empty it")
     return text
-
-
-def _numbers(written: pd.Series) -> pd.Series:
-    if written.str.fullmatch("[+-]?[0-9]{1,18}").all():
-        return written.astype(np.int64)
-    return decimals(written)
 
 
 def _vector(text: str) -> object:

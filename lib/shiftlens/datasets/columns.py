@@ -48,21 +48,13 @@ _LIKE_A_SPLIT = re.compile(
 def column_for(role: str, table: pd.DataFrame, settings: DataSettings) -> str | None:
     """The column that the setting `role` names, or else the one with a usual name for it, if any."""
     if (name := getattr(settings, role)) is not None:
-        return one_column(table, name)
+        return find_column(table, name)
     named = [getattr(settings, other) or "" for other in USUAL_NAMES]
     taken = {column_key(name) for names in named for name in (names, *names.split(","))}
     found = [column for column in table if column_key(column) in set(USUAL_NAMES[role]) - taken]
     if len(found) > 1:
         raise InputError(f"Any of {', '.join(found)} could be the {role}; set {role} to the one you mean.")
     return found[0] if found else None
-
-
-def one_column(table: pd.DataFrame, name: str) -> str:
-    """The table's own spelling of `name`. A header may repeat only the columns that are not used."""
-    column = find_column(table, name)
-    if not table.columns.is_unique and list(table).count(column) > 1:
-        raise InputError(f"The table has the column {column!r} twice; rename, remove or ignore it.")
-    return column
 
 
 def cells_for(role: str, table: pd.DataFrame, settings: DataSettings) -> pd.Series:
@@ -93,7 +85,7 @@ def _attribute_columns(table: pd.DataFrame, settings: DataSettings) -> tuple[str
         return (column,) if column else ()
     if column_key(named) in ("none", ""):
         return ()
-    return tuple(dict.fromkeys(one_column(table, name.strip()) for name in named.split(",")))
+    return tuple(dict.fromkeys(find_column(table, name.strip()) for name in named.split(",")))
 
 
 def _holds_splits(cells: pd.Series) -> bool:
@@ -159,7 +151,7 @@ def labelled_dataset(
         )
 
     if settings.split_by is not None:
-        units = as_text(table[one_column(table, settings.split_by)])
+        units = as_text(table[find_column(table, settings.split_by)])
         refuse_cells(units, units == "", "cannot say which rows belong together; fill it in")
     unit = None if units is None else units.factorize()[0]
     if columns.split is None:

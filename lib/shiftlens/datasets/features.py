@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api import types
 
 from shiftlens.datasets.base import Columns, Gatherable, notice
-from shiftlens.datasets.cell_types import holds_vectors
-from shiftlens.datasets.columns import USUAL_NAMES, column_for, one_column
+from shiftlens.datasets.cell_types import holds_text, holds_vectors
+from shiftlens.datasets.columns import USUAL_NAMES, column_for
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
@@ -26,7 +25,8 @@ _FEW = 20  # a column with no more values than this is a category or a count, wh
 
 def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSettings) -> list[str]:
     """Those in `feature_columns`, or else every column that has no other use."""
-    taken: set[str | None] = {find_column(table, name) for name in settings.ignore_columns or ()}
+    once = table.iloc[:0, ~table.columns.duplicated()]
+    taken: set[str | None] = {find_column(once, name) for name in settings.ignore_columns or ()}
     if settings.feature_columns is not None:
         names = [find_column(table, name) for name in settings.feature_columns]
     else:
@@ -39,7 +39,12 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
         raise InputError(
             f"The features must be one or more columns other than {columns.label}; set feature_columns."
         )
-    return names if table.columns.is_unique else [one_column(table, name) for name in names]
+    repeated = set(table.columns[table.columns.duplicated()])
+    for name in repeated.intersection(names):
+        raise InputError(
+            f"The table has the column {name!r} twice; rename one, or name it in ignore_columns."
+        )
+    return names
 
 
 def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
@@ -58,7 +63,7 @@ def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
 def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
     filled = cells.notna().to_numpy()
     cells, labels = cells[filled], labels[filled]
-    is_text = types.is_string_dtype(cells)
+    is_text = holds_text(cells)
     if not (is_text or (cells.dtype.kind in "iuf" and (cells % 1 == 0).all())):
         return None
     codes, values = cells.factorize(sort=True)
@@ -106,10 +111,10 @@ def encoded(table: pd.DataFrame) -> Gatherable:
     """Typed columns as float32: the numbers in their order, then the text columns, one-hot."""
     blocks, categories = [np.empty((len(table), 0), np.float32)], []
     for _, cells in table.items():
-        if types.is_numeric_dtype(cells) or cells.dtype.kind in "mM" or holds_vectors(cells):
-            blocks.append(_imputed(cells, _as_numbers(cells)))
-        else:
+        if holds_text(cells):
             categories.append(_category_codes(cells))
+        else:
+            blocks.append(_imputed(cells, _as_numbers(cells)))
     numbers = np.concatenate(blocks, axis=1)
     if not categories:
         return numbers
@@ -154,7 +159,7 @@ def _imputed(cells: pd.Series, values: NDArray[np.float32]) -> NDArray[np.float3
 
 def _category_codes(cells: pd.Series) -> NDArray[np.int32]:
     """In alphabetical order. A blank is a category too."""
-    codes, values = as_text(cells).factorize(sort=True)
+    codes, values = cells.fillna("").factorize(sort=True)
     if len(values) > MAX_CATEGORIES:
         commonest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CATEGORIES])
         codes = np.where(np.isin(codes, commonest), np.searchsorted(commonest, codes), MAX_CATEGORIES)

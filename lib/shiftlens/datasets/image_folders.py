@@ -17,7 +17,18 @@ from shiftlens.table.files import column_key
 from shiftlens.table.numbers import as_text, refuse_cells
 
 MAX_FILES = 1_000_000
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
+IMAGE_SUFFIXES: tuple[str, ...] = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".avif",
+)
 IMAGE_SUFFIXES += (".jp2", ".pgm", ".ppm", ".pbm", ".pnm")
 _LEAVINGS = ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 _LAYOUTS = "Arrange the images as class/file or attribute/class/file, or list them in a table."
@@ -71,7 +82,7 @@ def folder_table(root: Path, settings: DataSettings) -> pd.DataFrame:
     files = list(files_under(root))
     images = list(filter(is_foldered_image, files))
     if not images:
-        raise InputError(f"{root} holds no table, and no folders of images. {_LAYOUTS}")
+        raise InputError(f"{root} holds no table, and no folders of images; check the path. {_LAYOUTS}")
     strays = [name for name in files if "/" in name and not is_foldered_image(name)]
     strays += [name for name in files if "/" not in name and name.lower().endswith(IMAGE_SUFFIXES)]
     if strays:

@@ -70,7 +70,7 @@ def read_own_table(path: Path, settings: DataSettings) -> pd.DataFrame:
         name for role, usual in USUAL_NAMES.items() for name in (getattr(settings, role), *usual) if name
     ]
     expected += (settings.attribute_column or "").split(",") if settings.attribute_column else []
-    return read_table(path, expect=expected, keep_types=True)
+    return read_table(path, expect=expected, keep_types=True, repeats=True, header=settings.column_names)
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
@@ -118,10 +118,7 @@ def _uci_table(path: Path, names_file: Path, settings: DataSettings) -> pd.DataF
     test = path.with_name(path.name.replace(".data", ".test"))
     if given_path(settings).is_dir() and test.is_file():
         files["test"] = test
-    parts = [
-        pd.read_csv(file, names=header, comment="|", skipinitialspace=True, dtype=str)
-        for file in files.values()
-    ]
+    parts = [read_table(file, header=header) for file in files.values()]
     if len(parts) > 1:
         table = pd.concat([part.assign(split=split) for split, part in zip(files, parts, strict=True)])
         parts = [table.set_axis(range(1, len(table) + 1))]

@@ -152,5 +152,5 @@ def _hashed(cells: pd.Series) -> np.ndarray:
         # Single precision forgives the last digit, which a CSV file may lose.
         values = cells.to_numpy(np.float32, na_value=np.nan) + np.float32(0)
         return pd.util.hash_array(np.where(np.isnan(values), np.inf, values))
-    codes, texts = as_text(cells).factorize()
-    return pd.util.hash_array(texts.to_numpy(object), categorize=False)[codes]
+    codes, distinct = cells.factorize(use_na_sentinel=False)
+    return pd.util.hash_array(as_text(pd.Series(distinct)).to_numpy(object), categorize=False)[codes]

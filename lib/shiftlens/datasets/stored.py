@@ -61,6 +61,8 @@ def stored(settings: DataSettings) -> Dataset:
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in about["fields"].items()
     }
-    sets = {int(name.removeprefix("seed_")): rows for name, rows in arrays.items() if name.startswith("seed_")}
+    sets = {
+        int(name.removeprefix("seed_")): rows for name, rows in arrays.items() if name.startswith("seed_")
+    }
     fields |= {"unit": arrays.get("unit"), "training_sets": sets or None}
     return Dataset("stored", inputs, arrays["y"], arrays["a"], arrays["split"], **fields)
