@@ -9,7 +9,6 @@ import pandas as pd
 
 from shiftlens.groups import Ints
 from shiftlens.table.numbers import refuse_cells
-from shiftlens.table.rows import column_key
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 _WHOLE = re.compile(r"([+-]?[0-9]+)(?:[.,]0{1,2})?")
@@ -41,9 +40,7 @@ def is_missing(cells: pd.Series, missing: Collection[str] = MISSING) -> pd.Serie
     return cells.str.lower().isin(spellings)
 
 
-def encode(
-    cells: pd.Series, missing: Collection[str] = MISSING, warn: bool = True
-) -> tuple[Ints, tuple[str, ...]]:
+def encode(cells: pd.Series, missing: Collection[str] = MISSING) -> tuple[Ints, tuple[str, ...]]:
     """Text cells as codes from 0 in numeric or else alphabetical order, −1 if missing, and their names."""
     known = cells[~is_missing(cells, missing)]
     counts = known.value_counts(sort=False)
