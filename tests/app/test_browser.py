@@ -12,11 +12,18 @@ from bokeh.models import ImportedStyleSheet
 from playwright.sync_api import expect
 
 import shiftlens as sl
+import shiftlens.app
 from shiftlens.forecasting.recorded import pilot_runs
 from shiftlens.separability.agreement import recorded_grid
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")]
 expect.set_options(timeout=PATIENCE)
+
+PRESSES = {
+    "enter": lambda button: button.press("Enter"),
+    "space": lambda button: button.press("Space"),
+    "edge": lambda button: button.click(position={"x": 2, "y": 2}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +72,7 @@ def test_the_first_screen_follows_a_slider_that_is_still_held(visitor):
 
 def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(visitor):
     visitor.wait_for_colours(brightest(2.874, 4.323))
-    start = visitor.camera()
     turned = visitor.rotate()
-    assert turned != pytest.approx(start, abs=0.1)
 
     visitor.type("m1", "0.5")
     visitor.wait_for_colours(brightest(0.5, 4.323))
@@ -80,6 +85,48 @@ def test_typing_dragging_and_presets_recolour_the_simplex_and_leave_the_camera(v
     assert visitor.camera() == pytest.approx(turned, abs=0.02)
 
 
+@pytest.mark.parametrize("touch", [False, True])
+def test_the_camera_outlasts_a_change_of_metric(visitor, touch):
+    visitor.wait_for_colours(brightest(2.874, 4.323))
+    turned = visitor.rotate(touch)
+    for metric, lowest in (("WGA", 0), ("AA", 0.5)):
+        visitor.press(metric)
+        visitor.page.wait_for_function(
+            "([plot, lowest]) => plot._fullData[0].cmin === lowest", arg=[visitor.simplex, lowest]
+        )
+    assert visitor.camera() == pytest.approx(turned, abs=0.02)
+
+
+def test_a_handle_has_a_name_and_speaks_its_value(visitor):
+    visitor.type("m2", "100")
+    handle = visitor.page.get_by_role("slider", name="m₂ How clear the attribute is")
+    expect(handle).to_have_attribute("aria-valuetext", "100")
+    handle.press("End")
+    expect(handle).to_have_attribute("aria-valuetext", "1000")
+    expect(visitor.page.locator("#colouring")).to_contain_text("m₂ = 1000.")
+
+
+def test_a_preset_replaces_a_refused_number_that_it_would_not_have_changed(visitor):
+    visitor.type("m1", "99")
+    expect(visitor.page.get_by_role("alert")).to_contain_text("The results are still for 2.874.")
+    visitor.press("Spurious correlation")
+    expect(visitor.entry("m1")).to_have_value("2.874")
+    expect(visitor.page.get_by_role("alert")).to_have_count(0)
+
+
+def test_one_drag_is_one_step_of_the_history(visitor):
+    page = visitor.page
+    visitor.type("beta", "0.45")
+    expect(page).to_have_url(re.compile(r"beta=0\.45&"))
+    entries = page.evaluate("history.length")
+    move = visitor.grab("beta")
+    for fraction, beta in ((0, "0.01"), (0.5, "0.5"), (1, "0.99")):
+        move(fraction)
+        expect(page).to_have_url(re.compile(f"beta={beta}&"))
+    page.mouse.up()
+    assert page.evaluate("history.length") == entries + 1
+
+
 def test_the_recorded_grid_colours_the_simplex(visitor):
     measured = recorded_grid().on_grid("adjusted_accuracy", 50)[::2, ::2, :25:2]
     measured[1:-1, 1:-1, 1:-1] = 0
@@ -90,14 +137,13 @@ def test_the_recorded_grid_colours_the_simplex(visitor):
     visitor.press("Whole")
 
 
-def test_a_bad_number_is_explained_and_the_export_holds_the_good_ones(visitor):
+@pytest.mark.parametrize("press", PRESSES.values(), ids=PRESSES)
+def test_a_bad_number_is_explained_and_the_export_holds_the_good_ones(visitor, press):
     visitor.type("alpha_pos", "1.5")
-    expect(visitor.page.get_by_role("alert")).to_have_text("α₊ must be from 0 to 1; got 1.5.")
+    expect(visitor.page.get_by_role("alert")).to_contain_text("must be from 0 to 1; got 1.5.")
     visitor.type("alpha_pos", "0.123")
     expect(visitor.page.get_by_role("alert")).to_have_count(0)
-    with visitor.page.expect_download() as download:
-        visitor.page.get_by_text("Download these numbers").click()
-    row = pd.read_csv(download.value.path()).iloc[0]
+    row = pd.read_csv(visitor.download("Download these numbers", press)).iloc[0]
     expected = sl.predict(sl.Mix(alpha_pos=0.123, alpha_neg=0.9, beta=0.5), m1=2.874, m2=4.323)
     assert (row.alpha_pos, row.m2) == (0.123, 4.323)
     assert [row[f"acc_{group}"] for group in sl.GROUPS] == pytest.approx(expected.group_accuracy)

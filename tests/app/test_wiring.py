@@ -9,12 +9,12 @@ import pytest
 from bokeh.models import Plot
 
 import shiftlens as sl
-from shiftlens.app.controls import Control
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
 from shiftlens.app.surroundings import Surroundings
+from shiftlens.app.widgets import Slider
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import pilot_runs
 
@@ -46,11 +46,9 @@ def test_a_link_starts_from_its_preset_and_skips_only_what_is_wrong():
 
 def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
     scenario = Scenario()
-    control = Control(scenario, "beta")
-    control.entry.value = "0.99987"
-    assert (scenario.beta, control.slider.value) == (0.99987, 0.99)
-    control.slider.value = 0.25
-    assert (scenario.beta, control.entry.value) == (0.25, "0.25")
+    slider = Slider(scenario, "beta")
+    slider.entered = {"turn": 1, "text": "1.2e-5"}
+    assert (scenario.beta, slider.shown["text"]) == (0.000012, "0.000012")
 
 
 def test_the_curves_follow_the_settings_and_the_metric():

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import holoviews as hv
 import numpy as np
@@ -12,6 +13,7 @@ from browsing import CHROMIUM, Visitor, brightest, chromium, served
 
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.scenario import Scenario
+from shiftlens.app.widgets import Slider
 from shiftlens.views.boundary import boundary
 
 MOVES = {"beta": np.linspace(0.02, 0.98, 50), "m2": np.geomspace(0.02, 900, 50)}
@@ -28,28 +30,32 @@ RECOLOURING = """([plot, entry]) => {
 
 
 def milliseconds(component, changes):
-    """The time of each change, including the message that tells the browser."""
+    """The CPU time of each change, including the message that tells the browser."""
     document, events, times = Document(), [], []
     document.add_root(pn.panel(component).get_root(document))
     document.on_change(events.append)
     for change in changes:
-        start = time.perf_counter()
+        start = time.process_time()
         change()
         Protocol().create("PATCH-DOC", events).content_json  # noqa: B018
-        times.append(1000 * (time.perf_counter() - start))
+        times.append(1000 * (time.process_time() - start))
         events.clear()
     return np.array(times[1:])
 
 
 def describe(times):
-    return f"median {np.median(times):.0f} ms, 95th percentile {np.percentile(times, 95):.0f} ms"
+    return f"median {np.median(times):.1f} ms, 95th percentile {np.percentile(times, 95):.1f} ms"
 
 
 async def slider_moves():
     """Inside an event loop that gets no turn, which is a drag without a pause."""
 
-    def moves(scenario):
-        return [lambda n=name, v=value: setattr(scenario, n, v) for name in MOVES for value in MOVES[name]]
+    def moves(slider_of):
+        return [
+            partial(setattr, slider_of(name), "entered", {"turn": turn, "text": f"{value:.3g}"})
+            for name in MOVES
+            for turn, value in enumerate(MOVES[name])
+        ]
 
     plain = Scenario()
 
@@ -57,23 +63,21 @@ async def slider_moves():
         return boundary(plain.mix.shares, m1=plain.m1, m2=plain.m2, rule=plain.outcome().rule)
 
     baseline = milliseconds(
-        hv.DynamicMap(draw, streams=[plain.param.beta, plain.param.m2]), moves(plain)[::5]
+        hv.DynamicMap(draw, streams=[plain.param.beta, plain.param.m2]), moves(partial(Slider, plain))[::5]
     )
     print(f"Baseline, the boundary alone as a DynamicMap: {describe(baseline)}")
     for theory in Scenario.param.theory.objects:
-        scenario = Scenario(theory=theory)
-        times = milliseconds(Explorer(scenario), moves(scenario))
+        explorer = pn.panel(Explorer(Scenario(theory=theory)))
+        sliders = {slider.css_classes[-1]: slider for slider in explorer.select(Slider)}
+        times = milliseconds(explorer, moves(sliders.get))
         ratio = np.median(baseline) / np.median(times)
-        print(f"A slider move, theory={theory}: {describe(times)}, {ratio:.0f} times faster (target: 30 ms)")
+        print(f"A slider move, theory={theory}: {describe(times)}, {ratio:.0f} times faster (target: 10 ms)")
 
 
 def recolouring():
     with served() as (_, address, _), chromium() as browser:
         visitor = Visitor(browser, address)
-        visitor.type("m1", "1")  # Plotly forgets the camera only after a first update
-        visitor.wait_for_colours(brightest(1, 0.7138))
-        start, camera, times = visitor.camera(), visitor.rotate(), []
-        assert abs(camera["x"] - start["x"]) > 0.1, "the drag did not turn the simplex"
+        camera, times = visitor.rotate(), []
         for m1 in np.geomspace(0.3, 6, 8).round(2):
             visitor.page.wait_for_timeout(1500)
             visitor.page.evaluate(RECOLOURING, [visitor.simplex, visitor.entry("m1").element_handle()])

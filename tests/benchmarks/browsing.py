@@ -15,20 +15,24 @@ import shiftlens as sl
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 120_000  # ms. Without a GPU, and beside other work, the 3D view is slow to start
+_HANDLE = 18  # px
 _FLAGS = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 @contextmanager
 def served(*arguments):
     """`shiftlens app` where torch cannot be imported. Yields its process, its address and its error log."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         Path(folder, "torch.py").write_text("raise ModuleNotFoundError('no torch here', name='torch')")
         with subprocess.Popen(
             [Path(sys.executable).with_name("shiftlens"), "app", "--port", str(port), *arguments],
-            env={**os.environ, "PYTHONPATH": folder},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join([folder, str(Path(sl.__file__).parents[1])])},
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
@@ -56,8 +60,8 @@ def brightest(m1, m2):
 class Visitor:
     """One browser session. `faults` collects script errors, failed requests and requests to other hosts."""
 
-    def __init__(self, browser, address, query="", width=1366):
-        self.page = browser.new_page(viewport={"width": width, "height": 768})
+    def __init__(self, browser, address, query="", width=1366, height=768):
+        self.page = browser.new_page(viewport={"width": width, "height": height})
         self.page.set_default_timeout(PATIENCE)
         self.faults = []
 
@@ -71,7 +75,10 @@ class Visitor:
         self.page.goto(address + query)
 
     def entry(self, setting):
-        return self.page.locator(f".control.{setting} input")
+        return self.page.locator(f".control.{setting} input[type=text]")
+
+    def handle(self, setting):
+        return self.page.locator(f".control.{setting} input[type=range]")
 
     def type(self, setting, text):
         self.entry(setting).fill(text)
@@ -82,10 +89,17 @@ class Visitor:
 
     def grab(self, setting):
         """Take hold of a slider. Returns a function that moves it to a fraction of its travel."""
-        self.page.locator(f".control.{setting} .noUi-handle").hover()
+        handle = self.handle(setting)
+        handle.scroll_into_view_if_needed()
+        track = handle.bounding_box()
+        start, length = track["x"] + _HANDLE / 2, track["width"] - _HANDLE
+
+        def move(fraction):
+            self.page.mouse.move(start + fraction * length, track["y"] + track["height"] / 2)
+
+        move(handle.evaluate("range => range.value / range.max"))
         self.page.mouse.down()
-        track = self.page.locator(f".control.{setting} .noUi-base").bounding_box()
-        return lambda fraction: self.page.mouse.move(track["x"] + fraction * track["width"], track["y"])
+        return move
 
     @property
     def simplex(self):
@@ -104,15 +118,32 @@ class Visitor:
     def camera(self):
         return self.simplex.evaluate("plot => plot._fullLayout.scene._scene.getCamera().eye")
 
-    def rotate(self):
-        """Turn the simplex, and return where that left the camera."""
-        self.simplex.hover()
-        self.page.wait_for_timeout(1500)  # a redraw that is still on its way would undo the drag
-        place = self.simplex.bounding_box()
-        self.page.mouse.down()
-        for across in (0.55, 0.6, 0.65, 0.7):
-            self.page.mouse.move(place["x"] + across * place["width"], place["y"] + place["height"] / 2)
-            self.page.wait_for_timeout(200)  # the camera moves only when a frame is drawn
-        self.page.mouse.up()
-        self.page.wait_for_timeout(1000)
+    def rotate(self, touch=False):
+        """Turn the simplex, letting go outside it. Returns where that left the camera."""
+        self.simplex.scroll_into_view_if_needed()
+        place, before = self.simplex.bounding_box(), self.camera()
+        y = place["y"] + place["height"] / 2
+        first, *others = (place["x"] + across * place["width"] for across in (0.3, 0.2, 0.1, -0.1))
+        if touch:
+            screen = self.page.context.new_cdp_session(self.page)
+            steps = [("touchStart", [first]), *(("touchMove", [x]) for x in others), ("touchEnd", [])]
+            for kind, places in steps:
+                points = [{"x": x, "y": y} for x in places]
+                screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        else:
+            self.page.mouse.move(first, y)
+            self.page.mouse.down()
+            for x in others:
+                self.page.mouse.move(x, y)
+            self.page.mouse.up()
+        self.page.wait_for_function(
+            "([plot, x]) => Math.abs(plot._fullLayout.scene._scene.getCamera().eye.x - x) > 0.05",
+            arg=[self.simplex, before["x"]],
+        )
         return self.camera()
+
+    def download(self, label, press=lambda button: button.click()):
+        """The path of the file that this button gives."""
+        with self.page.expect_download() as download:
+            press(self.page.get_by_role("button", name=label, exact=True))
+        return download.value.path()

@@ -57,14 +57,13 @@ def test_a_balanced_second_attribute_changes_nothing():
 def test_each_point_of_the_rotatable_simplex_has_its_own_mixs_colour(cut, beta, top):
     grid = sl.landscape(m1=2, m2=5, steps=10)
     here = sl.Mix(alpha_pos=0.9, alpha_neg=0.7, beta=beta)
-    solid, *_, pin = rotatable_simplex(grid.mix, grid.adjusted_accuracy, scale=SCALE, here=here, cut=cut)[
-        "data"
-    ]
+    figure = rotatable_simplex(grid.mix, grid.adjusted_accuracy, scale=SCALE, here=here, cut=cut)
+    solid, dot = figure["data"][0], figure["layout"]["scene"]["annotations"][-1]
     mixes = sl.Mix(**dict(zip(("alpha_pos", "alpha_neg", "beta"), solid["customdata"].T, strict=True)))
     assert solid["intensity"] == pytest.approx(sl.predict(mixes, m1=2, m2=5).adjusted_accuracy, abs=1e-5)
     assert solid["z"] == pytest.approx(2 * mixes.beta - 1, abs=1e-6)
     assert mixes.beta.max() == pytest.approx(top)
-    assert pin["z"][0] == pytest.approx(2 * beta - 1)
+    assert dot["z"] == pytest.approx(2 * beta - 1)
 
 
 def test_the_still_simplex_draws_the_nearer_of_two_points_that_overlap():

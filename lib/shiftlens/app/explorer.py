@@ -1,7 +1,6 @@
 """The slider page."""
 
 import asyncio
-import io
 from typing import Any
 
 import holoviews as hv
@@ -10,10 +9,10 @@ import panel as pn
 import param
 
 from shiftlens.app import readouts
-from shiftlens.app.controls import Control
 from shiftlens.app.parts import alerts, box, choice, html, styled
 from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
+from shiftlens.app.widgets import Download, File, Slider
 from shiftlens.errors import SolverError
 from shiftlens.separability.published_mixes import presets
 from shiftlens.table import export_csv
@@ -44,7 +43,7 @@ class Explorer(pn.viewable.Viewer):
         self.scenario = scenario
         self.surroundings = Surroundings(scenario)
         self._changes = 0
-        self._summary, self._groups, self._shifts = html(classes="summary"), html(), html()
+        self._summary, self._groups, self._shifts = html(classes="summary results"), html(), html()
         self._published, self._assumption = html(), html()
         self._presets = {name: pn.widgets.Button(label=name, **styled("preset")) for name in presets()}
         self._extras = {
@@ -62,12 +61,6 @@ class Explorer(pn.viewable.Viewer):
         scenario.param.watch(self._settle, scenario.names)
 
     def __panel__(self) -> pn.Column:
-        download = pn.widgets.FileDownload(
-            callback=lambda: io.StringIO(export_csv(self.numbers())),
-            filename="shiftlens.csv",
-            label="Download these numbers",
-            **styled("download"),
-        )
         controls = box(
             "card stack tight controls",
             html("<h2>The training mix</h2>"),
@@ -77,7 +70,7 @@ class Explorer(pn.viewable.Viewer):
             choice(self.scenario.param.theory),
             *self._extras.values(),
             self._assumption,
-            download,
+            Download("Download these numbers", self._as_csv),
         )
         picture = box(
             "card boundary",
@@ -146,17 +139,21 @@ class Explorer(pn.viewable.Viewer):
                 self._boundary, scenario.mix.shares, m1=scenario.m1, m2=scenario.m2, rule=outcome.rule
             )
 
+    async def _as_csv(self) -> File:
+        return "shiftlens.csv", export_csv(self.numbers())
+
     async def _settle(self, *_: Any) -> None:
         """Waiting for a pause serves drags, typing, presets and code alike, as `value_throttled` does not."""
         self._changes += 1
         change = self._changes
         await asyncio.sleep(PAUSE)
+        if change == self._changes:
+            self.settled = True
         for step in (self.surroundings.recolour, self.surroundings.redraw_curves):
             if change != self._changes:
                 return
             step()
             await asyncio.sleep(0.01)  # send it, and let a newer change in
-        self.settled = True
 
-    def _controls(self, *settings: str) -> list[Control]:
-        return [Control(self.scenario, name, logarithmic=name in _LOGARITHMIC) for name in settings]
+    def _controls(self, *settings: str) -> list[Slider]:
+        return [Slider(self.scenario, name, logarithmic=name in _LOGARITHMIC) for name in settings]

@@ -24,6 +24,10 @@ def groups(outcome: AgainstBalanced, example: Preset) -> str:
     for group, share, accuracy in zip(outcome.groups, outcome.shares, outcome.group_accuracy, strict=True):
         colour = GROUP_COLOURS[group[:2]]
         name = f"{example.classes[int(group[0])]}, {example.attributes[int(group[1])]}"
+        if group[2:]:
+            name += f", 2nd attribute {group[2]}"
+        if group[2:] == "1":
+            colour = f"repeating-linear-gradient(135deg, {colour} 0 2px, white 2px 3.5px)"
         rows += f"""<tr>
             <th scope="row"><i class="dot" style="background:{colour}"></i><b>{group}</b> {name}</th>
             <td class="number">{share:.1%}</td>
@@ -57,7 +61,8 @@ def published(preset: Preset, at_preset: bool) -> str:
     if preset.miss > 0.002:
         remarks += f" <b>The theory misses by {100 * preset.miss:.1f} points.</b>"
     return f"""<p id="published" class="remark">{preset.source}: published {_listed(preset.published)}.
-    Theory at this preset{moved}: {_listed(preset.theory)}. <span class="note">{remarks}</span></p>"""
+    Theory at this preset{moved}, with unlimited data and one attribute: {_listed(preset.theory)}.
+    <span class="note">{remarks}</span></p>"""
 
 
 def _listed(figures: dict[str, float]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import param
 
 from shiftlens.errors import InputError
@@ -21,6 +22,11 @@ _THEORIES: dict[str, Callable[..., against_balanced.AgainstBalanced]] = {
     "sample": partial(against_balanced.with_sample, l2=PENALTY),
     "attribute": against_balanced.with_second_attribute,
 }
+
+
+def written(number: float) -> str:
+    """As a person would type it: no exponent, and no zeros at the end."""
+    return np.format_float_positional(float(number), precision=10, fractional=False, trim="-")
 
 
 class Scenario(param.Parameterized):
@@ -66,7 +72,7 @@ class Scenario(param.Parameterized):
 
     @property
     def at_preset(self) -> bool:
-        settings = {**presets()[self.preset].settings, "theory": "unlimited"}
+        settings = presets()[self.preset].settings
         return self.values(*settings) == settings
 
     def outcome(self) -> against_balanced.AgainstBalanced:

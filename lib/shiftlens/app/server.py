@@ -1,12 +1,8 @@
 """The server behind `shiftlens app`."""
 
-import ctypes
-import platform
 from collections.abc import Sequence
-from functools import partial
 
 import panel as pn
-from tornado.ioloop import PeriodicCallback
 
 from shiftlens.app.shell import page
 from shiftlens.errors import InputError
@@ -14,7 +10,6 @@ from shiftlens.groups import checked
 from shiftlens.table import read_runs
 
 SESSION_GRACE = 60  # seconds that a page may take to connect, and that a closed one is kept
-_TRIM_EVERY = 10_000  # ms
 
 
 def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = ()) -> None:
@@ -42,7 +37,5 @@ def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[s
         raise InputError(f"--origin and --address take a host name or an IPv4 address: {error}") from None
     page()  # compile and fit now, so that the first visitor does not wait
     server.start()
-    if platform.libc_ver()[0] == "glibc":  # which otherwise keeps what closed sessions have freed
-        PeriodicCallback(partial(ctypes.CDLL(None).malloc_trim, 0), _TRIM_EVERY).start()
     print(f"shiftlens is at http://{address}:{port}/  (Ctrl+C stops it)", flush=True)
     server.io_loop.start()

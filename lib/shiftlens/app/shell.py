@@ -11,10 +11,11 @@ from panel.io.resources import get_dist_path
 
 from shiftlens import table
 from shiftlens.app.explorer import Explorer
-from shiftlens.app.parts import alerts, box, choice, html
+from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html
 from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import MAX_UPLOAD_MB
+from shiftlens.app.widgets import Browser
 
 _TEMPLATE = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 
@@ -33,10 +34,10 @@ class App(pn.viewable.Viewer):
         self._given: dict[str, pd.DataFrame] = {} if runs is None else {"Your runs": table.read_runs(runs)}
         self._notices, self._body = html(), box("stack")
         self._pages: dict[str, pn.viewable.Viewable] = {}
-        self._location = None
-        if pn.state.curdoc and pn.state.curdoc.session_context:
+        served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
+        self._browser = Browser(served=served, margin=0, stylesheets=[STYLESHEET])
+        if served:
             pn.extension("plotly")
-            self._location = pn.state.location
             self._read_link()
         else:
             pn.extension("plotly", inline=True)
@@ -46,9 +47,8 @@ class App(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.Column:
         title = html("<h1>shiftlens <span>What skewed training data costs each group</span></h1>")
-        return box(
-            "stack app", box("wrap header", title, choice(self.param.shown)), self._notices, self._body
-        )
+        header = box("wrap header", title, choice(self.param.shown))
+        return box("app", self._browser, box("stack", header, self._notices, self._body))
 
     def _turn(self, *_: Any) -> None:
         """A page is built when first asked for, and then only hidden, so that it keeps its state."""
@@ -70,11 +70,8 @@ class App(pn.viewable.Viewer):
             self.shown = query["page"]
 
     def _write_link(self, *_: Any) -> None:
-        if self._location is not None:
-            self._notices.object = ""
-            self._location.search = "?" + urlencode(
-                self.scenario.values(*self.scenario.names) | {"page": self.shown}
-            )
+        self._notices.object = ""
+        self._browser.query = urlencode(self.scenario.values(*self.scenario.names) | {"page": self.shown})
 
 
 def page(runs: table.Source | None = None) -> pn.Template:
@@ -85,7 +82,7 @@ def page(runs: table.Source | None = None) -> pn.Template:
         pn.state.curdoc.template_variables["dist_url"] = get_dist_path()
     # A template takes the repr of what it is given, which for the whole app is a sixth of a session's set-up.
     frame = pn.Column(margin=0, sizing_mode="stretch_width")
-    template = pn.Template(_TEMPLATE, items={"app": frame}, location=True)
+    template = pn.Template(_TEMPLATE, items={"app": frame})
     frame.append(App(runs))
     template.add_variable("max_upload_mb", MAX_UPLOAD_MB)
     return template

@@ -8,13 +8,13 @@ import numpy as np
 import panel as pn
 
 from shiftlens.app.parts import box, chart, choice, html
-from shiftlens.app.scenario import Scenario
+from shiftlens.app.scenario import Scenario, written
 from shiftlens.groups import Floats, Mix
-from shiftlens.separability.agreement import recorded_grid
+from shiftlens.separability.agreement import TOLERANCE, recorded_grid
 from shiftlens.theory.prediction import landscape
 from shiftlens.views.curves import against_separability, against_zeta
 from shiftlens.views.rotatable import rotatable_simplex
-from shiftlens.views.simplex import SCALES
+from shiftlens.views.simplex import SCALES, Scale
 from shiftlens.views.style import METRIC_LABELS
 
 STEPS = 50
@@ -23,8 +23,8 @@ _CURVE = {"height": 270, "responsive": True}
 _PLOTLY = {"displayModeBar": False, "scrollZoom": False, "responsive": True, "plotGlPixelRatio": 1}
 _GUIDE = """
 <h2>Every possible mix</h2>
-<p>Each point of this solid is one training mix, and yours is the red dot at the foot of the red line.
-A corner is one group alone, the centre is balance, and β grows upwards. Drag to rotate it.</p>
+<p>Each point of this solid is one training mix. Yours is the red dot, which shows through when it lies
+inside. A corner is one group alone, the centre is balance, and β grows upwards. Drag to rotate it.</p>
 <p class="note">An edge is an extreme shift:<br>00–01 and 10–11 are class imbalance,<br>
 00–11 and 01–10 spurious correlation,<br>00–10 and 01–11 under-representation.</p>"""
 
@@ -37,8 +37,6 @@ class Surroundings(pn.viewable.Viewer):
         self.simplex = pn.pane.Plotly(
             config=_PLOTLY, sizing_mode="stretch_width", height=400, margin=0, css_classes=["simplex"]
         )
-        self._camera: dict[str, Any] | None = None
-        self.simplex.param.watch(self._remember_camera, "relayout_data")
         self._redraw = hv.streams.Stream()
         self.recolour()
 
@@ -74,14 +72,13 @@ class Surroundings(pn.viewable.Viewer):
 
     def recolour(self) -> None:
         scenario = self._scenario
-        values, meaning = self._colouring()
+        values, scale, meaning = self._colouring()
         self.simplex.object = rotatable_simplex(
             _GRID,
             values,
-            scale=SCALES["error" if scenario.colour == "error" else scenario.metric],
+            scale=scale,
             here=scenario.mix,
             cut=scenario.inside == "cut",
-            camera=self._camera,
         )
         cut = " Mixes with a larger β than yours are cut away." if scenario.inside == "cut" else ""
         self._caption.object = f'<p id="colouring" class="remark">{meaning}{cut}</p>'
@@ -89,28 +86,31 @@ class Surroundings(pn.viewable.Viewer):
     def redraw_curves(self) -> None:
         hv.streams.Stream.trigger([self._redraw])
 
-    def _remember_camera(self, event: Any) -> None:
-        self._camera = (event.new or {}).get("scene.camera", self._camera)
-
-    def _colouring(self) -> tuple[Floats, str]:
-        scenario = self._scenario
-        metric = METRIC_LABELS[scenario.metric]
-        if scenario.colour == "theory":
-            return _theory(scenario.m1, scenario.m2)[scenario.metric], (
-                f"{metric} by the theory, for unlimited data and one attribute, "
-                f"at m₁ = {scenario.m1:g} and m₂ = {scenario.m2:g}."
+    def _colouring(self) -> tuple[Floats, Scale, str]:
+        metric, m1, m2 = self._scenario.metric, self._scenario.m1, self._scenario.m2
+        label = METRIC_LABELS[metric]
+        if self._scenario.colour == "theory":
+            meaning = (
+                f"{label} by the theory, for unlimited data and one attribute, "
+                f"at m₁ = {written(m1)} and m₂ = {written(m2)}."
             )
+            return _theory(m1, m2)[metric], SCALES[metric], meaning
         recorded = recorded_grid()
-        if scenario.colour == "measured":
-            return recorded.on_grid(scenario.metric, STEPS), (
-                f"{metric} of linear classifiers trained on MNIST-concat, one for each mix. "
+        if self._scenario.colour == "measured":
+            meaning = (
+                f"{label} of linear classifiers trained on MNIST-concat, one for each mix. "
                 "These are recorded results, so m₁ and m₂ do not change them."
             )
-        return recorded.on_grid(f"{scenario.metric}_error", STEPS), (
-            f"{metric}: theory minus measurement on MNIST-concat, at that dataset's own m₁ = "
-            f"{recorded.fit.m1:.2f} and m₂ = {recorded.fit.m2:.2f}. "
-            f"AA is within 2 points for {recorded.within:.1%} of the mixes."
+            return recorded.on_grid(metric, STEPS), SCALES[metric], meaning
+        misses = recorded.table[f"{metric}_error"][~recorded.table.calibration].abs()
+        meaning = (
+            f"{label}: theory minus measurement on MNIST-concat, at that dataset's own m₁ = "
+            f"{recorded.fit.m1:.2f} and m₂ = {recorded.fit.m2:.2f}. The theory is within {100 * TOLERANCE:g} "
+            f"points for {(misses <= TOLERANCE).mean():.1%} of the mixes, and misses by at most "
+            f"{100 * misses.max():.1f}."
         )
+        scale = Scale(-misses.max(), misses.max(), SCALES["error"].colours)
+        return recorded.on_grid(f"{metric}_error", STEPS), scale, meaning
 
     def _against_zeta(self) -> Any:
         scenario = self._scenario

@@ -20,20 +20,12 @@ _COLOUR_BAR = {
 _MARKER = "#e6194b"
 
 
-def rotatable_simplex(
-    grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool, camera: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """A Plotly figure of a grid from `Mix.grid`, with a pin at `here` and, if `cut`, nothing above it.
-
-    Pass the reader's last `camera`: after its first update, Plotly forgets it despite `uirevision`.
-    """
+def rotatable_simplex(grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool) -> dict[str, Any]:
+    """A Plotly figure of a grid from `Mix.grid`, with a dot at `here` and, if `cut`, nothing above it."""
     if cut:
         layers = max(1, int(np.searchsorted(grid.beta[0, 0], here.beta + 1e-9)))
         grid, values = grid[:, :, :layers], values[:, :, :layers]
-    return {
-        "data": [_solid(grid, values, scale), _frame(), _names(), _pin(here)],
-        "layout": _layout(camera or {"eye": dict(zip("xyz", EYE.tolist(), strict=True))}),
-    }
+    return {"data": [_solid(grid, values, scale), _frame(), _names()], "layout": _layout(here)}
 
 
 def _solid(grid: Mix, values: Floats, scale: Scale) -> dict[str, Any]:
@@ -84,18 +76,16 @@ def _names() -> dict[str, Any]:
     return _trace(1.17 * CORNERS, mode="text", text=text, textposition="middle center")
 
 
-def _pin(here: Mix) -> dict[str, Any]:
-    """A dot on a stalk, which still shows when the dot is inside the solid."""
-    dot = position(here)
-    return _trace(
-        np.array([dot, [*dot[:2], 1.1]]),
-        mode="lines+markers",
-        line={"color": _MARKER, "width": 4},
-        marker={"color": _MARKER, "size": [16, 0], "opacity": 1, "line": {"color": "white", "width": 1}},
-    )
+def _dot(here: Mix) -> list[dict[str, Any]]:
+    """A red dot with a white rim. Annotations lie over the scene, so the solid never hides it."""
+    place = dict(zip("xyz", position(here).tolist(), strict=True))
+    return [
+        {**place, "text": "●", "showarrow": False, "font": {"color": colour, "size": size}}
+        for colour, size in (("white", 30), (_MARKER, 22))
+    ]
 
 
-def _layout(camera: dict[str, Any]) -> dict[str, Any]:
+def _layout(here: Mix) -> dict[str, Any]:
     axis = {"visible": False, "range": [-1.4, 1.4]}
     return {
         "template": "none",
@@ -106,6 +96,7 @@ def _layout(camera: dict[str, Any]) -> dict[str, Any]:
         "scene": {
             **dict.fromkeys(("xaxis", "yaxis", "zaxis"), axis),
             "aspectmode": "cube",
-            "camera": camera,
+            "camera": {"eye": dict(zip("xyz", EYE.tolist(), strict=True))},
+            "annotations": _dot(here),
         },
     }

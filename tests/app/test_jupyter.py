@@ -1,0 +1,92 @@
+"""The app in a live JupyterLab."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, free_port
+from playwright.sync_api import expect
+
+import shiftlens as sl
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")]
+expect.set_options(timeout=PATIENCE)
+
+APP = """import os, pathlib
+from shiftlens.app import App
+pathlib.Path("kernel.pid").write_text(str(os.getpid()))
+app, seen = App(), []
+app.scenario.param.watch(lambda event: seen.append(event.new), "beta")
+app"""
+SEEN = 'print("The kernel saw", seen)'
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of a notebook whose cells are `APP` and `SEEN`."""
+    cells = [nbformat.v4.new_code_cell(code) for code in (APP, SEEN)]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "app.ipynb")
+    port = free_port()
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", f"--port={port}"]
+    command += ["--ip=127.0.0.1", "--IdentityProvider.token=test", "--LabApp.expose_app_in_browser=True"]
+    command += ["--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
+    private = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | private, stderr=subprocess.PIPE) as server:
+        try:
+            assert any(b"is running at" in line for line in server.stderr)
+            yield f"http://127.0.0.1:{port}/doc/tree/app.ipynb?token=test"
+        finally:
+            server.terminate()
+
+
+def run_cell(page, number):
+    page.wait_for_function(
+        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+    )
+    page.evaluate(
+        """number => {
+            jupyterapp.shell.currentWidget.content.activeCellIndex = number
+            return jupyterapp.commands.execute("notebook:run-cell")
+        }""",
+        number,
+    )
+
+
+def test_a_drag_that_a_busy_kernel_hears_late_never_runs_backwards(lab, tmp_path):
+    with chromium() as browser:
+        visitor = Visitor(browser, "about:blank", height=2400)
+        page, frames = visitor.page, []
+        page.on("websocket", lambda socket: socket.on("framesent", lambda frame: frames.append(str(frame))))
+        page.goto(lab)
+        run_cell(page, 0)
+        visitor.press("Balanced")
+        visitor.wait_for_colours(brightest(2.874, 4.323))
+
+        kernel = int((tmp_path / "kernel.pid").read_text())
+        os.kill(kernel, signal.SIGSTOP)
+        try:
+            frames.clear()
+            visitor.press("Class imbalance")  # whose β of 0.9 comes back only after the drag
+            move = visitor.grab("beta")
+            for fraction in np.linspace(0.5, 0.1, 40):
+                if sum('"entered"' in frame for frame in frames) < 2:  # unanswered, Panel sends one in 5 s
+                    move(fraction)
+                    page.wait_for_timeout(300)
+            move(0)
+            page.mouse.up()
+        finally:
+            os.kill(kernel, signal.SIGCONT)
+
+        expected = sl.predict(sl.Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.01), m1=2.874, m2=4.323)
+        expect(page.locator("#wga")).to_have_text(f"{expected.worst_group_accuracy:.1%}")
+        run_cell(page, 1)
+        seen = json.loads(page.get_by_text("The kernel saw [").inner_text().removeprefix("The kernel saw"))
+        assert seen == [0.5, 0.9, *sorted(set(seen[2:-1]), reverse=True), 0.01]
+        expect(visitor.entry("beta")).to_have_value("0.01")
+        assert not any('"shown"' in frame for frame in frames), "the browser echoed Python"
