@@ -158,7 +158,7 @@ def test_a_link_carries_the_settings_to_a_phone_and_visitors_stay_apart(site, vi
     other = Visitor(*site[:2], query, width=390)
     expect(other.page.locator("#aa")).to_have_text(accuracy)
     other.wait_for_colours(brightest(1.25, 4.323))
-    expect(other.page.get_by_role("alert")).to_contain_text(["got nan", "got '<img src=x>'"])
+    expect(other.page.get_by_role("alert")).to_contain_text(["got 'nan'", "got '<img src=x>'"])
     assert other.page.evaluate("document.documentElement.scrollWidth") <= 390
 
     other.press("Waterbirds")

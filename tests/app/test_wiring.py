@@ -49,6 +49,18 @@ def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
     slider = Slider(scenario, "beta")
     slider.entered = {"turn": 1, "text": "1.2e-5"}
     assert (scenario.beta, slider.shown["text"]) == (0.000012, "0.000012")
+    slider.entered = {"turn": 2, "text": "0"}
+    assert slider.shown["problem"].startswith("β must be from 0.000001 to 0.999999; got 0.")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [("n", "1.400", 1400), ("n", "2,000", 2000), ("m1", "0,5", 0.5), ("beta", "7%", 0.07)],
+)
+def test_a_slider_reads_numbers_as_a_table_does(name, text, value):
+    scenario = Scenario()
+    scenario.enter(name, text)
+    assert getattr(scenario, name) == value
 
 
 def test_the_curves_follow_the_settings_and_the_metric():

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import param
 
 from shiftlens.errors import InputError
-from shiftlens.groups import Mix, checked
+from shiftlens.groups import Mix
 from shiftlens.separability.published_mixes import presets
+from shiftlens.table.numbers import Kind, read_number
 from shiftlens.theory import against_balanced
 
 FIRST_PRESET = "Waterbirds"
@@ -59,7 +61,7 @@ class Scenario(param.Parameterized):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         self.param.preset.objects = list(presets())
-        self.start_from(str(self.parse("preset", values.get("preset", FIRST_PRESET))))
+        self.start_from(str(self._checked("preset", values.get("preset", FIRST_PRESET))))
         self.param.update(**values)
 
     @property
@@ -84,24 +86,33 @@ class Scenario(param.Parameterized):
     def start_from(self, preset: str) -> None:
         self.param.update(preset=preset, **presets()[preset].settings)
 
-    def parse(self, name: str, text: str) -> float | str:
-        """The value that `text`, typed or from a link, gives the setting `name`."""
+    def enter(self, name: str, text: str) -> None:
+        """Set a number to what a visitor typed."""
         parameter = self.param[name]
-        if isinstance(parameter, param.Selector):
-            if text not in parameter.objects:
-                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
-            return text
-        value = float(checked(parameter.label.split()[0], text, *parameter.bounds))
-        return round(value) if isinstance(parameter, param.Integer) else value
+        kind: Kind = "count" if isinstance(parameter, param.Integer) else "number"
+        setattr(self, name, self._checked(name, read_number(text, parameter.label.split()[0], kind)))
 
     def read_query(self, query: Mapping[str, str]) -> list[str]:
         """Apply a link's valid settings on top of its preset, and say what is wrong with the others."""
         values, problems = {}, []
         for name in filter(query.__contains__, self.names):
             try:
-                values[name] = self.parse(name, query[name])
+                values[name] = self._checked(name, query[name])
             except InputError as error:
                 problems.append(f"Part of the link was ignored: {error}")
         self.start_from(str(values.get("preset", self.preset)))
         self.param.update(**values)
         return problems
+
+    def _checked(self, name: str, given: float | str) -> float | str:
+        parameter = self.param[name]
+        if isinstance(parameter, param.Selector):
+            if given not in parameter.objects:
+                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {given!r:.60}.")
+            return given
+        symbol, (low, high) = parameter.label.split()[0], parameter.bounds
+        value = float(pd.to_numeric(given, errors="coerce"))
+        if not low <= value <= high:
+            got = repr(given) if isinstance(given, str) else written(value)
+            raise InputError(f"{symbol} must be from {written(low)} to {written(high)}; got {got:.60}.")
+        return round(value) if isinstance(parameter, param.Integer) else value

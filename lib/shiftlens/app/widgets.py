@@ -43,7 +43,7 @@ class Slider(JSComponent):
 
     def _read(self, *_: Any) -> None:
         try:
-            setattr(self._scenario, self._setting, self._scenario.parse(self._setting, self.entered["text"]))
+            self._scenario.enter(self._setting, self.entered["text"])
         except InputError as error:
             self._show(problem=f"{error} The results are still for {self.shown['text']}.")
 
