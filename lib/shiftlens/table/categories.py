@@ -40,7 +40,9 @@ def is_missing(cells: pd.Series, missing: Collection[str] = MISSING) -> pd.Serie
     return cells.str.lower().isin(spellings)
 
 
-def encode(cells: pd.Series, missing: Collection[str] = MISSING) -> tuple[Ints, tuple[str, ...]]:
+def encode(
+    cells: pd.Series, missing: Collection[str] = MISSING, warn: bool = True
+) -> tuple[Ints, tuple[str, ...]]:
     """Text cells as codes from 0 in numeric or else alphabetical order, −1 if missing, and their names."""
     known = cells[~is_missing(cells, missing)]
     counts = known.value_counts(sort=False)
@@ -54,7 +56,7 @@ def encode(cells: pd.Series, missing: Collection[str] = MISSING) -> tuple[Ints, 
     codes = cells.map({cell: code_of[name] for cell, name in name_of.items()}).fillna(-1).to_numpy(np.int64)
 
     lone = np.flatnonzero(np.bincount(codes[codes >= 0]) == 1)
-    if 0 < len(lone) < len(known) / 10:
+    if warn and 0 < len(lone) < len(known) / 10:
         first = np.isin(codes, lone).argmax()
         warnings.warn(
             f"Only row {cells.index[first]} has {cells.name} {names[codes[first]]!r:.40}; is it a typo?",
