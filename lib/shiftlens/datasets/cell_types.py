@@ -25,16 +25,24 @@ _FEWEST_MEASUREMENTS = 10  # fewer numbers beside a word are categories, such as
 
 def typed_table(table: pd.DataFrame, missing: Collection[str], features: Collection[str]) -> pd.DataFrame:
     """Missing cells become NaN. What is ambiguous is refused in `features`, and stays text elsewhere."""
-    marks = decimal_marks(table.iloc[:1000, :100].select_dtypes(exclude="object"))
+    marks = _marks(table.iloc[:1000, [isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]])
+    codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna().tolist()  # such as -999
     columns = []
     for name, cells in table.items():
         try:
-            columns.append(_typed(cells, missing, marks))
+            typed = _typed(cells, missing, marks)
+            columns.append(typed.mask(typed.isin(codes)) if codes and typed.dtype.kind in "if" else typed)
         except InputError as error:
             if name in features:
                 raise InputError(f"{error} If it is no feature, name it in ignore_columns.") from None
             columns.append(cells)
     return pd.concat(columns, axis=1)
+
+
+def _marks(text: pd.DataFrame) -> set[str]:
+    """Without a comma anywhere, no column needs the others to say which the decimal mark is."""
+    has_comma = any(cells.str.contains(",", regex=False).any() for _, cells in text.items())
+    return decimal_marks(text) if has_comma else set()
 
 
 def holds_text(cells: pd.Series) -> bool:
@@ -55,7 +63,7 @@ def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -
         return cells
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = as_text(cells)
-    if "," not in marks and set(missing) <= set(MISSING):
+    if "," not in marks:
         for kind in (pa.int64(), pa.float64()):
             with suppress(pa.ArrowInvalid):
                 pa.array(cells[:100]).cast(kind)  # a failing cast is slow

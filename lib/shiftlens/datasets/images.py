@@ -1,10 +1,12 @@
 """Image files, decoded once into a memory-mapped byte cache."""
 
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from shiftlens.datasets.base import BuiltOnDemand, Gatherable, digest
+from shiftlens.datasets.depth import FIRST_WHITES, UNREADABLE, may_be_deep, whites_of, with_8_bits
 from shiftlens.datasets.folders import cache_folder, cached_file
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
@@ -33,6 +36,7 @@ class ImageFiles:
     root: Path
     names: Sequence[str]
     fit: str = "stretch"  # or "crop": the largest centred square
+    given_whites: Mapping[str, int] | None = None  # a part of a dataset is scaled as the whole is
     native_shape = None
 
     def __len__(self) -> int:
@@ -46,16 +50,30 @@ class ImageFiles:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(files_digest([self.root / name for name in self.names]), self.fit)
+        contents = files_digest([self.root / name for name in self.names])
+        return digest(contents, self.fit, *sorted(self.whites.items() - FIRST_WHITES.items()))
+
+    @cached_property
+    def whites(self) -> Mapping[str, int]:
+        """The value that is white in images with more than 8 bits a pixel, by how they are stored."""
+        if self.given_whites is not None:
+            return self.given_whites
+        paths = [self.root / name for name in self.names if may_be_deep(name)]
+
+        def write(partial: Path) -> None:
+            partial.write_text(json.dumps(whites_of(tqdm(paths, "Checking depth", delay=2, leave=False))))
+
+        return json.loads(cached_file(f"{_CACHE}/{_stamps(paths)}.json", write).read_text()) if paths else {}
 
     def pixels(self, side: int | None) -> Gatherable:
         return cached_pixels(self.fingerprint, len(self), side, self._render)
 
     def subset(self, rows: Ints) -> "ImageFiles":
-        return replace(self, names=[self.names[row] for row in rows])
+        part = replace(self, names=[self.names[row] for row in rows])
+        return replace(part, given_whites=self.whites) if part.whites else part
 
     def _render(self, row: int, side: int) -> Bytes:
-        image = read_image(self.root / self.names[row])
+        image = read_image(self.root / self.names[row], whites=self.whites)
         resize = ImageOps.fit if self.fit == "crop" else Image.Image.resize
         return np.asarray(resize(image, (side, side), Image.Resampling.BILINEAR))
 
@@ -64,33 +82,35 @@ class _BrokenImage(Exception):
     pass
 
 
-def read_image(path: Path, mode: str = "RGB") -> Image.Image:
+def read_image(path: Path, mode: str = "RGB", whites: Mapping[str, int] | None = None) -> Image.Image:
+    """Upright, with 8 bits a channel. Without `whites`, a deeper image is scaled as a dataset of its own."""
+    if whites is None:
+        whites = whites_of([path] if may_be_deep(path.name) else [])
     try:
         with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert(mode)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            return with_8_bits(ImageOps.exif_transpose(stored), whites).convert(mode)
+    except UNREADABLE:
         raise _BrokenImage(str(path)) from None
 
 
 def files_digest(paths: Sequence[Path]) -> str:
     """A hash of the files' bytes, which are read again only when a size or a modification time changes."""
-    stamps, missing = hashlib.sha256(), []
-    for path in paths:
-        if not path.is_file():
-            missing.append(str(path))
-            continue
-        status = path.stat()
-        stamps.update(os.fsencode(f"{path.absolute()} {status.st_size} {status.st_mtime_ns}\n"))
-    _refuse(missing, "missing")
+    _refuse([str(path) for path in paths if not path.is_file()], "missing")
 
     def write(partial: Path) -> None:
         progress = tqdm(paths, "Checking images", delay=2, leave=False)
         partial.write_text(digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in progress]))
 
-    return cached_file(f"{_CACHE}/{stamps.hexdigest()[:20]}.txt", write).read_text()
+    return cached_file(f"{_CACHE}/{_stamps(paths)}.txt", write).read_text()
+
+
+def _stamps(paths: Sequence[Path]) -> str:
+    stamps = hashlib.sha256()
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            stamps.update(os.fsencode(f"{path.absolute()} {status.st_size} {status.st_mtime_ns}\n"))
+    return stamps.hexdigest()[:20]
 
 
 def cached_pixels(key: str, count: int, side: int | None, render: Callable[[int, int], Bytes]) -> Gatherable:

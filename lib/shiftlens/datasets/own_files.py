@@ -70,20 +70,32 @@ def read_own_table(path: Path, settings: DataSettings) -> pd.DataFrame:
         name for role, usual in USUAL_NAMES.items() for name in (getattr(settings, role), *usual) if name
     ]
     expected += (settings.attribute_column or "").split(",") if settings.attribute_column else []
-    return read_table(path, expect=expected, keep_types=True, repeats=True, header=settings.column_names)
+    table = read_table(path, expect=expected, keep_types=True, repeats=True, header=settings.column_names)
+    named = {column_key(name) for name in expected}.intersection(map(column_key, table))
+    if not named and any(re.fullmatch(r"-?[0-9.]+", str(name)) for name in table):
+        raise InputError(
+            f"{path.name} seems to have no header, and no {settings.label_column or 'label'} column. Its "
+            f"first row is {', '.join(map(str, table)):.80}. Set column_names, or label_column."
+        )
+    return table
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
     """In blocks, because a row takes many times its size while it is Python objects."""
-    too_large = InputError(f"{path.name} holds more than the limit of {MAX_JSON_BYTES / 1e6:g} MB.")
+    too_large = InputError(
+        f"{path.name} holds more than the limit of {MAX_JSON_BYTES / 1e6:g} MB, or of "
+        f"{_JSON_BLOCK / 1e6:g} MB in one line; keep only what is needed."
+    )
     if path.stat().st_size > MAX_JSON_BYTES:
         raise too_large
     blocks, number, size = [], 0, 0
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-            while lines := file.readlines(_JSON_BLOCK):
-                if (size := size + sum(map(len, lines))) > MAX_JSON_BYTES:
+            while block := file.read(_JSON_BLOCK):
+                rest = file.readline(_JSON_BLOCK)
+                if (size := size + len(block) + len(rest)) > MAX_JSON_BYTES or len(rest) == _JSON_BLOCK:
                     raise too_large
+                lines = (block + rest).removesuffix("\n").split("\n")
                 numbered = enumerate(lines, start=number + 1)
                 rows = {row: _json_object(line, row, path) for row, line in numbered if line.strip()}
                 blocks.append(pd.DataFrame(list(rows.values()), index=list(rows)))

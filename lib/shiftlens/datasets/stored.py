@@ -34,8 +34,8 @@ def store(dataset: Dataset, path: str | Path) -> dict[str, str]:
             arrays["features"] = values[np.arange(len(dataset.y))]
         case Texts(first, second):
             about["texts"] = [list(texts) for texts in (first, second) if texts]
-        case ImageFiles(root, files, fit):
-            about["images"] = [str(root.absolute()), list(files), fit]
+        case ImageFiles(root, files, fit) as images:
+            about["images"] = [str(root.absolute()), list(files), fit, images.whites]
         case _:
             raise InputError(f"The images of {dataset.name} are no files; load that dataset by its name.")
     path = Path(path).expanduser().absolute()
