@@ -119,11 +119,14 @@ def peak_megabytes(count):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def main(folder):
+def memory():
     for count in (WATERBIRDS, 10 * WATERBIRDS):
         command = [sys.executable, __file__, str(count)]
         peak = float(subprocess.run(command, capture_output=True, check=True).stdout)
         print(f"{count:,} images, {count * 128 * 128 * 3 / 1e9:.1f} GB decoded: peak memory {peak:.0f} MB")
+
+
+def speed(folder):
     data = photographs(folder)
     (baseline, plain_accuracy), (seconds, accuracy, pipeline) = plain(data), ours(data)
     hardware = torch.cuda.get_device_name() if GPU else f"CPU, {torch.get_num_threads()} threads"
@@ -140,4 +143,5 @@ if __name__ == "__main__":
         if sys.argv[1:]:
             print(peak_megabytes(int(sys.argv[1])))
         else:
-            main(Path(temporary))
+            memory()
+            speed(Path(temporary))

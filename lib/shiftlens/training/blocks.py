@@ -50,7 +50,8 @@ class LastBlocks(nn.Module):
         self.stand_in: Tensor | None = None  # one image, once batches hold activations in place of images
 
     def train(self, mode: bool = True) -> Self:
-        for module in (self, *self.trained):
+        self.training = mode
+        for module in self.trained:
             module.training = mode
         return self
 
