@@ -7,6 +7,7 @@ import pytest
 from shiftlens.cli import main
 from shiftlens.errors import InputError
 from shiftlens.runs import read_sweep
+from shiftlens.runs.selection import adjust
 from shiftlens.runs.settings import parse_settings
 from shiftlens.runs.sweep import list_runs
 from shiftlens.runs.sweep_file import bundled_sweeps
@@ -80,6 +81,28 @@ def test_search_gives_each_method_as_many_distinct_candidates_for_every_seed(swe
     assert {run.weight_decay for run in runs} == {0.5}
 
 
+def test_values_are_read_as_typed(sweep_file):
+    text = """
+    settings: {frozen: yes, lr: 1e-3, n: 1_000, label_column: 2024-01-01, feature_columns: [no, 01, 1:30]}
+    grid: {seed: [008, 009, 010, 011], positive_label: [yes, 1.10, True, +1]}
+    """
+    runs = list(map(parse_settings, read_sweep(sweep_file(text)).all_runs()))
+    assert [run.seed for run in runs[::4]] == [8, 9, 10, 11]
+    assert [run.positive_label for run in runs[:4]] == ["yes", "1.10", "True", "1"]
+    assert (runs[0].frozen, runs[0].lr, runs[0].n) == (True, 0.001, 1000)
+    assert (runs[0].label_column, runs[0].feature_columns) == ("2024-01-01", ("no", "01", "1:30"))
+
+
+def test_flags_are_read_as_a_sweep_file_is():
+    runs = [{"frozen": "yes", "positive_label": label} for label in ("1.1", "1.10")]
+    assert adjust(runs, ["frozen=true", "positive_label=1.10"], ["seed=010"]) == [runs[1] | {"seed": 10}]
+
+
+def test_a_seed_that_random_counts_overrides_is_pointed_out(sweep_file):
+    with pytest.warns(UserWarning, match="seed has no effect"):
+        read_sweep(sweep_file("{settings: {seed: 7}, random_counts: {count: 2, total: [50, 60]}}")).all_runs()
+
+
 def test_paths_are_relative_to_the_file(sweep_file, tmp_path):
     (run,), _ = list_runs(sweep_file("settings: {data_path: my données, weights: random, encoder: a/b}"))
     assert run == {"data_path": str(tmp_path / "my données"), "weights": "random", "encoder": "a/b"}
@@ -97,6 +120,8 @@ def test_paths_are_relative_to_the_file(sweep_file, tmp_path):
         ("{runs: [{seed: 1}], grid: {seed: [2]}}", "both grid and runs"),
         ("settings: {alpha_pos: 1.5, alpha_neg: 0.5, beta: 0.5}", "alpha_pos: Input should be less than"),
         ("settings: {lr: .nan}", "lr: Input should be a finite number"),
+        ("settings: {seed: 2024-13-45}", "seed: Input should be a valid integer"),
+        ("settings: {epochs: 1:30}", "epochs: Input should be a valid integer"),
         ("settings: {method: emr}", "did you mean erm?"),
         ("grid: {counts: [[5, 5, 5, 5], [5, 5, 5, 99999]]}", "Run 2 (counts=[5, 5, 5, 99999]): Group 11"),
         ("{settings: {lr: 1}, search: 4}", "erm has only 3"),

@@ -6,6 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shiftlens.cli import options
+
 if TYPE_CHECKING:
     from shiftlens.runs import SweepResult
 
@@ -16,7 +18,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     about = "train the runs of a sweep file, to DIR/runs.csv"
     sweep = commands.add_parser("sweep", help=about, description=f"{about}. Run it again to resume.")
     sweep.add_argument("sweep", metavar="SWEEP", help="a YAML file, or the name of a bundled sweep")
-    sweep.add_argument("--out", metavar="DIR", type=Path, help="the folder for records and notebooks")
+    sweep.add_argument("--out", metavar="DIR", type=options.path, help="the folder for records and notebooks")
     sweep.add_argument("--dry-run", action="store_true", help="list the runs and train nothing")
     sweep.add_argument(
         "--where", action="append", default=[], metavar="NAME=VALUE", help="only the runs with this setting"
@@ -27,13 +29,15 @@ def register(commands: argparse._SubParsersAction) -> None:
     sweep.add_argument("--workers", type=int, help="kernels at a time (default: by GPUs, or else by cores)")
     sweep.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     sweep.add_argument("--device", help="such as cpu or mps (default: a GPU if there is one)")
-    sweep.add_argument("--notebook", type=Path, help="an edited copy of train.ipynb to run in its place")
+    sweep.add_argument(
+        "--notebook", type=options.path, help="an edited copy of train.ipynb to run in its place"
+    )
     sweep.add_argument("--time-limit", type=int, metavar="SECONDS", help="for each execution of the notebook")
     sweep.set_defaults(run=_sweep)
 
     about = "train on MNIST-concat, and compare the theory with the results"
     study = commands.add_parser("study", help=about, description=about)
-    study.add_argument("--out", metavar="DIR", type=Path, required=True)
+    study.add_argument("--out", metavar="DIR", type=options.path, required=True)
     study.set_defaults(run=_study)
 
 
@@ -48,11 +52,11 @@ def _sweep(arguments: argparse.Namespace) -> int:
     runs, plugins = list_runs(arguments.sweep)
     runs = adjust(runs, where=arguments.where, changes=arguments.set)
     if arguments.dry_run:
-        for line in describe_runs(runs, arguments.out):
+        for line in describe_runs(runs, arguments.out, arguments.notebook):
             print(line)
         return 0
-    options = {name: getattr(arguments, name) for name in ("workers", "scheduler", "device", "notebook")}
-    result = run_sweep(runs, arguments.out, plugins=plugins, time_limit=arguments.time_limit, **options)
+    given = {name: getattr(arguments, name) for name in ("workers", "scheduler", "device", "notebook")}
+    result = run_sweep(runs, arguments.out, plugins=plugins, time_limit=arguments.time_limit, **given)
     return conclude(result, arguments.out)
 
 
@@ -78,7 +82,7 @@ def _study(arguments: argparse.Namespace) -> int:
     from shiftlens.separability.agreement import agreement
     from shiftlens.study.report import render
 
-    out = arguments.out.expanduser().absolute()
+    out = arguments.out.absolute()
     result = run_sweep("quick", out)
     if status := conclude(result, out):
         return status

@@ -1,6 +1,7 @@
 """A sweep's design: shared settings, grids and random draws, and the runs that they expand to."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from itertools import product
 from typing import Annotated, Any
@@ -93,6 +94,12 @@ class Part(_Strict):
         if twice := set(axes) & {name for run in self.runs for name in run}:
             raise InputError(f"{twice.pop()} is in both grid and runs; keep one.")
         draws = self.random_counts.values() if self.random_counts else [{}]
+        for name in sorted(draws[0].keys() & (inherited | self.settings).keys()):
+            warnings.warn(
+                f"settings.{name} has no effect, since random_counts gives each run its own seed and counts. "
+                "For other draws, put a seed inside random_counts.",
+                stacklevel=2,
+            )
         for run, draw, point in product(self.runs, draws, product(*axes.values())):
             given = inherited | self.settings | draw | run | dict(zip(axes, point, strict=True))
             yield from _candidates(given, self.search)

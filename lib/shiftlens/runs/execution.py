@@ -3,11 +3,12 @@
 import shutil
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from filelock import FileLock
@@ -51,66 +52,110 @@ def divide_into_steps(settings_ids: Sequence[str], is_probe: Sequence[bool]) -> 
     return steps
 
 
+@dataclass
+class Step:
+    """One network, or probes that are solved together. Under `with step:` a failure is only noted."""
+
+    runs: list[RunSettings]
+    folder: Path
+    outcomes: list[tuple[RunSettings, Ints, Result]] = field(default_factory=list)
+    error: BaseException | None = None
+
+    def record(self, rows: list[Ints], results: list[Result]) -> None:
+        """The rows that each of `runs` trained on, and its result."""
+        self.outcomes = list(zip(self.runs, rows, results, strict=True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: Any) -> bool:
+        self.error = error
+        traceback.clear_frames(frames)  # they hold the model, perhaps on a full GPU
+        return isinstance(error, Exception)
+
+
+class Steps:
+    """The steps of `runs` that need training. Each is locked while the loop is at it, and recorded after.
+
+    With `resume`, finished steps are kept and interrupted ones continue; without it they start afresh.
+    `context` is stored in each record. The first failure is raised after the other steps have run.
+    """
+
+    def __init__(
+        self, runs: list[RunSettings], data: Dataset, out: str | Path, *, resume: bool, **context: Any
+    ) -> None:
+        self.runs, self.data, self.resume, self.context = runs, data, resume, context
+        described = list(map(self._describe, runs))
+        self.positions = divide_into_steps(
+            [row["settings_id"] for row in described], [r.is_probe for r in runs]
+        )
+        self.folders = [
+            records.step_folder(Path(out).expanduser().absolute(), [described[i]["run_id"] for i in step])
+            for step in self.positions
+        ]
+
+    def __iter__(self) -> Iterator[Step]:
+        failures = []
+        for positions, folder in zip(self.positions, self.folders, strict=True):
+            with FileLock(folder.parent / ".locks" / folder.name):
+                if not self.resume and folder.exists():
+                    shutil.rmtree(folder)
+                if (folder / records.RECORD).exists():
+                    continue
+                folder.mkdir(exist_ok=True)
+                (folder / records.ERROR).unlink(missing_ok=True)
+                started = time.perf_counter()
+                attempts = yield from _attempts([self.runs[i] for i in positions], folder)
+                self._write(attempts, folder, (time.perf_counter() - started) / len(positions))
+                failures += [step.error for step in attempts if step.error]
+        if failures:
+            raise failures[0]
+
+    def table(self) -> pd.DataFrame:
+        """A row for each run, once the loop is over."""
+        return records.table_of(record for folder in self.folders for record in records.read_step(folder))
+
+    def _describe(self, run: RunSettings) -> dict[str, Any]:
+        return run.describe(self.data, self.context.get("notebook_id"))
+
+    def _write(self, attempts: list[Step], folder: Path, seconds: float) -> None:
+        outcomes = [outcome for step in attempts for outcome in step.outcomes]
+        finished = [
+            {
+                "settings": self._describe(run) | {"group_labels": run.group_labels},
+                "results": records.training_columns(self.data, run, rows)
+                | result.metrics
+                | {"seconds": round(seconds, 4)},
+                "curves": result.curves,
+                "warnings": result.warnings,
+            }
+            for run, rows, result in outcomes
+        ]
+        if error := next((step.error for step in attempts if step.error), None):
+            (folder / records.ERROR).write_text("".join(traceback.format_exception(error)), "utf-8")
+        if finished:
+            when = {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
+            machine = records.environment(self.context.get("device"))
+            records.write_record(folder, finished, self.context | machine | when)
+            print(f"Recorded in {folder / records.RECORD}")
+        for warning in sorted({warning for *_, result in outcomes for warning in result.warnings})[:3]:
+            print(f"{folder.name}: {warning}")
+
+
+def _attempts(runs: list[RunSettings], folder: Path) -> Generator[Step, None, list[Step]]:
+    yield (step := Step(runs, folder))
+    if not (isinstance(step.error, SolverError) and len(runs) > 1):
+        return [step]
+    first = yield from _attempts(runs[: len(runs) // 2], folder)  # it is one probe's fault, so find it
+    return first + (yield from _attempts(runs[len(runs) // 2 :], folder))
+
+
 def perform(
     trainer: Trainer, runs: list[RunSettings], data: Dataset, out: str | Path, *, resume: bool, **context: Any
 ) -> pd.DataFrame:
-    """Train and record each step, and return their rows. A failure is raised after the others have run.
-
-    With `resume`, finished steps are kept and interrupted ones continue; without it they start afresh.
-    """
-    described = [run.describe(data) for run in runs]
-    finished, failures = [], []
-    for step in divide_into_steps([row["settings_id"] for row in described], [run.is_probe for run in runs]):
-        folder = records.step_folder(Path(out), [described[i]["run_id"] for i in step])
-        with FileLock(folder.parent / ".locks" / folder.name):
-            if not resume and folder.exists():
-                shutil.rmtree(folder)
-            if not (folder / records.RECORD).exists():
-                failures += _perform_step(trainer, [runs[i] for i in step], data, folder, context)
-            if (folder / records.RECORD).exists():
-                finished += records.read_step(folder)
-    if failures:
-        raise failures[0]
-    return records.table_of(finished)
-
-
-def _perform_step(
-    trainer: Trainer, runs: list[RunSettings], data: Dataset, folder: Path, context: dict[str, Any]
-) -> list[Exception]:
-    folder.mkdir(exist_ok=True)
-    (folder / records.ERROR).unlink(missing_ok=True)
-    failures: list[Exception] = []
-    started = time.perf_counter()
-    outcomes = _attempt(trainer, runs, folder, failures)
-    seconds = round((time.perf_counter() - started) / len(runs), 4)
-    finished = [
-        {
-            "settings": run.describe(data) | {"group_labels": run.group_labels},
-            "results": records.training_columns(data, run, rows) | result.metrics | {"seconds": seconds},
-            "curves": result.curves,
-            "warnings": result.warnings,
-        }
-        for run, rows, result in outcomes
-    ]
-    if failures:
-        (folder / records.ERROR).write_text("".join(traceback.format_exception(failures[0])), "utf-8")
-    if finished:
-        when = {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
-        records.write_record(folder, finished, context | records.environment(context.get("device")) | when)
-    for warning in sorted({warning for *_, result in outcomes for warning in result.warnings})[:3]:
-        print(f"{folder.name}: {warning}")
-    return failures
-
-
-def _attempt(
-    trainer: Trainer, runs: list[RunSettings], folder: Path, failures: list[Exception]
-) -> list[tuple[RunSettings, Ints, Result]]:
-    try:
-        return list(zip(runs, *trainer(runs, folder), strict=True))
-    except Exception as error:
-        if isinstance(error, SolverError) and len(runs) > 1:  # one probe's fault, so find it
-            halves = runs[: len(runs) // 2], runs[len(runs) // 2 :]
-            return [outcome for half in halves for outcome in _attempt(trainer, half, folder, failures)]
-        traceback.clear_frames(error.__traceback__)  # they hold the model, perhaps on a full GPU
-        failures.append(error)
-        return []
+    """Go through the `Steps` of these runs with one function that trains a step, and return their rows."""
+    steps = Steps(runs, data, out, resume=resume, **context)
+    for step in steps:
+        with step:
+            step.record(*trainer(step.runs, step.folder))
+    return steps.table()

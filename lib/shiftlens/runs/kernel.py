@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-from shiftlens.datasets.base import digest
 from shiftlens.runs import records
+from shiftlens.runs.notebook import example_settings
 from shiftlens.runs.schedule import Step, shared_settings
-from shiftlens.runs.settings import setting_names
 
 _START_ATTEMPTS = 3
 
@@ -36,12 +34,8 @@ class Job:
     device: str | None
     time_limit: int | None
     show_output: bool
-
-    @cached_property
-    def code_digest(self) -> str:
-        cells = nbformat.reads(self.notebook, as_version=4).cells
-        code = [c.source for c in cells if c.cell_type == "code" and not c.metadata.get("tags")]
-        return digest(code)[:12]
+    notebook_code: str
+    notebook_id: str | None  # if its code was edited
 
     def folder(self, step: Step) -> Path:
         return records.step_folder(self.out, [run.run_id for run in step])
@@ -112,7 +106,7 @@ def _parameters(job: Job, steps: list[Step], output: Path) -> dict[str, Any]:
     runs = [run.given for step in steps for run in step]
     shared = shared_settings(runs)
     # The notebook's own example values must not reach a sweep's runs.
-    examples = _example_names(job.notebook) & setting_names()
+    examples = example_settings(job.notebook)
     return (
         dict.fromkeys(sorted(examples))
         | shared
@@ -123,15 +117,13 @@ def _parameters(job: Job, steps: list[Step], output: Path) -> dict[str, Any]:
             "device": job.device,
             "resume": True,
             "write_table": False,
-            "provenance": {"notebook": output.name, "notebook_code": job.code_digest},
+            "provenance": {
+                "notebook": output.name,
+                "notebook_code": job.notebook_code,
+                "notebook_id": job.notebook_id,
+            },
         }
     )
-
-
-def _example_names(notebook: str) -> set[str]:
-    cells = nbformat.reads(notebook, as_version=4).cells
-    tagged = "\n".join(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", ()))
-    return set(compile(tagged, "parameters", "exec").co_names)
 
 
 def kernel_manager(variables: Mapping[str, str]) -> type[AsyncKernelManager]:

@@ -11,10 +11,10 @@ from shiftlens.errors import InputError
 def import_plugins(plugins: Iterable[str]) -> None:
     """Each is a module's name or the path of a .py file."""
     for plugin in plugins:
-        name, file = plugin, Path(plugin).resolve()
+        name, file = plugin, Path(plugin).expanduser().resolve()
         if plugin.endswith(".py"):
             if not file.is_file():
-                raise InputError(f"The plug-in {plugin} does not exist.")
+                raise InputError(f"The plug-in {file} does not exist.")
             name = file.stem
             if str(file.parent) not in sys.path:
                 sys.path.append(str(file.parent))

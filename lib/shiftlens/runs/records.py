@@ -55,7 +55,8 @@ def training_columns(data: Dataset, run: RunSettings, rows: Ints) -> Record:
 def environment(device: str | None) -> Record:
     """The versions and hardware of this process, without importing anything new."""
     torch = sys.modules.get("torch")
-    on_gpu = torch is not None and torch.cuda.is_initialized() and device != "cpu"
+    device = None if device == "auto" else device
+    on_gpu = torch is not None and torch.cuda.is_initialized() and (device or "cuda").startswith("cuda")
     packages = {"shiftlens": "shiftlens", "numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn"}
     packages |= {name: name for name in ("torch", "torchvision", "timm", "transformers")}
     return {

@@ -40,7 +40,10 @@ class Schedule:
 
 
 def make_schedule(
-    runs: Sequence[dict[str, Any]], progress: bool = True, data_optional: bool = False
+    runs: Sequence[dict[str, Any]],
+    progress: bool = True,
+    data_optional: bool = False,
+    notebook_id: str | None = None,
 ) -> Schedule:
     """Refuses anything that can be refused without training. Runs that turn out identical count once."""
     loaded: dict[tuple[Any, ...], tuple[int, datasets.Dataset | None]] = {}
@@ -56,7 +59,7 @@ def make_schedule(
             if data is None:
                 schedule.without_data.append(given)
                 continue
-            identity, counts = run.describe(data), datasets.training_counts(data, run)
+            identity, counts = run.describe(data, notebook_id), datasets.training_counts(data, run)
             # What a method requires depends on which groups are present, not on their sizes.
             case = identity["settings_id"], index, run.n if counts is None else tuple(counts > 0)
             if case not in checked:

@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter
 
 from shiftlens.errors import InputError, unknown_name
 from shiftlens.runs.design import Settings
+from shiftlens.runs.notebook import identity_of, read_notebook
 from shiftlens.runs.records import id_of, read_records
 from shiftlens.runs.schedule import make_schedule, shared_settings, summary
 from shiftlens.runs.settings import parse_settings, setting_names
+from shiftlens.runs.yaml_values import TEXT_KEYS, load_yaml
+
+_FLAG = TypeAdapter(bool)
 
 
 def adjust(runs: list[Settings], where: Sequence[str], changes: Sequence[str]) -> list[Settings]:
@@ -32,7 +37,7 @@ def _assignment(text: str) -> tuple[str, Any]:
     if name not in setting_names():
         raise unknown_name(name, setting_names())
     try:
-        return name, value if name == "data_path" else yaml.safe_load(value)
+        return name, value if name == "data_path" else load_yaml(value, as_text=name in TEXT_KEYS)
     except yaml.YAMLError:
         raise InputError(f"Cannot read the value in {text!r}; write it as in a sweep file.") from None
 
@@ -46,15 +51,17 @@ def _value(run: Settings, name: str) -> Any:
 
 def _same(first: Any, second: Any) -> bool:
     try:
-        return float(first) == float(second)  # YAML reads 1e-3 as text
+        if isinstance(first, bool) or isinstance(second, bool):  # a sweep file may say yes
+            return _FLAG.validate_python(first) == _FLAG.validate_python(second)
+        return first == second or (type(first) is not type(second) and float(first) == float(second))
     except (TypeError, ValueError):
         return first == second
 
 
-def describe_runs(runs: list[Settings], out: Path | None) -> Iterator[str]:
+def describe_runs(runs: list[Settings], out: Path | None, notebook: Path | None = None) -> Iterator[str]:
     """The shared settings, then a line for each run. Ids need the data; the rest is listed without it."""
     shared = shared_settings(runs)
-    schedule = make_schedule(runs, data_optional=True)
+    schedule = make_schedule(runs, data_optional=True, notebook_id=identity_of(read_notebook(notebook), out))
     done = {id_of(record) for record in read_records(out)} if out else set()
     yield f"All runs: {summary(shared, {})}"
     for run in schedule.runs:

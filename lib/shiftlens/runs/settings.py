@@ -1,8 +1,10 @@
 """The settings of one run, and the identity that they and the data give it."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
@@ -19,6 +21,7 @@ _DATA_FIELDS = [name for name in DataSettings.model_fields if name not in MIX_FI
 _DATA_DEFAULTS = {name: DataSettings.model_fields[name].default for name in _DATA_FIELDS}
 # The data's fingerprint says all that matters about these.
 _COVERED_BY_FINGERPRINT = {"data_path", "feature_columns", "fold"}
+_SYNONYMS = {"learning_rate": "lr", "wd": "weight_decay", "bs": "batch_size", "random_state": "seed"}
 
 
 class RunSettings(DataSettings, Recipe):
@@ -41,10 +44,11 @@ class RunSettings(DataSettings, Recipe):
         """Equal for runs that load the same dataset."""
         return tuple(getattr(self, name) for name in _DATA_FIELDS)
 
-    def describe(self, data: Dataset) -> dict[str, Any]:
+    def describe(self, data: Dataset, notebook_id: str | None = None) -> dict[str, Any]:
         """The columns that identify this run. They name no path, device or number of workers.
 
         `settings_id` is shared by runs that differ only in mix, seed or cross-validation fold.
+        `notebook_id` stands for the code of an edited training notebook.
         """
         changed = {
             name: getattr(self, name)
@@ -61,6 +65,8 @@ class RunSettings(DataSettings, Recipe):
         }
         if callable(loss := METHODS[self.method].loss):
             shared["method_code"] = _source_digest(loss)
+        if notebook_id:
+            shared["notebook_id"] = notebook_id
         settings_id = _id("s", sorted(shared.items()))
         mix = [getattr(self, name) for name in sorted(MIX_FIELDS)]
         own = {"seed": self.seed} | ({"fold": self.fold} if by_fold else {})
@@ -89,6 +95,12 @@ def _source_digest(loss: Callable[..., Any]) -> str:
 
 def setting_names() -> set[str]:
     return {"preset", *RunSettings.model_fields, *option_names()}
+
+
+def meant_setting(name: str) -> str | None:
+    """The setting that an unknown name is a slip or another library's word for, if any."""
+    key = re.sub("^(num|n|max)_(?=epochs)", "", name.lower())
+    return _SYNONYMS.get(key) or next(iter(get_close_matches(key, setting_names(), 1, cutoff=0.8)), None)
 
 
 def parse_settings(given: Mapping[str, Any]) -> RunSettings:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs import records
 from shiftlens.runs.design import Sweep
+from shiftlens.runs.notebook import UNEDITED, code_digest, identity_of, read_notebook
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.schedule import Schedule, ScheduledRun, Step, make_schedule, pack
 from shiftlens.runs.settings import RunSettings
@@ -79,32 +79,40 @@ def run_sweep(
 
     `sweep` is a file, a bundled sweep's name, or a list of settings. A mistake in them raises `InputError`
     before anything trains. A run that fails is listed in the result and does not stop the others.
+
+    `workers` kernels run at a time, here or on the Dask cluster at the address `scheduler`, each on `device`
+    and for at most `time_limit` seconds. `plugins` are modules or .py files that register methods and
+    datasets. `notebook` is an edited copy of train.ipynb, whose runs get ids of their own.
     """
     # These load papermill, which takes seconds that the notebook's own kernel should not spend.
     from shiftlens.runs.kernel import Job
-    from shiftlens.runs.workers import dask_workers, default_workers, local_workers, visible_gpus
+    from shiftlens.runs.workers import ANY_GPU, dask_workers, default_workers, local_workers, visible_gpus
 
     for name, value in (("workers", workers), ("time_limit", time_limit)):
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1; got {value}.")
     out, source = Path(out).expanduser().absolute(), read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
-    schedule = make_schedule(runs, progress)
+    code, notebook_id = code_digest(source), identity_of(source, out)
+    schedule = make_schedule(runs, progress, notebook_id=notebook_id)
     (out / "notebooks").mkdir(parents=True, exist_ok=True)
     done = {records.id_of(record): record.get("notebook_code") for record in records.read_records(out)}
     todo = [run for run in schedule.runs if run.run_id not in done]
 
-    uses_gpus = device in (None, "auto", "cuda") and not all(run.is_probe for run in schedule.runs)
+    uses_gpus = device in ANY_GPU and not all(run.is_probe for run in schedule.runs)
     gpus = visible_gpus() if uses_gpus else []
     count = workers or default_workers(gpus, all(run.is_cheap for run in schedule.runs))
-    job = Job(out, source, plugins, device, time_limit, progress and count == 1 and not scheduler)
+    job = Job(
+        out, source, plugins, device, time_limit, progress and count == 1 and not scheduler, code, notebook_id
+    )
     if repeated := len(runs) - len(schedule.runs):
         print(
             f"{repeated:,} runs differ from another in no setting they use, so count once.", file=sys.stderr
         )
-    if edited := sum(done.get(run.run_id, job.code_digest) != job.code_digest for run in schedule.runs):
+    if edited := sum(done.get(run.run_id, code) not in {code, *UNEDITED} for run in schedule.runs):
         print(
-            f"{edited:,} finished runs used other notebook code; a new folder redoes them.", file=sys.stderr
+            f"{edited:,} finished runs may be from other notebook code; a new folder redoes them.",
+            file=sys.stderr,
         )
     reasons = {}
     try:
@@ -122,20 +130,6 @@ def run_sweep(
     failed = {run.run_id: reasons[run.run_id] for run in todo if run.run_id not in recorded}
     own = table.head(len(schedule.runs) - len(failed)).dropna(axis="columns", how="all")
     return SweepResult(own, len(todo) - len(failed), len(schedule.runs) - len(todo), failed)
-
-
-def read_notebook(path: str | Path | None) -> str:
-    path = Path(path or bundled.NOTEBOOKS / "train.ipynb")
-    try:
-        text = path.read_text("utf-8")
-        tagged = sum("parameters" in cell["metadata"].get("tags", ()) for cell in json.loads(text)["cells"])
-    except (ValueError, KeyError, TypeError):
-        tagged = 0
-    if tagged != 1:
-        raise InputError(
-            f"{path} must be a notebook with one cell tagged parameters; start from train.ipynb."
-        )
-    return text
 
 
 def _fill_caches(schedule: Schedule, todo: list[ScheduledRun], device: str | None) -> None:

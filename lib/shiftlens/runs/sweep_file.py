@@ -10,6 +10,7 @@ from shiftlens import bundled
 from shiftlens.errors import InputError
 from shiftlens.runs.design import SWEEP_VERSION, RandomCounts, Range, Sweep
 from shiftlens.runs.settings import explained, setting_names
+from shiftlens.runs.yaml_values import load_yaml
 from shiftlens.storage import require_version
 from shiftlens.training.recipe import BUILT_IN
 
@@ -17,18 +18,6 @@ MAX_FILE_BYTES = 2_000_000
 BUNDLED = bundled.DATA / "sweeps"
 # Keys that can hold a path, each with the words that are not one.
 _PATH_KEYS = {"data_path": (), "plugins": (), "weights": ("pretrained", "random"), "encoder": BUILT_IN}
-
-
-class _Loader(yaml.SafeLoader):
-    """PyYAML would keep the last of two equal keys in silence."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return node
 
 
 def bundled_sweeps() -> list[str]:
@@ -41,7 +30,8 @@ def read_sweep(source: str | Path) -> Sweep:
     if not path.is_file():
         if str(source) not in bundled_sweeps():
             raise InputError(
-                f"{source} is neither a file nor a bundled sweep; those are {', '.join(bundled_sweeps())}."
+                f"{path.absolute()} is not a file, nor is {source} a bundled sweep; "
+                f"those are {', '.join(bundled_sweeps())}."
             )
         path = BUNDLED / f"{source}.yml"
     contents = _read_yaml(path)
@@ -64,7 +54,7 @@ def _read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES / 1e6:g} MB; describe its runs with a grid.")
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        return load_yaml(path.read_bytes())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}.") from None

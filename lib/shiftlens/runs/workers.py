@@ -1,22 +1,28 @@
 """Where executions run: side by side on this machine, or on the workers of a Dask scheduler."""
 
+import itertools
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+from filelock import FileLock, Timeout
 from joblib import cpu_count
 
+from shiftlens.datasets.base import digest
 from shiftlens.runs.cluster import connected
 from shiftlens.runs.kernel import Job, execute
 from shiftlens.runs.schedule import Step
 
 Submit = Callable[[Job, list[Step]], Any]  # returns a future of `execute`
+ANY_GPU = (None, "auto", "cuda")  # the devices that leave the choice to us
 _MOST_BY_DEFAULT = 8  # each kernel holds its own copy of the features
 
 
@@ -72,4 +78,33 @@ def local_workers(count: int, gpus: Sequence[str]) -> Iterator[Submit]:
 def dask_workers(address: str) -> Iterator[tuple[Submit, int]]:
     """Also yields the number of workers there are now."""
     with connected(address) as client:
-        yield (lambda job, steps: client.submit(execute, job, steps, pure=False)), len(client.nthreads())
+        yield (
+            (lambda job, steps: client.submit(_execute_on_a_free_gpu, job, steps, pure=False)),
+            len(client.nthreads()),
+        )
+
+
+def _execute_on_a_free_gpu(job: Job, steps: list[Step]) -> dict[str, str]:
+    with claimed_gpu(visible_gpus() if job.device in ANY_GPU else []) as variables:
+        return execute(job, steps, variables)
+
+
+@contextmanager
+def claimed_gpu(gpus: Sequence[str]) -> Iterator[dict[str, str]]:
+    """The environment that confines a kernel to the one of `gpus` with the fewest runs on this machine.
+
+    Workers do not know of each other, so each holds a lock file. A worker that dies releases its own.
+    """
+    if len(gpus) < 2:
+        yield {}
+        return
+    folder = Path(tempfile.gettempdir(), f"shiftlens-gpus-{digest(str(Path.home()))[:8]}")
+    for slot, gpu in enumerate(itertools.cycle(gpus)):
+        lock = FileLock(folder / f"{digest(gpu)[:8]}-{slot // len(gpus)}", blocking=False)
+        with suppress(Timeout):
+            lock.acquire()
+            break
+    try:
+        yield {"CUDA_VISIBLE_DEVICES": gpu}
+    finally:
+        lock.release()

@@ -21,7 +21,7 @@ SETTING_COLUMNS = [
     *("method", "algorithm", "loss", "options", "balance", "preset", "recipe", "optimizer", "optimiser"),
     *QUANTITIES,
     *("schedule", "scheduler", "batch_size", "epochs", "augmentation", "early_stopping"),
-    "settings_id",
+    *("notebook_id", "settings_id"),
 ]
 
 KNOWN = [

@@ -6,16 +6,14 @@ The unknowns are x = (θ₁, θ₂, b, log r, log D), with r² = q − ‖θ‖�
 import math
 
 import numpy as np
-from numba import njit
 
 from shiftlens.groups import Floats
+from shiftlens.theory.compiling import compiled
 
 Problem = tuple[Floats, Floats, Floats]  # counts, weights, and rows (m₁, m₂, dimensions, variance) by band
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
-
-@_kernel
+@compiled
 def _proximal(u: float, pull: float) -> float:
     """The e that solves e = u + pull·σ(−e)."""
     if u + pull / 2 < 0:
@@ -33,7 +31,7 @@ def _proximal(u: float, pull: float) -> float:
     return side * e
 
 
-@_kernel
+@compiled
 def _moments(mean: float, spread: float, v: float, weight: float, out: Floats) -> None:
     """Rows E[g], E[g²], E[h]; columns the value and its derivatives in `mean`, `spread` and `v`.
 
@@ -66,7 +64,7 @@ def _moments(mean: float, spread: float, v: float, weight: float, out: Floats) -
     out[:] = np.nan
 
 
-@_kernel
+@compiled
 def _learned(spectrum: Floats, ridge: float) -> Floats:
     """Rows Σ·s and Σ·s², then their derivatives in −log `ridge`, of the bands' m₁, m₂ and dimensions.
 
@@ -81,7 +79,7 @@ def _learned(spectrum: Floats, ridge: float) -> Floats:
     return totals
 
 
-@_kernel
+@compiled
 def _equations(x: Floats, problem: Problem, l2: float, system: Floats, moments: Floats) -> float:
     """Fill `system` with the Jacobian and, last column, the residuals. Returns the residuals' length."""
     counts, weights, spectrum = problem
@@ -138,7 +136,7 @@ def _equations(x: Floats, problem: Problem, l2: float, system: Floats, moments: 
     return math.sqrt(length)
 
 
-@_kernel
+@compiled
 def _eliminate(system: Floats) -> None:
     """Gauss-Jordan in place; the last column becomes the solution. LAPACK's call costs more than this."""
     for i in range(5):
@@ -155,7 +153,7 @@ def _eliminate(system: Floats) -> None:
                 system[k, j] -= factor * system[i, j]
 
 
-@_kernel
+@compiled
 def _newton(x: Floats, problem: Problem, l2: float, moments: Floats) -> bool:
     system, step, trial = np.empty((5, 6)), np.empty(5), np.empty(5)
     length = _equations(x, problem, l2, system, moments)
@@ -183,7 +181,7 @@ def _newton(x: Floats, problem: Problem, l2: float, moments: Floats) -> bool:
     return False
 
 
-@_kernel
+@compiled
 def _start(problem: Problem, l2: float) -> Floats:
     """A rough solution from the loss's quadratic approximation. It is exact as l2 grows."""
     counts, weights, spectrum = problem
@@ -202,7 +200,7 @@ def _start(problem: Problem, l2: float) -> Floats:
     return x
 
 
-@_kernel
+@compiled
 def _follow(problem: Problem, l2: float, moments: Floats) -> Floats:
     """Where Newton's method fails from a cold start, follow the solution down from a strong penalty."""
     counts, weights, spectrum = problem
@@ -222,7 +220,7 @@ def _follow(problem: Problem, l2: float, moments: Floats) -> Floats:
     return x
 
 
-@_kernel
+@compiled
 def solve(
     counts: Floats, weights: Floats, spectra: Floats, l2: Floats, guesses: Floats
 ) -> tuple[Floats, Floats, Floats]:

@@ -10,15 +10,14 @@ restarted with one attribute's weight changed at a time, until no such change im
 import math
 
 import numpy as np
-from numba import njit
 
 from shiftlens.groups import Floats
+from shiftlens.theory.compiling import compiled
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
 _THRESHOLDS = (0.0, 0.5, -0.5)  # biases to start from, as shares of all the attributes' votes
 
 
-@_compiled
+@compiled
 def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes: Floats) -> float:
     """Also fills `slopes`: its Hessian in the square part, and its gradient in the last column."""
     size = len(theta)
@@ -52,7 +51,7 @@ def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes:
     return math.log(error)
 
 
-@_compiled
+@compiled
 def _newton_step(slopes: Floats, damping: float, step: Floats) -> bool:
     """Gaussian elimination without pivoting, which also tells whether the damped Hessian is positive."""
     size, system = len(step), slopes.copy()
@@ -72,7 +71,7 @@ def _newton_step(slopes: Floats, damping: float, step: Floats) -> bool:
     return True
 
 
-@_compiled
+@compiled
 def _leaps(theta: Floats, step: Floats, reach: Floats) -> bool:
     """Whether a step could clear a narrow optimum and land on a plateau where one attribute decides."""
     for i in range(len(theta) - 1):  # noqa: SIM110  (Numba cannot compile `any` over a generator)
@@ -81,7 +80,7 @@ def _leaps(theta: Floats, step: Floats, reach: Floats) -> bool:
     return False
 
 
-@_compiled
+@compiled
 def _descend(theta: Floats, x: Floats, shares: Floats, root_m1: float) -> float:
     """Move `theta` to a local optimum and return its log error, or infinity if it reaches none."""
     size = len(theta)
@@ -109,7 +108,7 @@ def _descend(theta: Floats, x: Floats, shares: Floats, root_m1: float) -> float:
     return math.inf
 
 
-@_compiled
+@compiled
 def best_rule(
     x: Floats, shares: Floats, root_m1: float, starts: Floats, changes: Floats, prior: float
 ) -> Floats:

@@ -14,11 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from shiftlens.groups import Floats
-
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+from shiftlens.theory.compiling import compiled
 
 _EMPTY_GROUP_LOGIT = 1e9  # stands for infinity without making NaNs; its exponential is exactly 0
 _FINEST_STEP = 1e-5  # in log τ
@@ -46,19 +44,19 @@ class _Point(NamedTuple):
     bias_slope: float
 
 
-@_compiled
+@compiled
 def _logit(p: float) -> float:
     return math.log(p / (1 - p)) if 0 < p < 1 else math.copysign(_EMPTY_GROUP_LOGIT, p - 0.5)
 
 
-@_compiled
+@compiled
 def _softplus(x: float) -> tuple[float, float]:
     """log(1 + eˣ) and its slope."""
     small = math.exp(-abs(x))
     return max(x, 0.0) + math.log(1 + small), (1.0 if x > 0 else small) / (1 + small)
 
 
-@_compiled
+@compiled
 def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
     logit_pos, logit_neg, log_majority_ratio, m1, m2 = problem
     tau = math.exp(log_tau)
@@ -102,7 +100,7 @@ def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
     return _Point(log_tau, -max(first, second) - excess, -slope, bias, bias_slope)
 
 
-@_compiled
+@compiled
 def _may_hide_roots(left: _Point, right: _Point) -> bool:
     """Whether the two tangents, met halfway, cross zero more often than the two ends admit."""
     half = (right.log_tau - left.log_tau) / 2
@@ -111,7 +109,7 @@ def _may_hide_roots(left: _Point, right: _Point) -> bool:
     return int(start != from_left) + int(from_left != from_right) + int(from_right != end) > 1
 
 
-@_compiled
+@compiled
 def _polish(problem: _Problem, point: _Point, low: float, high: float) -> _Point:
     """The root between two values of log τ, by Newton's method from `point`, safeguarded by bisection."""
     last_step = math.inf
@@ -127,7 +125,7 @@ def _polish(problem: _Problem, point: _Point, low: float, high: float) -> _Point
     return _Point(math.nan, math.nan, math.nan, math.nan, math.nan)
 
 
-@_compiled
+@compiled
 def _single_root_below(ratio: float, bias_bound: float) -> float:
     """A τ below which the pull falls through every root, so that there is at most one. `ratio` is m₂/m₁.
 
@@ -138,7 +136,7 @@ def _single_root_below(ratio: float, bias_bound: float) -> float:
     return min(limit, 1 / math.sqrt(ratio))
 
 
-@_compiled
+@compiled
 def _keep_if_best(row: Floats, setting: Floats, tau: float, bias: float) -> None:
     """Write this rule into `row` unless the row holds a better one, or the NaN of a failure."""
     pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
@@ -154,7 +152,7 @@ def _keep_if_best(row: Floats, setting: Floats, tau: float, bias: float) -> None
         row[3], row[4], row[5], row[6] = 1 - e00, 1 - e01, 1 - e10, 1 - e11
 
 
-@_compiled
+@compiled
 def _solve_one(row: Floats, setting: Floats) -> None:
     pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
     row[TRAIN_ERROR] = math.inf
@@ -194,7 +192,7 @@ def _solve_one(row: Floats, setting: Floats) -> None:
         left, width = right, min(2 * width, widest)
 
 
-@_compiled
+@compiled
 def _solve_rows(settings: Floats, rows: Floats) -> None:
     for i in range(len(rows)):
         _solve_one(rows[i], settings[i])
