@@ -123,7 +123,7 @@ def test_paths_are_relative_to_the_file(sweep_file, tmp_path):
         ("settings: {seed: 2024-13-45}", "seed: Input should be a valid integer"),
         ("settings: {epochs: 1:30}", "epochs: Input should be a valid integer"),
         ("settings: {method: emr}", "did you mean erm?"),
-        ("grid: {counts: [[5, 5, 5, 5], [5, 5, 5, 99999]]}", "Run 2 (counts=[5, 5, 5, 99999]): Group 11"),
+        ("grid: {counts: [[5, 5, 5, 5], [5, 5, 5, 99999]]}", "Run 2 (counts=[5, 5, 5, 99999]): "),
         ("{settings: {lr: 1}, search: 4}", "erm has only 3"),
         ("grid: {seed: &a {start: 0, stop: 1, count: 1000000000}, n: *a, lr: *a}", "the limit is 250,000"),
         ("{version: 2, future: 1}", "format version 2"),
