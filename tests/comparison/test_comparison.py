@@ -9,6 +9,7 @@ from scipy import stats
 from shiftlens.cli import main
 from shiftlens.comparison.methods import compare_methods
 from shiftlens.errors import InputError
+from shiftlens.table import ACCURACIES, TEST_COUNTS
 
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
 
@@ -95,3 +96,43 @@ def test_command_exports_text_that_stays_text(runs, tmp_path, capsys):
     assert pd.read_csv(io.StringIO(output("--format", "csv"))).method.tolist() == ["erm", "'=my_R&D 5%"]
     assert [row["lr"] for row in json.loads(output("--json", "--by", "lr"))].count(0.2) == 2
     assert "chosen by val_worst_group_accuracy" in output()
+
+
+def scored(random, sizes, shared):
+    """Two equally good methods on one small test set. Each errs on the same samples with every seed."""
+    truth, rows = np.array([0.95, 0.7, 0.6, 0.9]), []
+    common = [random.random(size) for size in sizes]
+    for method in ("erm", "reg"):
+        luck = [np.where(random.random(len(u)) < shared, u, random.random(len(u))) for u in common]
+        for seed in range(3):
+            own = [np.mean(u < p + random.normal(0, 0.01)) for u, p in zip(luck, truth, strict=True)]
+            cells = dict(zip(ACCURACIES + TEST_COUNTS, [*own, *sizes], strict=True))
+            rows.append({"method": method, "seed": seed, AA: np.mean(own), WGA: min(own), **cells})
+    return pd.DataFrame(rows)
+
+
+def test_only_the_total_interval_covers_the_true_gain_on_small_test_groups():
+    random = np.random.default_rng(0)
+    found = pd.DataFrame(
+        compare_methods(scored(random, [200, 14, 18, 200], 0.3)).table.iloc[1] for _ in range(40)
+    )
+    for metric in (AA, WGA):
+        seeds, total = (
+            (found[f"{metric}_{kind}_low"] * found[f"{metric}_{kind}_high"] <= 0).mean()
+            for kind in ("gain", "gain_total")
+        )
+        assert seeds < 0.75 < 0.9 <= total
+
+
+def test_groups_are_shown_with_their_sizes():
+    runs = scored(np.random.default_rng(0), [2000, 14, 18, 200], 0)
+    comparison, mean = compare_methods(runs), runs[runs.method == "reg"].acc_01.mean()
+    assert comparison.by_group().loc[1, ["Test samples", "Reg"]].tolist() == ["14", f"{100 * mean:.1f}"]
+    assert "| group 00 | 2,000 |" in comparison.to_markdown()
+    assert "group 00 & 2,000 &" in comparison.to_latex(groups=True)
+
+
+def test_names_stay_text_in_latex_and_markdown(runs):
+    comparison = compare_methods(runs.replace({"method": {"reg": "[a]<b>|*c*"}}))
+    assert r"{}[a]\textless{}b\textgreater{}\textbar{}*c* & " in comparison.to_latex()
+    assert r"| [a]\<b\>\|\*c\* | " in comparison.to_markdown()

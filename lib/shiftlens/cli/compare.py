@@ -8,7 +8,8 @@ from shiftlens.cli import options
 def register(commands: argparse._SubParsersAction) -> None:
     compare = commands.add_parser("compare", help="training methods side by side, over paired seeds")
     options.add_runs_arguments(compare)
-    compare.add_argument("--format", choices=["text", "csv", "latex"], default="text")
+    compare.add_argument("--format", choices=["text", "csv", "latex", "markdown"], default="text")
+    compare.add_argument("--groups", action="store_true", help="add the table by group to LaTeX too")
     compare.add_argument(
         "--metric",
         action="append",
@@ -29,6 +30,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     import pandas as pd
 
     from shiftlens import table
+    from shiftlens.comparison.markup import markdown_text
     from shiftlens.comparison.methods import compare_methods
 
     choices = {"metrics": arguments.metric, "select_on": arguments.select_on, "baseline": arguments.baseline}
@@ -43,7 +45,11 @@ def _compare(arguments: argparse.Namespace) -> None:
     elif arguments.format == "latex":
         for values, comparison in comparisons:
             title = " ".join(options.heading(values).split())
-            print(f"% {title}\n" * bool(values) + comparison.to_latex())
+            print(f"% {title}\n" * bool(values) + comparison.to_latex(arguments.groups))
+    elif arguments.format == "markdown":
+        for values, comparison in comparisons:
+            title = markdown_text(options.heading(values).strip()[1:-1])
+            print(f"### {title}\n\n" * bool(values) + comparison.to_markdown(), end="\n\n")
     else:
         print(
             "\n\n".join(options.heading(values) + comparison.to_text() for values, comparison in comparisons)

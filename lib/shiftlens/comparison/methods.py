@@ -14,12 +14,15 @@ from scipy import stats
 from shiftlens import table
 from shiftlens.comparison.table import LEVEL, LISTED_APART, Comparison
 from shiftlens.errors import InputError
+from shiftlens.table.columns import canonical, group_columns
 
 METRICS = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy")
+_DRAWS = 4000
 # Runs that differ in these answer different questions, so they are never each other's candidates.
 _CONDITIONS = [
-    *("dataset", "encoder", "weights", "frozen", "image_size", "evaluate_on", "data_id"),
-    *("shift", "zeta", "alpha_pos", "alpha_neg", "beta", "n", *table.COUNTS),
+    *("dataset", "encoder", "weights", "frozen", "trained_blocks", "pooling", "image_size"),
+    *("evaluate_on", "data_id"),
+    *("shift", "zeta", "alpha_pos", "alpha_neg", "beta", "n"),
 ]
 
 
@@ -32,8 +35,8 @@ def compare_methods(
 ) -> Comparison:
     """Mean and SD over seeds of each method's chosen candidate, and its paired difference from `baseline`.
 
-    Refuses methods that had different data, seeds or numbers of candidates. The interval covers the variation
-    between seeds on this one test set, and is not corrected for the number of methods.
+    Refuses methods that had different data, seeds or numbers of candidates. `metrics` are columns of `runs`,
+    and the column `select_on` chooses among candidates. No interval is corrected for the number of methods.
     """
     runs = _checked(runs, select_on, baseline)
     metrics = tuple(metrics or [metric for metric in METRICS if metric in runs])
@@ -54,9 +57,11 @@ def compare_methods(
         for metric in metrics:
             row |= {metric: own[metric].mean(skipna=False), f"{metric}_sd": own[metric].std(skipna=False)}
             gains = own[metric].to_numpy(float) - chosen[baseline][metric].to_numpy(float)
-            interval = (np.nan,) * 3 if method == baseline else _mean_with_interval(gains)
-            row |= {f"{metric}_gain{end}": x for end, x in zip(("", "_low", "_high"), interval, strict=True)}
-        rows.append(row | {"settings_id": own["settings_id"].iloc[0]})
+            noise = np.hypot(_test_noise(own, metric), _test_noise(chosen[baseline], metric))
+            found = _gain(gains * np.nan if method == baseline else gains, noise)
+            row |= {f"{metric}_{name}": value for name, value in found.items()}
+        row["settings_id"] = own["settings_id"].iloc[0]
+        rows.append(row | dict(own[group_columns(own, "acc", "n_test")].mean(skipna=False).dropna()))
     return Comparison(pd.DataFrame(rows), pd.concat(chosen.values()), metrics, baseline, select_on)
 
 
@@ -72,14 +77,15 @@ def _checked(runs: pd.DataFrame, select_on: str, baseline: str) -> pd.DataFrame:
         raise InputError(
             f"No run has method {baseline}; name one of {', '.join(methods.unique())} as the baseline."
         )
-    for column in _CONDITIONS:
+    for column in [*_CONDITIONS, *group_columns(runs, "n")]:
         if column in runs and runs[column].nunique() > 1:
             raise InputError(
-                f"These runs mix several values of {column}. Select one with --where {column}=VALUE, "
-                f"or compare within each with --by {column}."
+                f"These runs mix several values of {column}.",
+                python=f"Select one, as in shiftlens.table.select(runs, {{{column!r}: VALUE}}).",
+                command=f"Select one with --where {column}=VALUE, or compare within each with --by {column}.",
             )
     if "settings_id" not in runs:  # a table from elsewhere: its candidates differ in the settings we know
-        known = runs[[column for column in table.SETTING_COLUMNS if column in runs]].astype(object)
+        known = runs[table.settings_in(runs)].astype(object)
         runs = runs.assign(settings_id=[" ".join(map(str, row.dropna())) for _, row in known.iterrows()])
     if (twice := runs.duplicated(["method", "settings_id", "seed"])).any():
         first = runs[twice].iloc[0]
@@ -111,8 +117,9 @@ def _choose(rows: pd.DataFrame, select_on: str) -> pd.DataFrame:
         return rows
     if select_on not in rows or rows[select_on].isna().any():
         raise InputError(
-            f"{rows['method'].iloc[0]} has several settings, and choosing needs {select_on} in every run. "
-            "Record it, or select one setting with --where."
+            f"{rows['method'].iloc[0]} has several settings, and choosing needs {select_on} in every run.",
+            python="Record it, or select one setting with shiftlens.table.select.",
+            command="Record it, or select one setting with --where.",
         )
     return rows[rows["settings_id"] == rows.groupby("settings_id")[select_on].mean().idxmax()]
 
@@ -124,9 +131,34 @@ def _group_labels(own: pd.DataFrame, searched: bool) -> str:
     return "validation (search)" if used == "none" else f"{used} and validation (search)"
 
 
-def _mean_with_interval(gains: np.ndarray) -> tuple[float, float, float]:
-    mean = gains.mean()
-    if len(gains) < 2:
-        return mean, np.nan, np.nan
-    half = stats.t.ppf((1 + LEVEL) / 2, len(gains) - 1) * stats.sem(gains)
-    return mean, mean - half, mean + half
+def _gain(gains: np.ndarray, test_noise: float) -> dict[str, float]:
+    """The mean of paired differences, its t interval, and that widened by the test set's standard error."""
+    mean, tail = gains.mean(), (1 + LEVEL) / 2
+    half = (
+        stats.t.ppf(tail, len(gains) - 1) * gains.std(ddof=1) / len(gains) ** 0.5
+        if len(gains) > 1
+        else np.nan
+    )
+    total = np.hypot(half, stats.norm.ppf(tail) * test_noise)
+    ends = {"low": mean - half, "high": mean + half, "total_low": mean - total, "total_high": mean + total}
+    return {"gain": mean} | {f"gain_{end}": value for end, value in ends.items()}
+
+
+def _test_noise(runs: pd.DataFrame, metric: str) -> float:
+    """The SD of a method's metric over test sets of this size. NaN without the groups' test counts.
+
+    A table does not say which samples two methods both get wrong, so their noises count as independent.
+    """
+    accuracy, size = table.accuracies_of(runs).mean(axis=0), table.test_counts_of(runs).mean(axis=0)
+    scored = ~np.isnan(accuracy)
+    if not scored.any() or np.isnan(size[scored]).any():
+        return np.nan
+    right, size = (accuracy * size)[scored], size[scored]
+    # One more success and failure keep a small group with no errors from counting as certain.
+    draws = np.random.default_rng(0).beta(right + 1, size - right + 1, (_DRAWS, len(size)))
+    by_metric = dict(
+        zip(METRICS, (draws.mean(axis=1), draws.min(axis=1), draws @ size / size.sum()), strict=True)
+    )
+    names = np.array(table.groups_of(runs).columns("acc"))[scored]
+    by_metric |= dict(zip(map(canonical, names), draws.T, strict=True))
+    return float(np.std(by_metric.get(metric, np.nan)))

@@ -1,12 +1,14 @@
-"""A comparison of training methods, and its forms as text, CSV and LaTeX."""
+"""A comparison of training methods, and its forms as text, CSV, LaTeX and Markdown."""
 
-import re
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from shiftlens import table
+from shiftlens.comparison import markup
+from shiftlens.table.query import by_group
 
 LEVEL = 0.95
 LISTED_APART = "linear_probe"  # it has no trainable layer below its head, and a search of its own
@@ -33,7 +35,11 @@ _SHORT_NAMES = {"adjusted_accuracy": "AA", "worst_group_accuracy": "WGA", "test_
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row a method. For each metric M it holds M, M_sd, and M_gain with _low and _high."""
+    """`table` has a row a method. For each metric M it holds M, M_sd and M_gain, from 0 to 1.
+
+    M_gain_low and M_gain_high bound the gain on this test set, over seeds. M_gain_total_low and _high also
+    allow for the test set's own noise. `table` also has each group's mean accuracy and test count.
+    """
 
     table: pd.DataFrame
     chosen_runs: pd.DataFrame
@@ -50,35 +56,77 @@ class Comparison:
             name = _SHORT_NAMES.get(metric, metric)
             cells[name] = list(map(mean_and_sd, rows[metric], rows[f"{metric}_sd"]))
             if position < 2:
-                gains = rows[[f"{metric}_gain{end}" for end in ("", "_low", "_high")]].to_numpy()
-                cells[f"{name} − {baseline} ({LEVEL:.0%})"] = [_gain_text(*gain) for gain in gains]
+                seeds, total = (
+                    list(map(_interval_text, rows[f"{metric}_{kind}_low"], rows[f"{metric}_{kind}_high"]))
+                    for kind in ("gain", "gain_total")
+                )
+                shown = total if any(total) else seeds
+                cells[f"{name} − {baseline} ({LEVEL:.0%})"] = list(
+                    map(_gain_text, rows[f"{metric}_gain"], shown)
+                )
+                if any(total):
+                    cells[f"{name}, seeds only"] = seeds
         for column in ("seeds", "candidates", "group_labels"):
             cells[column.replace("_", " ").capitalize()] = list(map(str, rows[column]))
         return pd.DataFrame(cells)
 
-    def to_text(self) -> str:
-        header, *lines = self.formatted().to_string(index=False).splitlines()
-        lines[-1:-1] = [""] * self._has_row_apart()
+    def by_group(self) -> pd.DataFrame:
+        """As text, each group's size and each method's mean accuracy on it. Empty if the runs have none."""
+        runs, groups = self.chosen_runs, table.groups_of(self.chosen_runs)
+        if np.isnan(accuracies := table.accuracies_of(runs)).all():
+            return pd.DataFrame()
+        cells = {"Group": groups.names}
+        for title, prefix in (("Training samples", "n"), ("Test samples", "n_test")):
+            if not np.isnan(sizes := by_group(runs, groups, prefix).mean(axis=0)).all():
+                cells[title] = ["" if np.isnan(size) else f"{size:,.0f}" for size in sizes]
+        for method in self.table["method"]:
+            means = accuracies[runs["method"] == method].mean(axis=0)
+            cells[METHOD_LABELS.get(method, method)] = [mean_and_sd(mean, np.nan) for mean in means]
+        return pd.DataFrame(cells)
+
+    def note(self) -> str:
+        """What the numbers and intervals are."""
         note = "Points of accuracy, mean ± SD over seeds."
         if (self.table["candidates"] > 1).any():
             note += f" Each method's settings were chosen by {self.select_on}."
-        return "\n".join([header, *lines, "", note])
+        if self.table.filter(like="_gain_total_").notna().any(axis=None):
+            note += (
+                " The intervals allow for the seeds and for the test set's size; where two methods err on the"
+                " same samples they are too wide. Those for seeds only hold for this one test set."
+            )
+        elif self.table.filter(like="_gain_low").notna().any(axis=None):
+            note += " The intervals cover the seeds only. With n_test_* columns they cover the test set too."
+        return note
 
-    def _has_row_apart(self) -> bool:
-        return len(self.table) > 1 and self.table["method"].iloc[-1] == LISTED_APART
+    def to_text(self) -> str:
+        header, *lines = self.formatted().to_string(index=False).splitlines()
+        lines[-1:-1] = [""] * self._has_row_apart()
+        groups = [] if (cells := self.by_group()).empty else [cells.to_string(index=False)]
+        return "\n\n".join(["\n".join([header, *lines]), *groups, textwrap.fill(self.note(), 110)])
+
+    def to_markdown(self) -> str:
+        methods, groups = self.formatted(), self.by_group()
+        parts = [markup.markdown(methods, _alignment(methods, "l"))]
+        parts += [] if groups.empty else [markup.markdown(groups, _alignment(groups, "r"))]
+        return "\n\n".join([*parts, markup.markdown_text(self.note())])
 
     def to_csv(self) -> str:
         return table.export_csv(self.table)
 
-    def to_latex(self) -> str:
-        """A `tabular` for the booktabs package."""
+    def to_latex(self, groups: bool = False) -> str:
+        """A `tabular` for the booktabs package. With `groups`, a second one follows with `by_group`."""
         cells = self.formatted()
-        lines = [" & ".join(map(_latex, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]]
-        lines[-1:-1] = [r"\midrule"] * self._has_row_apart()
-        start = rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 2)}l}}"
-        return "\n".join(
-            [start, r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}", ""]
-        )
+        text = markup.latex(cells, _alignment(cells, "l"), self._has_row_apart())
+        if groups and not (cells := self.by_group()).empty:
+            text += "\n" + markup.latex(cells, _alignment(cells, "r"))
+        return text
+
+    def _has_row_apart(self) -> bool:
+        return len(self.table) > 1 and self.table["method"].iloc[-1] == LISTED_APART
+
+
+def _alignment(cells: pd.DataFrame, last: str) -> str:
+    return "l" + "r" * (cells.shape[1] - 2) + last
 
 
 def mean_and_sd(mean: float, sd: float) -> str:
@@ -87,14 +135,9 @@ def mean_and_sd(mean: float, sd: float) -> str:
     return f"{100 * mean:.1f}" + ("" if np.isnan(sd) else f" ± {100 * sd:.1f}")
 
 
-def _gain_text(gain: float, low: float, high: float) -> str:
-    if np.isnan(gain):
-        return ""
-    return f"{100 * gain:+.1f}" + ("" if np.isnan(low) else f" [{100 * low:+.1f}, {100 * high:+.1f}]")
+def _gain_text(gain: float, interval: str) -> str:
+    return "" if np.isnan(gain) else f"{100 * gain:+.1f} {interval}".rstrip()
 
 
-def _latex(text: str) -> str:
-    named = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    named |= {"±": r"$\pm$", "−": "$-$"}
-    text = re.sub(r"[\\~^±−&%$#_{}]", lambda found: named.get(found[0], "\\" + found[0]), text)
-    return re.sub(r"-(?=\d)", "$-$", text)
+def _interval_text(low: float, high: float) -> str:
+    return "" if np.isnan(low) else f"[{100 * low:+.1f}, {100 * high:+.1f}]"

@@ -37,7 +37,9 @@ def _assignment(text: str) -> tuple[str, Any]:
     if name not in setting_names():
         raise unknown_name(name, setting_names())
     try:
-        return name, value if name == "data_path" else load_yaml(value, as_text=name in TEXT_KEYS)
+        return name, value if name in ("data_path", "tag_sheet") else load_yaml(
+            value, as_text=name in TEXT_KEYS
+        )
     except yaml.YAMLError:
         raise InputError(f"Cannot read the value in {text!r}; write it as in a sweep file.") from None
 

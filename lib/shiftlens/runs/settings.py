@@ -20,7 +20,10 @@ from shiftlens.training.recipe import option_names
 _DATA_FIELDS = [name for name in DataSettings.model_fields if name not in MIX_FIELDS]
 _DATA_DEFAULTS = {name: DataSettings.model_fields[name].default for name in _DATA_FIELDS}
 # The data's fingerprint says all that matters about these.
-_COVERED_BY_FINGERPRINT = {"data_path", "feature_columns", "fold"}
+_COVERED_BY_FINGERPRINT = {
+    *("data_path", "tag_sheet", "fold"),
+    *("feature_columns", "ignore_columns", "column_names", "missing_values"),
+}
 _SYNONYMS = {"learning_rate": "lr", "wd": "weight_decay", "bs": "batch_size", "random_state": "seed"}
 
 

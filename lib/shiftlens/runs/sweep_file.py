@@ -17,7 +17,13 @@ from shiftlens.training.recipe import BUILT_IN
 MAX_FILE_BYTES = 2_000_000
 BUNDLED = bundled.DATA / "sweeps"
 # Keys that can hold a path, each with the words that are not one.
-_PATH_KEYS = {"data_path": (), "plugins": (), "weights": ("pretrained", "random"), "encoder": BUILT_IN}
+_PATH_KEYS = {
+    "data_path": (),
+    "tag_sheet": (),
+    "plugins": (),
+    "weights": ("pretrained", "random"),
+    "encoder": BUILT_IN,
+}
 
 
 def bundled_sweeps() -> list[str]:

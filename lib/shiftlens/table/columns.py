@@ -17,7 +17,7 @@ QUANTITIES = ["lr", "learning_rate", "momentum", "weight_decay", "wd", "l2", "C"
 SETTING_COLUMNS = [
     *("experiment", "dataset", "data", "task", "label", "attribute", "evaluate_on"),
     *("encoder", "model", "architecture", "arch", "backbone", "network", "weights", "pretrained", "frozen"),
-    *("image_size", "resolution", "components", "standardize"),
+    *("trained_blocks", "pooling", "image_size", "resolution", "components", "standardize"),
     *("method", "algorithm", "loss", "options", "balance", "preset", "recipe", "optimizer", "optimiser"),
     *QUANTITIES,
     *("schedule", "scheduler", "batch_size", "epochs", "augmentation", "early_stopping"),

@@ -98,7 +98,8 @@ def refuse_cells(cells: pd.Series, bad: pd.Series, problem: str) -> None:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Trimmed, with accents in one form, and "" where a cell is empty."""
-    return cells.astype("string").fillna("").astype(str).str.strip().str.normalize("NFC")
+    text = (cells if cells.dtype == "str" else cells.astype("string")).fillna("").astype(str).str.strip()
+    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\x7f]").any() else text  # that is slow
 
 
 def decimal_marks(table: pd.DataFrame) -> set[str]:
