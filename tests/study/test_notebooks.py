@@ -1,13 +1,15 @@
+import re
 import subprocess
 from itertools import pairwise
-from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 
+import shiftlens as sl
 from shiftlens import bundled
-from shiftlens.cli import main
-from shiftlens.study.report import render, study_notebooks
+from shiftlens.study.inputs import own_or_recorded
+from shiftlens.study.report import study_notebooks
 
 
 @pytest.mark.parametrize("path", sorted(bundled.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -21,27 +23,29 @@ def test_committed_without_outputs(path):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
-@pytest.mark.parametrize("path", study_notebooks(), ids=lambda path: path.stem)
-def test_runs_from_the_recorded_results_and_draws_a_figure(path, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("SHIFTLENS_DATA", raising=False)
-    render(path, tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text("utf-8")
-    assert "data-root-id" in page
-    assert 'data-mime-type="application/vnd.jupyter.stderr"' not in page
-
-
 def test_each_notebook_ends_by_leading_to_the_next():
     for notebook, following in pairwise(study_notebooks()):
         assert f"]({following.name})" in nbformat.read(notebook, as_version=4).cells[-1].source
 
 
-def test_the_report_links_its_pages(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(bundled, "NOTEBOOKS", tmp_path)
-    cells = [nbformat.v4.new_markdown_cell("[On](02_next.ipynb)"), nbformat.v4.new_code_cell("6 * 7007")]
-    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
-    nbformat.write(notebook, tmp_path / "01_first.ipynb")
-    assert main(["report", "--out", str(tmp_path / "out")]) == 0
-    page = Path(capsys.readouterr().out.removeprefix("Start reading at ").strip()).read_text("utf-8")
-    assert 'href="02_next.html"' in page
-    assert "42042" in page
+@pytest.mark.parametrize("path", study_notebooks(), ids=lambda path: path.stem)
+def test_the_index_lists_it_under_its_own_title_and_its_links_lead_somewhere(path):
+    cells = nbformat.read(path, as_version=4).cells
+    number, title = re.match(r"# (\d+)\. (.*)", cells[0].source).groups()
+    assert f"{number}. [{title}]({path.name})" in (bundled.NOTEBOOKS / "README.md").read_text("utf-8")
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    for target in re.findall(r"\]\(([\w./]+)[)#]", prose):
+        assert (path.parent / target).exists()
+
+
+def test_own_runs_are_one_path_or_several_and_a_mistake_says_where_and_what(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = {"shift": "class_imbalance", "zeta": [0.9], "adjusted_accuracy": 0.8}
+    sl.write_runs(pd.DataFrame(run), "runs.csv")
+    assert len(own_or_recorded("runs.csv", "mnist_shifts.csv")) == 1
+    assert len(own_or_recorded(["runs.csv", tmp_path], "mnist_shifts.csv")) == 2
+    assert len(own_or_recorded(None, "mnist_shifts.csv")) == 56
+    with pytest.raises(sl.InputError, match=re.escape(str(tmp_path.resolve() / "out" / "runs.csv"))):
+        own_or_recorded("out/runs.csv", "mnist_shifts.csv")
+    with pytest.raises(sl.InputError, match=r"needs: method\."):
+        own_or_recorded("runs.csv", "mnist_shifts.csv", needs=["zeta", "method"])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import shiftlens as sl
-from shiftlens.study.typical_shifts import curves_by_experiment, shift_curves
+from shiftlens.study.typical_shifts import curves_by_experiment
 from shiftlens.table import ACCURACIES, TEST_COUNTS
 
 ZETAS = [0.5, 0.7, 0.9, 0.95, 0.99, 0.999]
@@ -19,7 +19,7 @@ def exact_runs(shift, zetas=ZETAS):
 def test_runs_that_follow_the_theory_are_predicted_and_others_leave_the_fit_alone(shift):
     runs = exact_runs(shift)
     runs.loc[runs.zeta == 0.7, ACCURACIES] -= 0.08
-    (curve,) = shift_curves(runs)
+    ((curve,),) = curves_by_experiment(runs).values()
     assert curve.calibration == (0.9, 0.999)
     scores = pd.DataFrame(curve.scores()).groupby("estimate").first()
     assert scores.m1.tolist() == pytest.approx([3, 3], abs=0.01)
@@ -35,5 +35,15 @@ def test_experiments_are_kept_apart_and_the_largest_zeta_stands_in():
         "n = 100": (0.9, 0.99),
         "n = 2,000": (0.9, 0.99),
     }
-    with pytest.raises(sl.InputError, match="differ in n"):
-        shift_curves(both)
+
+
+@pytest.mark.parametrize(
+    ("runs", "message"),
+    [
+        (exact_runs("class_imbalance").drop(columns="zeta"), "lack the column zeta"),
+        (exact_runs("class_imbalance", [0.9, 0.99]), "has 2 values of zeta"),
+    ],
+)
+def test_runs_that_give_no_curve_are_refused(runs, message):
+    with pytest.raises(sl.InputError, match=message):
+        curves_by_experiment(runs)

@@ -1,39 +1,66 @@
-"""Executing the reading notebooks and rendering each as one HTML page."""
+"""Executing the study's notebooks and rendering them as HTML pages that need no network."""
 
 import re
+from collections.abc import Collection
+from html import escape
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import nbformat
 import papermill
 from joblib import cpu_count
 from nbconvert import HTMLExporter
+from nbformat import NotebookNode
+from pygments.formatters import HtmlFormatter
 from tqdm.contrib.concurrent import thread_map
 
 from shiftlens import bundled
 from shiftlens.runs.kernel import kernel_manager
 
 _MOST_KERNELS = 4
+_INDEX = "index.html"
+_LOCAL_LINK = re.compile(r"\[([^\]]+)\]\((?!\w+://|#)([^)\s]+)\)")
 
 
 def study_notebooks() -> list[Path]:
+    """The numbered notebooks, in reading order."""
     return sorted(bundled.NOTEBOOKS.glob("[0-9]*.ipynb"))
 
 
 def render_study(folder: Path) -> Path:
-    """Render every notebook, with the links between them intact. Returns the first page."""
+    """Execute every notebook on the recorded runs, and write a page for each into `folder`.
+
+    Returns the index page, which is notebooks/README.md.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    pages = {notebook: folder / f"{notebook.stem}.html" for notebook in study_notebooks()}
+    introduction = nbformat.v4.new_markdown_cell((bundled.NOTEBOOKS / "README.md").read_text("utf-8"))
     workers = min(cpu_count(), _MOST_KERNELS)
-    thread_map(render, pages, pages.values(), max_workers=workers, desc="Rendering", unit="notebook")
-    for page in pages.values():
-        page.write_text(re.sub(r'(href="[0-9]\w+)\.ipynb', r"\1.html", page.read_text("utf-8")), "utf-8")
-    return min(pages.values())
+    executed = thread_map(_executed, study_notebooks(), max_workers=workers, desc="Running", unit="notebook")
+    pages = {_INDEX: nbformat.v4.new_notebook(cells=[introduction])}
+    pages |= {f"{path.stem}.html": done for path, done in zip(study_notebooks(), executed, strict=True)}
+    titles = {name: _title(notebook) for name, notebook in pages.items()}
+    for name, notebook in pages.items():
+        (folder / name).write_text(_page(notebook, _navigation(name, titles), pages), encoding="utf-8")
+    return folder / _INDEX
 
 
 def render(notebook: Path, page: Path, **parameters: Any) -> None:
-    executed = papermill.execute_notebook(
-        nbformat.read(notebook, as_version=4),
+    """Execute one `notebook` with these papermill `parameters`, and write it to `page` as HTML.
+
+    The page stands alone, so its links to other notebooks become plain text. With parameters, the cells
+    tagged "recorded" are left out, since they speak of the recorded runs only.
+    """
+    navigation = "<span>One notebook of the study. <code>shiftlens report</code> renders them all.</span>"
+    page.write_text(_page(_executed(notebook, **parameters), navigation, ()), encoding="utf-8")
+
+
+def _executed(path: Path, /, **parameters: Any) -> NotebookNode:
+    notebook = nbformat.read(path, as_version=4)
+    if parameters:
+        notebook.cells = [cell for cell in notebook.cells if "recorded" not in cell.metadata.get("tags", [])]
+    return papermill.execute_notebook(
+        notebook,
         None,
         parameters,
         kernel_name="python3",
@@ -41,10 +68,46 @@ def render(notebook: Path, page: Path, **parameters: Any) -> None:
         progress_bar=False,
         shutdown_kernel="immediate",
     )
-    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
-        # Panel announces each figure with an empty output, which nbconvert would warn of.
-        cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
-    # By default the page would fetch these scripts from the internet.
-    exporter = HTMLExporter(mathjax_url="", require_js_url="", mermaid_js_url="")
-    html, _ = exporter.from_notebook_node(executed, {"metadata": {"name": notebook.stem}})
-    page.write_text(html, encoding="utf-8")
+
+
+def _title(notebook: NotebookNode) -> str:
+    """The heading on a notebook's first line."""
+    return notebook.cells[0].source.partition("\n")[0].lstrip("# ")
+
+
+def _navigation(current: str, titles: dict[str, str]) -> str:
+    items = "".join(
+        f'<li><a href="{name}"{" aria-current=page" * (name == current)}>{escape(title)}</a></li>'
+        for name, title in titles.items()
+        if name != _INDEX
+    )
+    home = f'<a href="{_INDEX}">{escape(titles[_INDEX])}</a>'
+    return f"{home}<details><summary>Contents</summary><ul>{items}</ul></details>"
+
+
+def _page(notebook: NotebookNode, navigation: str, pages: Collection[str]) -> str:
+    """The notebook as a whole HTML document, keeping only the links that lead to one of `pages`."""
+
+    def relinked(link: re.Match) -> str:
+        target = link[2].replace(".ipynb", ".html").replace("README.md", _INDEX)
+        return f"[{link[1]}]({target})" if target.partition("#")[0] in pages else link[1]
+
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = _LOCAL_LINK.sub(relinked, cell.source)
+        elif cell.cell_type == "code":
+            # Panel announces itself with an empty output, which nbconvert would warn of.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+    # The cells alone: nbconvert's own page would fetch scripts from the internet.
+    exporter = HTMLExporter(
+        template_file="base.html.j2",
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+    )
+    return Template(Path(__file__).with_name("report.html").read_text("utf-8")).substitute(
+        title=escape(_title(notebook)),
+        navigation=navigation,
+        cells=exporter.from_notebook_node(notebook)[0],
+        code_colours=HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".highlight"),
+    )

@@ -1,4 +1,4 @@
-"""The paper's test on real networks: calibrate each typical shift on its extreme runs, predict the rest."""
+"""The paper's test on real networks, as in notebook 5: calibrate on two values of ζ, predict the rest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,23 +18,25 @@ MILD, EXTREME = 0.9, 0.999  # the paper's calibration
 
 @dataclass(frozen=True, eq=False)
 class ShiftCurve:
-    """One shift of one experiment. `measured` has the mean, sd and seeds of AA, indexed by ζ."""
+    """One typical shift of one experiment, as measured and as the theory was fitted to it.
+
+    `measured` has the mean, sd and seeds of AA, indexed by ζ. `calibration` holds the two values of ζ that
+    the `fits` have seen. The fits are named, as "Two runs" and "One run" are in the paper.
+    """
 
     shift: str
     measured: pd.DataFrame
     calibration: tuple[float, float]
-    fits: dict[
-        str, Separability
-    ]  # "Two runs", and "One run" if it was asked for and there are group accuracies
+    fits: dict[str, Separability]
 
     def predicted(self, estimate: str, zeta: ArrayLike) -> Floats:
-        """AA with a row for each (m₁, m₂) that fits, since the calibration may not single one out."""
+        """AA at each `zeta` by the fit named `estimate`, with a row for each (m₁, m₂) that it allows."""
         fit = self.fits[estimate]
         m1, m2 = np.array(fit.solutions or [(fit.m1, 0.0)]).T[..., None]
         return predict(Mix.typical(self.shift, zeta), m1=m1, m2=m2).adjusted_accuracy
 
     def scores(self) -> list[dict[str, Any]]:
-        """For each estimate, its error in AA at the values of ζ that neither estimate has seen."""
+        """For each estimate, its error in AA (0 to 1) at the values of ζ that no estimate has seen."""
         unseen = self.measured.drop(list(self.calibration))["mean"]
         rows = []
         for estimate, fit in self.fits.items():
@@ -45,39 +47,46 @@ class ShiftCurve:
         return rows
 
 
-def shift_curves(runs: pd.DataFrame, one_run: bool = True) -> list[ShiftCurve]:
-    """A curve for each shift in the runs of one experiment, which needs at least three values of ζ.
+def split_experiments(runs: pd.DataFrame) -> dict[str, dict[str, pd.DataFrame]]:
+    """The runs of each experiment that reaches past ζ = 0.9, by its name and then by typical shift.
 
-    Two runs means the AA at ζ = 0.9 and 0.999, and one run the group accuracies at 0.999, each over all its
-    seeds. Where those were not trained, the largest ζ stands in for 0.999 and the nearest other for 0.9.
+    An experiment is one dataset, model, method and training size. Each of its shifts needs three values of ζ.
     """
-    table.require_one_setting(runs)
-    if "shift" not in runs or runs["shift"].isna().all():
-        raise InputError("These runs have no typical shift; they need the columns shift and zeta.")
-    if "n" in runs and runs["n"].nunique() > 1:
-        raise InputError("These runs differ in n, which the theory cannot see; select one size.")
-    return [_curve(shift, own, one_run) for shift in SHIFTS if len(own := runs[runs["shift"] == shift])]
+    if missing := [column for column in ("shift", "zeta") if column not in runs]:
+        raise InputError(f"These runs have no typical shift; they lack the column {' and '.join(missing)}.")
+    named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
+    found: dict[str, dict[str, pd.DataFrame]] = {}
+    for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):
+        if not own["zeta"].max() > MILD:
+            continue
+        table.require_one_setting(own)
+        shifts = {shift: own[own["shift"] == shift] for shift in SHIFTS if (own["shift"] == shift).any()}
+        for shift, rows in shifts.items():
+            if (count := rows["zeta"].nunique()) < 3:
+                raise InputError(f"{shift} has {count} values of zeta; it needs 2 to fit and 1 to test.")
+        name = ", ".join(f"n = {values[c]:,.0f}" if c == "n" else str(values[c]) for c in named)
+        found[f"{name}, {values['settings_id']}" if name in found else name] = shifts
+    return found
+
+
+def curves_by_experiment(runs: pd.DataFrame, one_run: bool = True) -> dict[str, list[ShiftCurve]]:
+    """Notebook 5's steps in one call, with the paper's calibration: each experiment's curves, by its name.
+
+    "Two runs" is fitted to the AA at the ζ nearest to 0.9 and to 0.999. With `one_run`, "One run" is also
+    fitted, to the group accuracies at the latter.
+    """
+    return {
+        name: [_curve(shift, own, one_run) for shift, own in shifts.items()]
+        for name, shifts in split_experiments(runs).items()
+    }
 
 
 def _curve(shift: str, runs: pd.DataFrame, one_run: bool) -> ShiftCurve:
     adjusted = pd.Series(table.summaries_of(runs)[0], runs.index)
     measured = adjusted.groupby(runs["zeta"]).agg(mean="mean", sd="std", seeds="size")
-    if len(measured) < 3:
-        raise InputError(f"{shift} has {len(measured)} values of zeta; it needs 2 to fit and 1 to test.")
     extreme = min(measured.index, key=lambda zeta: abs(zeta - EXTREME))
     mild = min(measured.index.drop(extreme), key=lambda zeta: abs(zeta - MILD))
     fits = {"Two runs": estimate_separability(runs[runs["zeta"].isin([mild, extreme])], use="adjusted")}
     if one_run and not np.isnan(table.accuracies_of(runs)).any():
         fits["One run"] = estimate_separability(runs[runs["zeta"] == extreme], use="groups")
     return ShiftCurve(shift, measured, (mild, extreme), fits)
-
-
-def curves_by_experiment(runs: pd.DataFrame, one_run: bool = True) -> dict[str, list[ShiftCurve]]:
-    """The curves of each experiment that reaches past ζ = 0.9, under a name that tells it apart."""
-    named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
-    found: dict[str, list[ShiftCurve]] = {}
-    for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):
-        if own["zeta"].max() > MILD:
-            name = ", ".join(f"n = {values[c]:,.0f}" if c == "n" else str(values[c]) for c in named)
-            found[f"{name}, {values['settings_id']}" if name in found else name] = shift_curves(own, one_run)
-    return found

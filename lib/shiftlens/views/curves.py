@@ -16,6 +16,7 @@ from shiftlens.views.style import (
     SHIFT_COLOURS,
     SHIFT_LABELS,
     framed,
+    legend_above,
     percent,
 )
 
@@ -99,7 +100,7 @@ def separability_family(
         ).opts(color=colour, line_width=2)
         for fixed, colour in zip(others, viridis(len(others) + 1), strict=False)
     ]
-    return framed(hv.Overlay(curves), yformatter=percent(), legend_position="right")
+    return framed(hv.Overlay(curves), yformatter=percent(), height=370, **legend_above(3))
 
 
 def adjusted_against_worst(mixes: Mix, *, m1: float, m2: float) -> hv.Overlay:

@@ -1,9 +1,11 @@
 """The colours, names and frame that every figure shares. Theory is a line; measurements are points."""
 
+from html import escape
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh  # registers the options that the figures set
+from bokeh.embed import components
 from bokeh.models import NumeralTickFormatter
 
 from shiftlens.groups import GROUPS, SHIFTS
@@ -29,15 +31,47 @@ METRIC_LABELS = {
     "worst_group_accuracy": "Worst-group accuracy (WGA)",
 }
 
+# The script waits, because a page loads Bokeh only after its own text.
+_WRAPPING_ROW = """<div style="display: flex; flex-wrap: wrap; gap: 8px">{parts}</div>
+<script>(function draw() {{ if (!window.Bokeh?.embed) return setTimeout(draw, 50); {script} }})()</script>"""
+
 
 def show_in_notebook() -> None:
-    """Call once at the top of a notebook. Its figures then draw offline, also when rendered to HTML."""
+    """Call once at the top of a notebook. Its figures then draw offline, also when rendered to HTML.
+
+    Each figure shrinks to fit a narrow page, and those of a layout wrap like words, each on its own axes.
+    """
     hv.extension("bokeh", inline=True, logo=False)
+    for kind in (hv.Element, hv.Overlay, hv.Layout):
+        hv.Store.set_display_hook("html+js", kind, _displayed)
+
+
+def _displayed(shown: Any) -> tuple[dict[str, str], dict]:
+    """Drawn by Bokeh alone. HoloViews would wrap it in Panel, which fetches stylesheets from the internet."""
+    if shown.traverse(specs=[hv.HoloMap]):  # its widgets do need Panel
+        return hv.ipython.pprint_display(shown)
+    is_layout = isinstance(shown, hv.Layout)
+    figures = [hv.render(part) for part in (shown if is_layout else [shown])]
+    widths = [figure.width or 1000 for figure in figures]
+    for figure in figures:
+        figure.update(width=None, sizing_mode="stretch_width")
+    script, places = components(figures, wrap_script=False)
+    title = shown.opts.get("plot").kwargs.get("title", "") if is_layout else ""
+    parts = [f'<b style="flex-basis: 100%">{escape(title)}</b>'] * bool(title) + [
+        f'<div class="figure" style="flex: 0 1 {width}px; min-width: 0">{place}</div>'
+        for width, place in zip(widths, places, strict=True)
+    ]
+    return {"text/html": _WRAPPING_ROW.format(parts="".join(parts), script=script)}, {}
 
 
 def percent() -> NumeralTickFormatter:
     """For `xformatter` and `yformatter`. Bokeh lets a formatter belong to one page, so each is new."""
     return NumeralTickFormatter(format="0.[0]%")
+
+
+def legend_above(columns: int) -> dict[str, Any]:
+    """Options for `framed`. Beside a figure, curves would run into the wrong key, and a phone has no room."""
+    return {"legend_position": "top", "legend_cols": columns, "legend_opts": {"spacing": 8, "margin": 8}}
 
 
 def framed(figure: Any, **options: Any) -> Any:

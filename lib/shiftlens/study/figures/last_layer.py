@@ -6,10 +6,11 @@ import pandas as pd
 from scipy.special import ndtr
 
 from shiftlens.study.feature_learning import TARGETS, predicted_and_measured
-from shiftlens.views.style import INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
+from shiftlens.views.style import INK, METRIC_LABELS, MUTED, PALETTE, framed, legend_above, percent
 
 
 def encoder_names(runs: pd.DataFrame) -> pd.Series:
+    """A name for each run's encoder and image size, such as "resnet18, 224 px"."""
     sizes = runs["image_size"].astype(int).astype(str)
     return (runs["encoder"].str.rpartition("/")[2] + ", " + sizes + " px").rename("Encoder")
 
@@ -32,7 +33,7 @@ def before_and_after(runs: pd.DataFrame) -> hv.Overlay:
         ylabel="",
         width=640,
         height=250,
-        legend_position="right",
+        **legend_above(2),
     )
 
 

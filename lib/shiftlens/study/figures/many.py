@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from shiftlens.separability.many import ManySeparability
 from shiftlens.theory.many import agreement_gaps, many_shares
-from shiftlens.views.style import ACCENT, MUTED, PALETTE, framed, percent
+from shiftlens.views.style import ACCENT, MUTED, PALETTE, framed, legend_above, percent
 
 
 def parity(predicted: ArrayLike, measured: ArrayLike, title: str) -> hv.Overlay:
+    """Measured against predicted accuracies (0 to 1, any equal shapes), with the line where they agree."""
     points = hv.Scatter((np.ravel(predicted), np.ravel(measured)), "Theory", "Measured")
     ends = np.quantile(points.array(), [0, 1])
     line = hv.Curve((ends, ends), "Theory", "Measured").opts(color=MUTED, line_width=1)
@@ -33,5 +34,5 @@ def reliance_curves(fit: ManySeparability, measured: pd.DataFrame) -> hv.Overlay
         )
         points = hv.Scatter((runs["middle"], runs["reliance"]), *axes)
         layers += [curve.opts(color=colour), points.opts(color=colour, size=6)]
-    options = {"width": 640, "legend_position": "right", "padding": 0.05}
+    options = {"width": 640, "height": 380, "padding": 0.05, **legend_above(2)}
     return framed(hv.Overlay(layers), xformatter=percent(), yformatter=percent(), **options)

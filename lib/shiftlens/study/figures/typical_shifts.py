@@ -64,4 +64,4 @@ def error_table(experiments: Mapping[str, Sequence[ShiftCurve]]) -> pd.DataFrame
         for curve in curves
         for score in curve.scores()
     ]
-    return pd.DataFrame(rows).set_index(["Experiment", "Shift", "Estimate"])
+    return pd.DataFrame(rows).set_index(["Experiment", "Shift", "Estimate"]) if rows else pd.DataFrame()
