@@ -11,7 +11,16 @@ import pandas as pd
 import pytest
 
 from shiftlens import datasets
-from shiftlens.datasets import TEST, TRAIN, UNKNOWN, DataSettings, DataWarning, own_files, read_data
+from shiftlens.datasets import (
+    TEST,
+    TRAIN,
+    UNKNOWN,
+    DataSettings,
+    DataWarning,
+    embeddings,
+    own_files,
+    read_data,
+)
 from shiftlens.errors import InputError
 
 CASES = Path(__file__).with_name("cases")
@@ -66,6 +75,7 @@ def test_the_table_has_natural_types_and_the_inputs_are_encoded(tmp_path):
         ("45%|7.5%", [45, 7.5]),
         ("$1,200.50|$3", [1200.5, 3]),
         ("−1|+2", [-1, 2]),
+        ("(1,200.5)|3-", [-1200.5, -3]),
     ],
 )
 def test_numbers_as_people_write_them(cells, numbers, tmp_path):
@@ -75,6 +85,19 @@ def test_numbers_as_people_write_them(cells, numbers, tmp_path):
 
 def test_another_column_says_which_mark_is_the_decimal_one(tmp_path):
     assert values_of(from_text(tmp_path, "y;x;z\n0;1.250;0,5\n1;900;2\n")).tolist() == [[1250, 0.5], [900, 2]]
+
+
+def test_two_spellings_of_a_feature_share_a_column():
+    frame = pd.DataFrame({"y": [0, 1, 1], "job": ["cook", "Cook.", "judge"]})
+    assert values_of(read_data(frame)).tolist() == [[1, 0], [1, 0], [0, 1]]
+
+
+def test_arrays_past_the_limit_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(embeddings, "MAX_BYTES", 50_000)
+    for features in (np.eye(200, dtype=np.float32), np.eye(100, dtype=np.float16)):
+        np.savez_compressed(tmp_path / "e.npz", features=features, y=np.arange(len(features)) % 2)
+        with pytest.raises(InputError, match="limit"):
+            read_data(tmp_path / "e.npz")
 
 
 def test_rare_categories_share_a_column():
@@ -138,6 +161,8 @@ def test_measurements_are_not_taken_for_identifiers():
         store_id=random.integers(0, 8, ROWS),
     )
     assert not read_data(frame).columns.left_out
+    by_class = people(5000).assign(gain=random.integers(1, 500, 5000) * (random.random(5000) < 0.05))
+    assert not read_data(by_class).columns.left_out
 
 
 def test_the_patient_number_is_no_feature():

@@ -87,6 +87,8 @@ def _read(text: pd.Series, counts: pd.Series, missing: Collection[str], marks: C
         return written.map(_vector).reindex(text.index)
     if written.str.contains(_UNIT).all() and written.str.extract(f"({_UNIT})")[0].nunique() == 1:
         written = written.str.replace(_UNIT, "", regex=True)
+    for accounting in (r"^\(([0-9.,]+)\)$", r"^([0-9.,]+)-$"):
+        written = written.str.replace(accounting, r"-\1", regex=True)
     if written.str.fullmatch("-?[0-9]{1,18}").all():
         return written.astype(np.int64).reindex(text.index)
     is_number = written.str.fullmatch(_NUMBER)

@@ -26,7 +26,14 @@ _UNREAD = np.empty(0, object)
 
 @register_dataset("embeddings")
 def embeddings(settings: DataSettings) -> Dataset:
-    return dataset_of(read_arrays(own_path(settings)), settings)
+    arrays = read_arrays(own_path(settings))
+    features = arrays.get("features", _UNREAD)
+    if features.dtype != np.float32 and features.nbytes + 4 * features.size > MAX_BYTES:
+        raise InputError(
+            f"The features and their float32 copy take more than the limit of {MAX_BYTES / 1e9:g} GB; "
+            "save them as float32, or keep fewer rows."
+        )
+    return dataset_of(arrays, settings)
 
 
 def read_arrays(path: Path) -> dict[str, NDArray]:
@@ -114,7 +121,8 @@ def matrix(name: str, values: NDArray) -> NDArray[np.float32]:
         )
     with np.errstate(over="ignore"):
         values = values.astype(np.float32, copy=False)
-    if (bad := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
+    is_finite = np.isfinite(values.min(axis=1)) & np.isfinite(values.max(axis=1))
+    if (bad := np.flatnonzero(~is_finite)).size:
         raise InputError(
             f"{name} has NaN or infinity in {bad.size} rows, first in row {bad[0]}; remove those rows."
         )

@@ -13,6 +13,7 @@ from shiftlens.datasets.columns import USUAL_NAMES, column_for
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
+from shiftlens.table.categories import category_key
 from shiftlens.table.files import column_key, find_column
 from shiftlens.table.numbers import as_text, refuse_cells
 
@@ -84,7 +85,7 @@ def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
 
 def _gives_away(codes: Ints, labels: Ints) -> bool:
     """Whether rows with the same value, or else with the next one, all but always share their label."""
-    order = np.argsort(codes, kind="stable")
+    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))  # a table may be sorted by class
     changes, same_value = np.diff(labels[order]) != 0, np.diff(codes[order]) == 0
     by_chance = 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
     contests = (changes, changes[same_value])
@@ -158,8 +159,10 @@ def _imputed(cells: pd.Series, values: NDArray[np.float32]) -> NDArray[np.float3
 
 
 def _category_codes(cells: pd.Series) -> NDArray[np.int32]:
-    """In alphabetical order. A blank is a category too."""
-    codes, values = cells.fillna("").factorize(sort=True)
+    """In alphabetical order. A blank is a category too, and "Red" is the same one as "red"."""
+    codes, spellings = cells.fillna("").factorize()
+    merged, values = category_key(pd.Series(spellings)).factorize(sort=True)
+    codes = merged[codes]
     if len(values) > MAX_CATEGORIES:
         commonest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CATEGORIES])
         codes = np.where(np.isin(codes, commonest), np.searchsorted(commonest, codes), MAX_CATEGORIES)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,14 @@ import pandas as pd
 from pydantic import ValidationError
 
 from shiftlens.datasets.base import Columns, Dataset, Features, Texts
-from shiftlens.datasets.cell_types import holds_vectors
 from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.keys import row_keys
 from shiftlens.datasets.own import kind_of_table, own_dataset_name, own_table, table_dataset
 from shiftlens.datasets.own_files import own_path
 from shiftlens.datasets.registry import LOADERS, loaded, relabelled_and_held_out
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError, unknown_name
-from shiftlens.groups import Ints
-from shiftlens.table.numbers import as_text
-
-MAX_CELLS = 100_000_000  # of a DataFrame
+from shiftlens.table.files import MAX_CELLS
 
 Attribute = str | Sequence[str] | None
 
@@ -41,9 +37,9 @@ def read_data(
         return relabelled_and_held_out(_of_frame(source, chosen), chosen)
     chosen = _parsed(_located(source) | _with_columns(label, attribute, settings))
     dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
+    dataset = replace(dataset, table=dataset.table.reset_index(drop=True), row_keys=row_keys(dataset))
     if dataset.table.empty:
         dataset = _with_table(dataset)
-    dataset = replace(dataset, table=dataset.table.reset_index(drop=True), row_keys=row_keys(dataset))
     return relabelled_and_held_out(dataset, chosen)
 
 
@@ -120,37 +116,3 @@ def _with_table(dataset: Dataset) -> Dataset:
     if dataset.split_given:
         table["split"] = np.array(["train", "validation", "test", None])[dataset.split]
     return replace(dataset, table=table, columns=columns)
-
-
-def row_keys(dataset: Dataset) -> Ints:
-    """A number for each row, from its inputs, label, attribute and given split. Equal rows are counted off.
-
-    It depends on no other row, nor on whether a column was read as whole numbers or as decimals.
-    """
-    inputs = dataset.inputs
-    if isinstance(inputs, ImageFiles):
-        sizes = [path.stat().st_size if path.is_file() else 0 for path in map(Path, inputs.paths)]
-        parts = [_hashed(pd.Series(inputs.names)), _hashed(pd.Series(sizes))]
-    elif dataset.columns.features:
-        parts = [_hashed(dataset.table[name]) for name in sorted(dataset.columns.features)]
-    else:
-        parts = [_hashed(pd.Series(range(len(inputs))))]
-    parts.append(_hashed(pd.Series(dataset.class_names))[dataset.y])
-    parts.append(_hashed(pd.Series([*dataset.attribute_names, ""]))[dataset.a])
-    content = (dataset.split * dataset.split_given).astype(np.uint64)
-    for part in parts:
-        content = pd.util.hash_array(content) ^ part
-    occurrence = pd.Series(content).groupby(content).cumcount().to_numpy(np.uint64)
-    return (pd.util.hash_array(pd.util.hash_array(content) ^ occurrence) >> 1).astype(np.int64)
-
-
-def _hashed(cells: pd.Series) -> np.ndarray:
-    if holds_vectors(cells):
-        vectors = (np.ascontiguousarray(cell, np.float32) for cell in cells.where(cells.notna(), 0))
-        return np.frombuffer(b"".join(blake2b(v.data, digest_size=8).digest() for v in vectors), "<u8")
-    if pd.api.types.is_numeric_dtype(cells):
-        # Single precision forgives the last digit, which a CSV file may lose.
-        values = cells.to_numpy(np.float32, na_value=np.nan) + np.float32(0)
-        return pd.util.hash_array(np.where(np.isnan(values), np.inf, values))
-    codes, distinct = cells.factorize(use_na_sentinel=False)
-    return pd.util.hash_array(as_text(pd.Series(distinct)).to_numpy(object), categorize=False)[codes]

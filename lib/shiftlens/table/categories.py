@@ -1,6 +1,7 @@
 """Columns of categories, such as labels and attributes: their values, in the order that groups have."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection
 
@@ -27,7 +28,7 @@ def category_key(cells: pd.Series) -> pd.Series:
 
 
 def _key(cell: object) -> str:
-    text = str(cell).strip().lower()
+    text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[1]
     whole = _WHOLE.fullmatch(text)
