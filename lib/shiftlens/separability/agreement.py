@@ -24,13 +24,19 @@ _METRICS = ("adjusted_accuracy", "worst_group_accuracy")
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`table` has a row a mix: `calibration`, and each metric with its `_theory` and `_error`."""
+    """The theory beside the runs of many mixes. Accuracies and errors run from 0 to 1.
+
+    `fit` holds the m₁ and m₂ of the two calibration mixes. `table` has a row for each mix: its three rates,
+    whether it is a `calibration` mix, and its measured adjusted and worst-group accuracy. Each of those two
+    also has a column that ends in `_theory`, and one in `_error` for theory less measured.
+    """
 
     fit: Separability
     table: pd.DataFrame
 
     @property
     def mix(self) -> Mix:
+        """The mixes of `table`'s rows."""
         return Mix(**self.table[list(RATES)])
 
     @property
@@ -40,14 +46,17 @@ class Agreement:
 
     @property
     def scored(self) -> int:
+        """How many mixes were predicted."""
         return len(self.errors)
 
     @property
     def within(self) -> float:
+        """The share of those whose AA was predicted within 2 points."""
         return float((self.errors.abs() <= TOLERANCE).mean())
 
     @property
     def mean_error(self) -> float:
+        """The mean absolute error in their AA."""
         return float(self.errors.abs().mean())
 
     def on_grid(self, column: str, steps: int) -> Floats:
@@ -60,10 +69,14 @@ class Agreement:
 
 
 def agreement(runs: pd.DataFrame, solution: int = 0) -> Agreement:
-    """Calibrate on the AA of the two `CALIBRATION` mixes and score the rest. Seeds of a mix are averaged.
+    """Calibrate on two mixes of a runs table, and score the theory on its other mixes.
 
-    Two AAs can have several exact solutions. `solution` counts them from the one nearest to those two runs'
-    own group accuracies or, without such, from the smallest m₂. The scored mixes have no say.
+    `runs` must include balanced data, and spurious correlation at ζ = 0.98. The seeds of a mix are averaged.
+    Returns an `Agreement`.
+
+    The AAs of two mixes can have several exact solutions, and `solution` picks one. Number 0 is the nearest
+    to those two runs' own group accuracies or, without such, has the smallest m₂. The scored mixes have no
+    say.
     """
     require_one_setting(runs)
     mix = mix_of(runs)
@@ -91,6 +104,7 @@ def agreement(runs: pd.DataFrame, solution: int = 0) -> Agreement:
 
 @cache
 def recorded_grid() -> Agreement:
+    """`agreement` for the bundled runs on all 49³ mixes of MNIST-concat."""
     return agreement(read_runs(RECORDED_GRID))
 
 

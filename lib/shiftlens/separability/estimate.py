@@ -24,19 +24,30 @@ _INDEPENDENT = 0.01  # |α₊ + α₋ − 1| that whole counts leave in a mix me
 
 @dataclass(frozen=True, eq=False)
 class Separability:
-    """A fit of m₁ (label) and m₂ (attribute), with 90% intervals. `notes` say in words what it supports."""
+    """The separabilities that fit some runs, as `estimate_separability` returns them.
+
+    m1, m2: the best fit, for the label and for the attribute. `m2` is None if the runs cannot identify it.
+    m1_interval, m2_interval: 90% intervals that span all the solutions. An open upper end is infinite.
+    m2_status: "identified", "lower_bound" (any larger value fits too), "several" or "unidentified".
+    solutions: every (m₁, m₂) that fits, the best first.
+    residuals: a row for each accuracy that was fitted, from 0 to 1: run, quantity, measured, predicted, and
+        residual, which is measured less predicted.
+    fits: False if the theory misses the runs by more than their noise, and by enough to matter.
+    notes: sentences on what the fit supports, and on which run would settle a doubt.
+    """
 
     m1: float
-    m2: float | None  # None when unidentified
+    m2: float | None
     m1_interval: tuple[float, float]
-    m2_interval: tuple[float, float]  # spans all solutions; infinite when there is no upper bound
+    m2_interval: tuple[float, float]
     m2_status: Status
-    solutions: list[tuple[float, float]]  # every (m₁, m₂) that fits, the best first
-    residuals: pd.DataFrame  # a row an accuracy: run, quantity, measured, predicted, residual
+    solutions: list[tuple[float, float]]
+    residuals: pd.DataFrame
     fits: bool
     notes: list[str]
 
     def predict(self, mix: Mix) -> Prediction:
+        """The theory's `Prediction` for `mix` at the best fit. Refused if it needs an unknown m₂."""
         if self.m2 is None and (np.abs(mix.dependence) > _INDEPENDENT).any():
             raise InputError(f"This mix needs m2. {self.notes[0]}")
         return predict(mix, m1=self.m1, m2=self.m2 or 0.0)
@@ -45,11 +56,13 @@ class Separability:
 def estimate_separability(
     runs: table.Source, *, use: Use = "auto", noise: float | None = None
 ) -> Separability:
-    """Fit the theory to any number of runs of one experiment.
+    """Fit m₁ and m₂ to any number of runs of one experiment. Returns a `Separability`.
 
-    `use` is "groups" (the four accuracies, as in A.7), "adjusted" (their mean, as in A.5) or "auto": the
-    groups where a run has them, else its adjusted and worst-group accuracy. `noise` is the standard deviation
-    of an accuracy that has no test count; scatter beyond it widens the intervals.
+    runs: a runs table, or its path, with two classes and two attribute values.
+    use: which accuracies to fit. "groups" takes the four groups' (the paper's A.7) and "adjusted" their mean
+        (A.5). "auto" takes the groups where a run has them, and else its adjusted and worst-group accuracy.
+    noise: the standard deviation of an accuracy that has no test count, as in 0.01 for one point. The default
+        is 0.001, or 0.003 for whole percents. Scatter beyond it widens the intervals.
     """
     runs = table.read_runs(runs)
     table.require_one_setting(runs)

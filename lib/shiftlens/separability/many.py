@@ -26,12 +26,21 @@ _SCAN = np.log([0.03, 0.3, 1, 2, 4, 8, 20, 60])
 
 @dataclass(frozen=True, eq=False)
 class ManySeparability:
-    m: list[float | None]  # m₁ … m_N; None where the runs cannot identify it
-    intervals: list[tuple[float, float]]  # 90%; 0 or infinity at an end that the runs leave open
-    residuals: Floats  # measured less predicted, shape (runs, 2ᴺ)
+    """The separabilities of the label and of several attributes, as `estimate_many` returns them.
+
+    m: m₁ … m_N, the label's first. One that the runs cannot identify is None.
+    intervals: the 90% interval of each, with 0 or infinity at an end that the runs leave open.
+    residuals: measured less predicted accuracy (0 to 1), with shape (runs, 2ᴺ).
+    notes: sentences on what the fit supports.
+    """
+
+    m: list[float | None]
+    intervals: list[tuple[float, float]]
+    residuals: Floats
     notes: list[str]
 
     def predict(self, shares: ArrayLike) -> ManyPrediction:
+        """`predict_many` for these `shares` or counts at the fitted m. Refused if one m is unknown."""
         if None in self.m:
             raise InputError(self.notes[0])
         return predict_many(shares, m=np.array(self.m, dtype=float))
@@ -53,7 +62,11 @@ def many_groups(runs: pd.DataFrame, prefix: str) -> Floats:
 
 
 def estimate_many(runs: table.Source) -> ManySeparability:
-    """Fit m₁ … m_N to the group accuracies of one or more runs of one experiment."""
+    """Fit m₁ … m_N to the group accuracies of one experiment. Returns a `ManySeparability`.
+
+    `runs` is a runs table, or its path, with two classes. Its attribute packs the binary attributes as binary
+    digits, so two of them give the columns n_00 … n_03 and n_10 … n_13, and the same for acc_.
+    """
     runs = table.read_runs(runs)
     table.require_one_setting(runs)
     distinct, drawn, measured, tested = (

@@ -33,6 +33,7 @@ class Observations:
 
     @classmethod
     def of(cls, runs: pd.DataFrame, use: Use, noise: float | None) -> Self:
+        """From a checked runs table. `use` and `noise` are as for `estimate_separability`."""
         mix = table.mix_of(runs)
         groups, counts = table.accuracies_of(runs), table.test_counts_of(runs)
         measured = np.column_stack([groups, *table.summaries_of(runs)])
@@ -81,6 +82,7 @@ class Observations:
         )
 
     def predicted(self, m1: ArrayLike, m2: ArrayLike) -> Floats:
+        """The theory's counterpart of `measured` for each (m₁, m₂), with shape (..., runs, 6)."""
         p = predict(self.mix, m1=np.asarray(m1)[..., None], m2=np.asarray(m2)[..., None])
         summaries = np.stack([p.adjusted_accuracy, p.worst_group_accuracy], axis=-1)
         return np.concatenate([p.group_accuracy, summaries], axis=-1)

@@ -34,6 +34,8 @@ class Region:
 
 
 class Profile:
+    """The least `misfit(m1, m2)` over m₁ at each m₂ of a scan, with its dips refined."""
+
     def __init__(self, misfit: Misfit) -> None:
         self._misfit = lambda log_m1, log_m2: misfit(np.exp(log_m1), _m2(log_m2))
         values = self._least(_LOG_M2)
@@ -47,6 +49,7 @@ class Profile:
         return float(self._values.min())
 
     def region(self, allowance: float) -> Region:
+        """Where the misfit is at most `allowance` above its least value."""
         ceiling = self.least_misfit + allowance
         inside = self._values <= ceiling
         crossings = np.flatnonzero(inside[:-1] != inside[1:])

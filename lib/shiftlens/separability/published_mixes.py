@@ -21,6 +21,8 @@ _MODEL = {"encoder": "resnet50", "method": "erm"}
 
 @dataclass(frozen=True)
 class Preset:
+    """A mix of the paper with its published accuracies (0 to 1), and the m₁ and m₂ fitted to them."""
+
     settings: dict[str, float]  # alpha_pos, alpha_neg, beta, m1 and m2
     classes: tuple[str, str]
     attributes: tuple[str, str]
@@ -38,6 +40,7 @@ class Preset:
 
     @property
     def miss(self) -> float:
+        """The largest gap between `theory` and `published`."""
         return max(abs(value - self.published[metric]) for metric, value in self.theory.items())
 
 

@@ -14,6 +14,8 @@ BALANCED = Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.5)
 
 @dataclass(frozen=True, eq=False)
 class AgainstBalanced(PredictedByGroup):
+    """One mix's accuracies beside those of balanced data. They, and the losses, run from 0 to 1."""
+
     groups: tuple[str, ...]
     shares: Floats
     group_accuracy: Floats
@@ -30,6 +32,7 @@ class AgainstBalanced(PredictedByGroup):
 
 
 def with_unlimited_data(mix: Mix, *, m1: float, m2: float) -> AgainstBalanced:
+    """`predict` for one `mix` and the separabilities `m1` and `m2`, beside balanced data."""
     best = predict(mix, m1=m1, m2=m2)
     rule = (m1**0.5, float(best.tau) * m2**0.5, float(best.b))
     return AgainstBalanced(GROUPS, mix.shares, best.group_accuracy, _balanced_accuracy(m1), rule)
@@ -47,7 +50,10 @@ def with_sample(mix: Mix, *, m1: float, m2: float, n: float, d: float, l2: float
 def with_second_attribute(
     mix: Mix, *, m1: float, m2: float, alpha_pos_2: float, alpha_neg_2: float, m3: float
 ) -> AgainstBalanced:
-    """Eight groups. The rule is the one for a sample that shows no evidence of the second attribute."""
+    """Eight groups: `mix`, and a second attribute with its own two rates and the separability `m3`.
+
+    The rule is the one for a sample that shows no evidence of the second attribute.
+    """
     shares = many_shares(
         alpha_pos=np.append(mix.alpha_pos, alpha_pos_2),
         alpha_neg=np.append(mix.alpha_neg, alpha_neg_2),

@@ -37,9 +37,14 @@ from shiftlens.theory.finite_kernel import solve
 
 @dataclass(frozen=True, eq=False)
 class FinitePrediction(PredictedByGroup):
-    """The typical trained classifier. Accuracies are means over training samples, groups last.
+    """The typical trained classifier, as `predict_finite` returns it.
 
-    A single run's worst group is on average lower than the lowest of these means.
+    group_accuracy: from 0 to 1, with the groups on the last axis. These are means over training samples, so a
+        single run's worst group is on average lower than `worst_group_accuracy`, the lowest of them.
+    margin: each group's accuracy as a probit.
+    theta, b: the weights on the label's and the attribute's direction, and the bias.
+    q: the squared length of all the weights, those on noise included.
+    v: how far one training sample pulls its own score, for each unit of its gradient.
     """
 
     theta: Floats
@@ -83,10 +88,15 @@ def predict_finite(
     l2: ArrayLike,
     weights: ArrayLike | Mapping[str, Any] = (1, 1, 1, 1),
 ) -> FinitePrediction:
-    """Solve the equations for `counts` (..., 4). Everything broadcasts.
+    """Each group's accuracy after logistic regression on a finite sample of the Gaussian model.
 
-    `l2` weighs the penalty against the summed loss, so it is 1/C in scikit-learn's terms. `weights`
-    multiplies each group's loss.
+    All the arguments broadcast. Returns a `FinitePrediction`.
+
+    counts: the training samples of the groups 00, 01, 10 and 11, on the last axis or by those keys.
+    m1, m2: the separabilities of the label and of the attribute, as for `predict`.
+    d: the number of features.
+    l2: the strength of the penalty against the summed loss, which is 1/C in scikit-learn's terms.
+    weights: what the loss of one sample of each group is multiplied by.
 
     >>> predict_finite([450, 50, 50, 450], m1=2, m2=4, d=100, l2=10).group_accuracy.round(2).tolist()
     [0.97, 0.7, 0.7, 0.97]

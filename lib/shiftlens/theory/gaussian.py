@@ -22,7 +22,11 @@ class LinearRule:
 
 
 class GaussianFeatures:
-    """Two Gaussian features, given as (label's, attribute's) means and covariances.
+    """The theory for features in their own coordinates.
+
+    `means` holds two vectors and `covariances` two matrices: first the label's feature, then the attribute's.
+    A feature is centred on plus its mean where the label (or attribute) is 1, and on minus its mean where it
+    is 0. The two features are independent within a group.
 
     >>> features = GaussianFeatures(means=[[1.0, 1.0], [2.0]], covariances=[np.eye(2), [[4.0]]])
     >>> features.separability.tolist()
@@ -45,10 +49,14 @@ class GaussianFeatures:
 
     @property
     def group_means(self) -> Floats:
+        """The centre of each group, shape (4, dimensions of both features)."""
         return np.hstack([np.outer(LABEL_SIGN, self.means[0]), np.outer(ATTRIBUTE_SIGN, self.means[1])])
 
     def best_rule(self, mix: Mix) -> LinearRule:
-        """Lemma 2 and Theorem 1: the weights are Σ₁⁻¹μ₁ and τ·Σ₂⁻¹μ₂."""
+        """The linear rule with the least error on `mix`, by Lemma 2 and Theorem 1.
+
+        Its weights are Σ₁⁻¹μ₁ followed by τ·Σ₂⁻¹μ₂.
+        """
         m1, m2 = self.separability
         best = predict(mix, m1=m1, m2=m2)
         label = np.multiply.outer(np.ones(mix.shape), self._directions[0])
@@ -56,7 +64,7 @@ class GaussianFeatures:
         return LinearRule(np.concatenate([label, attribute], axis=-1), best.b)
 
     def group_accuracy(self, rule: LinearRule) -> Floats:
-        """Any linear rule's accuracy on each group; for the best rule this is Lemma 3."""
+        """Any linear `rule`'s accuracy on each of the four groups, from 0 to 1. For the best, Lemma 3."""
         weights = np.asarray(rule.weights, dtype=float)
         if weights.shape[-1:] != self.group_means.shape[1:] or not weights.any(axis=-1).all():
             raise InputError(f"The rule needs {self.group_means.shape[1]} weights, not all zero.")
@@ -64,7 +72,7 @@ class GaussianFeatures:
         return ndtr(LABEL_SIGN * (weights @ self.group_means.T + np.asarray(rule.bias)[..., None]) / spread)
 
     def accuracy(self, rule: LinearRule, mix: Mix) -> Floats:
-        """Lemma 1: any linear rule's accuracy on data of this mix."""
+        """Any linear `rule`'s accuracy on data of this `mix`, from 0 to 1 (Lemma 1)."""
         return (mix.shares * self.group_accuracy(rule)).sum(axis=-1)
 
 

@@ -24,7 +24,12 @@ _RESTART_SHIFTS = (1.0, -1.0, 2.5, -2.5)
 
 @dataclass(frozen=True, eq=False)
 class ManyPrediction(PredictedByGroup):
-    """The rule z₁√m₁ + Σ τₙ·zₙ√mₙ + b > 0 that is best on `shares` with unlimited data, and how it does."""
+    """The linear rule that is best on `shares` with unlimited data, and how it does.
+
+    The rule says class 1 where z₁√m₁ + Σ τₙ·zₙ√mₙ + b > 0. The attributes are those of a `Prediction`, except
+    that `tau` has a last axis with a weight for each attribute, and `group_accuracy` one with 2ᴺ groups.
+    Accuracies run from 0 to 1.
+    """
 
     shares: Floats  # (..., 2ᴺ)
     tau: Floats  # (..., N − 1)
@@ -34,6 +39,7 @@ class ManyPrediction(PredictedByGroup):
 
     @property
     def groups(self) -> list[str]:
+        """The groups' codes in order, each the label's digit followed by the attributes'."""
         return ["".join(digits) for digits in product("01", repeat=self.tau.shape[-1] + 1)]
 
     @property
@@ -60,7 +66,10 @@ def group_signs(n: int) -> Floats:
 
 
 def many_shares(*, alpha_pos: ArrayLike, alpha_neg: ArrayLike, beta: ArrayLike) -> Floats:
-    """Shares of attributes that are independent given the label. Each alpha's last axis is the attribute.
+    """The shares of the 2ᴺ groups, for attributes that are independent given the label.
+
+    `alpha_pos` is P(a=1 | y=1) and `alpha_neg` is P(a=0 | y=0), each with a last axis for the attributes.
+    `beta` is P(y=1). Returns shares that sum to 1 on the last axis, in the order that `predict_many` takes.
 
     >>> many_shares(alpha_pos=[0.9, 0.5], alpha_neg=[0.9, 0.5], beta=0.5).round(3).tolist()
     [0.225, 0.225, 0.025, 0.025, 0.025, 0.025, 0.225, 0.225]
@@ -74,7 +83,13 @@ def many_shares(*, alpha_pos: ArrayLike, alpha_neg: ArrayLike, beta: ArrayLike) 
 
 
 def predict_many(shares: ArrayLike, *, m: ArrayLike) -> ManyPrediction:
-    """`shares` (or counts) may be any, with 2ᴺ on the last axis. `m` is (m₁ … m_N). Other axes broadcast."""
+    """`predict` for a label and up to ten binary attributes. Returns a `ManyPrediction`.
+
+    shares: the training shares or counts of the 2ᴺ groups on the last axis, in binary order with the label
+        first. The attributes need not be independent.
+    m: the N separabilities on the last axis, the label's first (0.01 to 100) and then the attributes' (0 to
+        1,000). Any other axes of the two arguments broadcast.
+    """
     shares, m = np.atleast_1d(checked("shares", shares, 0), checked("m", m, 0, M_LIMIT))
     signs = group_signs(m.shape[-1])
     checked("m1", m[..., 0], *M1_RANGE)

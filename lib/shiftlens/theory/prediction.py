@@ -18,7 +18,17 @@ MAX_POINTS = 20_000_000  # about 2 GB while solving
 
 @dataclass(frozen=True, eq=False)
 class Prediction(PredictedByGroup):
-    """The rule z₁√m₁ + τ·z₂√m₂ + b > 0 that is best on `mix` with unlimited data, and how it does."""
+    """The linear rule that is best on `mix` with unlimited data, and how it does. `predict` returns it.
+
+    The rule says class 1 where z₁√m₁ + τ·z₂√m₂ + b > 0, for the whitened features z. Arrays have the shape of
+    the broadcast inputs, and accuracies run from 0 to 1.
+
+    mix, m1, m2: the inputs.
+    tau, b: the weight on the attribute, where the label's own feature has weight 1, and the bias.
+    group_accuracy: with one more axis, for the groups 00, 01, 10 and 11.
+    adjusted_accuracy, worst_group_accuracy: the mean and the lowest of those four.
+    train_accuracy, train_error: on data of the training mix.
+    """
 
     mix: Mix
     m1: Floats
@@ -38,7 +48,15 @@ class Prediction(PredictedByGroup):
 
 
 def predict(mix: Mix, *, m1: ArrayLike, m2: ArrayLike) -> Prediction:
-    """Theorem 1's classifier, the global optimum. `mix`, `m1` (label) and `m2` (attribute) broadcast.
+    """Each group's accuracy under the best linear classifier for a training mix, with unlimited data.
+
+    This is Theorem 1's classifier, and the global optimum. The three arguments broadcast, to at most 20
+    million points. Returns a `Prediction`.
+
+    mix: the groups' shares of the training data.
+    m1: the label's separability, from 0.001 to 1,000. It is the squared distance from a class's centre to the
+        midpoint of the two, in standard deviations. Balanced data gives the accuracy Φ(√m1).
+    m2: the attribute's separability, in the same units, from 0 to a million.
 
     >>> p = predict(Mix.typical("spurious_correlation", zeta=0.9), m1=2.87, m2=4.4)
     >>> round(float(p.adjusted_accuracy), 3)
@@ -53,7 +71,11 @@ def predict(mix: Mix, *, m1: ArrayLike, m2: ArrayLike) -> Prediction:
 
 
 def landscape(*, m1: float, m2: float, steps: int = 50) -> Prediction:
-    """`predict` for every α₊, α₋ and β in i/steps, 0 < i < steps, on three axes in that order."""
+    """`predict` over a grid of all mixes, for one `m1` and one `m2`.
+
+    Each of α₊, α₋ and β takes the values i/`steps` for 0 < i < `steps`. Returns a `Prediction` with three
+    axes, in that order.
+    """
     if not isinstance(steps, Integral) or steps < 2:
         raise InputError(f"steps must be a whole number of at least 2; got {steps!r}.")
     _require_room((int(steps) - 1) ** 3)

@@ -16,7 +16,10 @@ _DASHES = {"Two runs": "dashed", "One run": "solid"}  # as in the paper
 
 
 def shift_panel(curve: ShiftCurve, **options: object) -> hv.Overlay:
-    """Points are means with their SD over seeds. The ringed ones calibrated the theory."""
+    """One `curve`'s AA against ζ. `options` go to `framed`.
+
+    Lines are the theory. Points are means with their SD over seeds, and the ringed ones calibrated it.
+    """
     colour, measured = SHIFT_COLOURS[curve.shift], curve.measured
     x = logit(measured.index.to_numpy())
     fine = np.linspace(x[0], x[-1], 60)
@@ -39,7 +42,7 @@ def shift_panel(curve: ShiftCurve, **options: object) -> hv.Overlay:
 
 
 def shift_panels(curves: Sequence[ShiftCurve], title: str) -> hv.Layout:
-    """The shifts of one experiment side by side, on one scale."""
+    """The `curves` of one experiment side by side under `title`, on one scale."""
     limits = {"ylim": (0.45, 1.02)}
     panels = [
         shift_panel(curve, show_legend=curve is curves[-1] and len(curves) > 1, **limits) for curve in curves
@@ -48,7 +51,10 @@ def shift_panels(curves: Sequence[ShiftCurve], title: str) -> hv.Layout:
 
 
 def error_table(experiments: Mapping[str, Sequence[ShiftCurve]]) -> pd.DataFrame:
-    """Each estimate, and its error in points at the values of ζ that it has not seen."""
+    """A table of text for the curves of `experiments`, which are by name.
+
+    It has a row for each estimate, with its error in points of AA at the values of ζ that it has not seen.
+    """
     rows = [
         {
             "Experiment": name,
