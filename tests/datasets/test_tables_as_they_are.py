@@ -100,6 +100,20 @@ def test_arrays_past_the_limit_are_refused(tmp_path, monkeypatch):
             read_data(tmp_path / "e.npz")
 
 
+def test_labels_that_look_like_numbers_stay_apart_in_the_table(tmp_path):
+    data = from_text(tmp_path, "y,a,x\n1.1,007,1\n1.10,008,2\n")
+    assert data.table.to_numpy().tolist() == [["1.1", "007", 1], ["1.10", "008", 2]]
+
+
+def test_a_table_of_numbers_keeps_the_fingerprint_of_the_first_release():
+    assert (
+        read_data(
+            CASES / "two_spellings.csv", "attribute", "split", feature_columns="height,width"
+        ).fingerprint
+        == "f5147e72d28573da827d"
+    )
+
+
 def test_rare_categories_share_a_column():
     frame = pd.DataFrame({"town": [f"t{i}" for i in range(150) for _ in range(5 if i < 100 else 2)]})
     values = values_of(read_data(frame.assign(y=frame.index % 2)))
@@ -217,6 +231,26 @@ def test_ordinary_files_that_were_refused():
 def test_lists_that_are_no_vectors_are_refused_by_name(cells):
     with pytest.raises(InputError, match=r"column tags .* ignore_columns"):
         read_data(pd.DataFrame({"y": [0, 1], "tags": cells}))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"label": people()["height"]}, "no categories"),
+        ({"label": [["high"]] * ROWS}, "lists or records"),
+        ({"image": [{"bytes": b"", "path": None}] * ROWS}, "lists or records"),
+        ({"blob": b"\xff"}, "blob holds raw bytes"),
+    ],
+)
+def test_columns_that_cannot_serve_are_named(columns, message):
+    with pytest.raises(InputError, match=message):
+        read_data(people().assign(**columns))
+
+
+def test_arrow_columns_give_what_numpy_columns_do():
+    arrow = people().convert_dtypes(dtype_backend="pyarrow")
+    assert read_data(arrow).fingerprint == read_data(people()).fingerprint
+    assert read_data(arrow).row_keys.tolist() == read_data(people()).row_keys.tolist()
 
 
 def test_splits_are_found_under_other_names(tmp_path):

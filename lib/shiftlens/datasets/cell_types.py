@@ -10,7 +10,7 @@ from pandas.api import types
 
 from shiftlens.errors import InputError
 from shiftlens.table.categories import MISSING, is_missing
-from shiftlens.table.numbers import as_text, decimal_marks, decimals, refuse_cells
+from shiftlens.table.numbers import as_text, decimal_marks, decimals, natural_type, refuse_cells
 
 _NUMBER = (
     "[+\\-−]?(?:(?:[0-9]{1,3}(?:[., \u00a0\u202f\u2009'’_][0-9]{3})+|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)"
@@ -24,19 +24,28 @@ _FEWEST_MEASUREMENTS = 10  # fewer numbers beside a word are categories, such as
 
 
 def typed_table(table: pd.DataFrame, missing: Collection[str], features: Collection[str]) -> pd.DataFrame:
-    """Missing cells become NaN. What is ambiguous is refused in `features`, and stays text elsewhere."""
+    """Missing cells become NaN. Outside `features`, only plain numbers are read, so 007 stays a name."""
     marks = _marks(table.iloc[:1000, [isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]])
     codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna().tolist()  # such as -999
-    columns = []
+    columns, features = [], set(features)
     for name, cells in table.items():
-        try:
-            typed = _typed(cells, missing, marks)
-            columns.append(typed.mask(typed.isin(codes)) if codes and typed.dtype.kind in "if" else typed)
-        except InputError as error:
-            if name in features:
+        if name in features:
+            try:
+                cells = _typed(cells, missing, marks)
+            except InputError as error:
                 raise InputError(f"{error} If it is no feature, name it in ignore_columns.") from None
-            columns.append(cells)
+            except UnicodeDecodeError:
+                raise InputError(f"Column {name} holds raw bytes; name it in ignore_columns.") from None
+        elif isinstance(cells.dtype, pd.StringDtype):
+            cells = _carried_along(cells.mask(is_missing(cells, missing)), marks)
+        columns.append(cells.mask(cells.isin(codes)) if codes and cells.dtype.kind in "if" else cells)
     return pd.concat(columns, axis=1)
+
+
+def _carried_along(text: pd.Series, marks: Collection[str]) -> pd.Series:
+    values = natural_type(text, marks)
+    # The classes 1.1 and 1.10 would be one number.
+    return text if values.dtype.kind == "f" and values.nunique() < text.nunique() else values
 
 
 def _marks(text: pd.DataFrame) -> set[str]:
@@ -59,6 +68,8 @@ def holds_vectors(cells: pd.Series) -> bool:
 def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:
     if cells.dtype == object:
         cells = cells.infer_objects()
+    if cells.dtype == object and types.infer_dtype(cells) == "date":
+        return pd.to_datetime(cells)
     if not holds_text(cells):
         return cells
     if not isinstance(cells.dtype, pd.StringDtype):

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlens.datasets.base import Dataset, Features
-from shiftlens.datasets.columns import columns_of, labelled_dataset, warn_of_ignored_splits
+from shiftlens.datasets.columns import columns_of, warn_of_ignored_splits
+from shiftlens.datasets.labels import labelled_dataset
 from shiftlens.datasets.own_files import own_path
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings

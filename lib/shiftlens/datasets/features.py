@@ -65,7 +65,7 @@ def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
     filled = cells.notna().to_numpy()
     cells, labels = cells[filled], labels[filled]
     is_text = holds_text(cells)
-    if not (is_text or (cells.dtype.kind in "iuf" and (cells % 1 == 0).all())):
+    if not (is_text or (cells.dtype.kind in "iuf" and np.all(np.modf(cells.to_numpy(float))[0] == 0))):
         return None
     codes, values = cells.factorize(sort=True)
     if len(values) <= _FEW:

@@ -60,6 +60,7 @@ def is_foldered_image(name: str) -> bool:
 def find_images(names: pd.Series, root: Path) -> pd.Series:
     """Paths from `root`. A name that is not one may be the end of one, with or without its extension."""
     refuse_cells(names, names == "", "is not a file name; fill it in or remove the row")
+    refuse_cells(names, names.str.contains(r"[^/\\]{256}"), "is too long for a file name")
     names = names.map(lambda name: str(PurePosixPath(name.replace("\\", "/"))))
     names = names.map(lambda name: Path(name).expanduser().as_posix() if name.startswith("~/") else name)
     lost = names[[not (root / name).is_file() for name in names]]

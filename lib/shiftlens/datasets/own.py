@@ -12,9 +12,6 @@ from shiftlens.datasets.columns import (
     cells_for,
     column_for,
     columns_of,
-    labelled_dataset,
-    missing_spellings,
-    with_labels,
 )
 from shiftlens.datasets.features import candidate_features, encoded, without_identifiers
 from shiftlens.datasets.image_folders import (
@@ -25,6 +22,7 @@ from shiftlens.datasets.image_folders import (
     tag_sheets,
 )
 from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.labels import labelled_dataset, missing_spellings, with_labels
 from shiftlens.datasets.own_files import given_path, own_path, read_own_table, tables_in
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
@@ -82,6 +80,10 @@ def table_dataset(table: pd.DataFrame, settings: DataSettings, root: Path) -> Da
     table = with_labels(table, settings)
     if settings.dataset == "image_table":
         files = find_images(cells_for("file_column", table, settings), root)
+        if not any((root / name).is_file() for name in files):
+            notice(
+                f"No file of column {files.name} is under {root}. If it lists no images, set ignore_columns."
+            )
         _warn_of_unlisted_images(files, cells_for("label_column", table, settings), root)
         return _images(files, table, settings, root)
     return _texts(table, settings) if settings.dataset == "text_table" else _features(table, settings)

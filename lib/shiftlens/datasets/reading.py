@@ -53,7 +53,9 @@ def data_settings(
 
 def _located(source: str | Path) -> dict[str, Any]:
     if not isinstance(source, str | Path):
-        raise InputError(f"The data must be a DataFrame, a path or a dataset's name; got {source!r:.60}.")
+        raise InputError(
+            f"The data must be a DataFrame, a path or a dataset's name; got a {type(source).__name__}."
+        )
     path = Path(source).expanduser()
     if str(source) in LOADERS and not path.exists():
         return {"dataset": str(source)}
@@ -91,6 +93,8 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     rows = frame.index if frame.index.is_unique and frame.index.nlevels == 1 else pd.RangeIndex(len(frame))
     if "dataset" not in settings.model_fields_set:
         settings = settings.model_copy(update={"dataset": kind_of_table(frame, settings)})
+    elif not settings.dataset.endswith("_table"):
+        raise InputError("For a DataFrame, dataset may only be feature_table, text_table or image_table.")
     root = Path(settings.data_path or ".").expanduser().absolute()
     dataset = table_dataset(frame.set_axis(rows), settings, root)
     typed = dataset.table

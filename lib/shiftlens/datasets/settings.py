@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
+from pandas.api.types import is_list_like
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -68,7 +69,7 @@ class DataSettings(BaseModel):
     @field_validator("attribute_column", mode="before")
     @classmethod
     def _names_as_text(cls, names: Any) -> Any:
-        return (",".join(map(str, names)) or "none") if isinstance(names, list | tuple) else names
+        return (",".join(map(str, names)) or "none") if is_list_like(names) else names
 
     @field_validator("feature_columns", "ignore_columns", "column_names", "missing_values", mode="before")
     @classmethod

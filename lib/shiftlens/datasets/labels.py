@@ -1,0 +1,132 @@
+"""A dataset from the cells of a user's label, attribute and split columns."""
+
+import numpy as np
+import pandas as pd
+
+from shiftlens.datasets.base import (
+    TRAIN,
+    UNKNOWN,
+    Columns,
+    Dataset,
+    Features,
+    Images,
+    Texts,
+    notice,
+)
+from shiftlens.datasets.columns import cells_for, refuse_leak, split_codes, text_of, warn_of_ignored_splits
+from shiftlens.datasets.settings import DataSettings
+from shiftlens.datasets.splits import default_split
+from shiftlens.errors import InputError
+from shiftlens.groups import JOIN, Ints
+from shiftlens.table.categories import MISSING, encode
+from shiftlens.table.files import find_column
+from shiftlens.table.numbers import refuse_cells
+
+MAX_GROUPS = 10_000
+_ALWAYS_CATEGORIES = 50
+
+
+def missing_spellings(settings: DataSettings) -> tuple[str, ...]:
+    return MISSING if settings.missing_values is None else ("", *settings.missing_values)
+
+
+def with_labels(table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """Without the rows labelled "-", on which the annotators of SNLI and MultiNLI did not agree."""
+    labels = cells_for("label_column", table, settings)
+    undecided = labels == "-"
+    if not undecided.any() or (labels == "+").any() or "-" not in missing_spellings(settings):
+        return table
+    notice(f"{undecided.sum():,} of {len(table):,} rows were skipped, because their {labels.name} is '-'.")
+    return table[~undecided]
+
+
+def labelled_dataset(
+    inputs: Features | Images | Texts,
+    table: pd.DataFrame,
+    columns: Columns,
+    settings: DataSettings,
+    units: pd.Series | None = None,
+) -> Dataset:
+    """Rows that share a value of `split_by`, or else of `units`, stay in one split."""
+    labels = text_of(table[columns.label])
+    y, class_names = _categories(labels, settings)
+    unlabelled = pd.Series(y == UNKNOWN, table.index)
+    refuse_cells(labels, unlabelled & (labels == ""), "is not a label; fill it in or remove the row")
+    refuse_cells(labels, unlabelled, "stands for a missing label. Remove the row, or set missing_values")
+    a, attribute_names = _attribute_codes(table, columns.attributes, settings)
+    if len(class_names) < 2 or not attribute_names or len(class_names) * len(attribute_names) > MAX_GROUPS:
+        raise InputError(
+            f"Column {labels.name} has {len(class_names)} values and "
+            f"{' with '.join(columns.attributes) or 'the attribute'} has {len(attribute_names)}. "
+            f"Both must be categories, with at least 2 classes and at most {MAX_GROUPS:,} groups; "
+            "check label_column and attribute_column."
+        )
+
+    if settings.split_by is not None:
+        units = text_of(table[find_column(table, settings.split_by)])
+        refuse_cells(units, units == "", "cannot say which rows belong together; fill it in")
+    unit = None if units is None else units.factorize()[0]
+    if columns.split is None:
+        warn_of_ignored_splits([name for name in table if name not in (columns.label, *columns.attributes)])
+        split = default_split(y, a, unit)
+    else:
+        split = split_codes(text_of(table[columns.split]))
+        if units is not None:
+            refuse_leak(units, split)
+        _warn_of_untrained_classes(labels, y, split)
+    return Dataset(
+        settings.dataset,
+        inputs,
+        y,
+        a,
+        split,
+        class_names,
+        attribute_names,
+        unit=unit,
+        split_given=columns.split is not None,
+        columns=columns,
+    )
+
+
+def _categories(cells: pd.Series, settings: DataSettings) -> tuple[Ints, tuple[str, ...]]:
+    if (count := cells.nunique()) > max(_ALWAYS_CATEGORIES, len(cells) / 2):
+        raise InputError(
+            f"Column {cells.name} has {count:,} values in {len(cells):,} rows, so they are no categories. "
+            "Put measurements into a few bands, or check label_column and attribute_column."
+        )
+    return encode(cells, missing_spellings(settings))
+
+
+def _attribute_codes(
+    table: pd.DataFrame, columns: tuple[str, ...], settings: DataSettings
+) -> tuple[Ints, tuple[str, ...]]:
+    """One value for each combination that occurs. A row that lacks any of its parts has none."""
+    if not columns:
+        return np.zeros(len(table), np.int64), ("all",)
+    combined, names = np.zeros(len(table), np.int64), [""]
+    for column in columns:
+        cells = text_of(table[column])
+        codes, values = _categories(cells, settings)
+        _warn_of_unknown(cells[codes == UNKNOWN])
+        known = (combined != UNKNOWN) & (codes != UNKNOWN)
+        pairs, combined[known] = np.unique(combined[known] * len(values) + codes[known], return_inverse=True)
+        combined[~known] = UNKNOWN
+        names = [names[pair // len(values)] + JOIN + values[pair % len(values)] for pair in pairs]
+    return combined, tuple(name.removeprefix(JOIN) for name in names)
+
+
+def _warn_of_unknown(cells: pd.Series) -> None:
+    if cells.empty:
+        return
+    message = f"{len(cells):,} rows have no {cells.name}, so they belong to no group."
+    if written := " and ".join(repr(cell) for cell in cells.unique() if cell):
+        message += f" {written} counted as missing; to keep it as a value, set missing_values to ''."
+    notice(message)
+
+
+def _warn_of_untrained_classes(labels: pd.Series, y: Ints, split: Ints) -> None:
+    """A class that only the evaluation rows have is often a second name for one of the others."""
+    untrained = ~np.isin(y, y[split == TRAIN])
+    if untrained.any() and not untrained.all():
+        new, usual = (", ".join(map(repr, labels[rows].unique()[:5])) for rows in (untrained, ~untrained))
+        notice(f"No training row has {labels.name} {new}. Is that another spelling of {usual}?")
