@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from shiftlens import datasets
 from shiftlens.datasets import TEST, TRAIN, Features
 from shiftlens.training.metrics import accuracy_metrics, separability_metrics, warnings_for
 
@@ -40,3 +42,24 @@ def test_a_model_near_chance_or_on_one_class_is_called_out(vectors):
     assert warnings_for(vectors.y[rows], vectors, rows) == []
     assert "one class (yes)" in warnings_for(np.ones(len(rows), dtype=int), vectors, rows)[0]
     assert "near chance" in warnings_for(vectors.a[rows], vectors, rows)[0]
+
+
+def test_civilcomments_is_also_scored_on_each_identity_as_in_wilds(tmp_path):
+    identities = ["male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white"]
+    comments = pd.DataFrame(dict.fromkeys(identities, 0.0), index=range(5)).assign(
+        comment_text="text",
+        split="test",
+        toxicity=[1, 1, 1, 0, 0],
+        black=[1, 1, 0, 1, 0],
+        female=[1, 0, 1, 0, 0],
+    )
+    comments.to_csv(tmp_path / "all_data_with_identities.csv")
+    data = datasets.load(datasets.DataSettings(dataset="civilcomments", data_path=tmp_path))
+    scores = accuracy_metrics(np.array([1, 0, 1, 1, 0], bool), data, np.arange(5), np.arange(5))
+    assert len(data.overlapping) == 16
+    assert {name: value for name, value in scores.items() if name.startswith("overlap")} == {
+        "overlap_acc_black_toxic": 0.5,
+        "overlap_acc_black_not_toxic": 1,
+        "overlap_acc_female_toxic": 1,
+        "overlap_wga": 0.5,
+    }

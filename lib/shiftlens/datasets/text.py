@@ -31,20 +31,29 @@ _MULTINLI_SOURCE = (
 
 @register_dataset("civilcomments", fixed_columns=True)
 def civilcomments(settings: DataSettings) -> Dataset:
-    """Four groups in every split: toxic or not, by whether any of eight identities is mentioned."""
+    """Four groups in every split: toxic or not, by whether any of eight identities is mentioned.
+
+    WILDS's 16 groups, toxic or not by each identity, overlap. They are scored beside those four.
+    """
     path = locate(settings, ["all_data_with_identities.csv"], _CIVILCOMMENTS_SOURCE)
     columns = ["comment_text", "split", "toxicity", *_IDENTITIES]
     blank = {column: [""] for column in ("toxicity", *_IDENTITIES)}  # a comment may well read "NA"
     options = {"dtype": {"comment_text": str}, "keep_default_na": False, "na_values": blank}
     table = read_metadata(path, columns, usecols=columns.__contains__, **options)
+    toxic, mentioned = table.toxicity >= 0.5, table[_IDENTITIES] >= 0.5
     return Dataset(
         "civilcomments",
         Texts(table.comment_text.tolist()),
-        table.toxicity >= 0.5,
-        (table[_IDENTITIES] >= 0.5).any(axis=1),
+        toxic,
+        mentioned.any(axis=1),
         coded(table.split, ("train", "val", "test"), path),
         ("not toxic", "toxic"),
         ("no identity", "identity"),
+        overlapping={
+            f"{identity}_{name}": (mentioned[identity] & members).to_numpy()
+            for identity in _IDENTITIES
+            for name, members in (("not_toxic", ~toxic), ("toxic", toxic))
+        },
     )
 
 

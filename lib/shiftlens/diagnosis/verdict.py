@@ -76,7 +76,7 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
         data = dataset_of(arrays, DataSettings(dataset="embeddings"))
         group, names = groups_of(arrays, data)
         features, y, a = matrix("features", arrays["features"]), data.y, data.a
-        split = three_splits(data, group, given="split" in arrays, needs_training="logits" not in arrays)
+        split = three_splits(data, group, given=data.split_given, needs_training="logits" not in arrays)
         fitted, scored = (split == VALIDATION) & (group != UNKNOWN), (split == TEST) & (group != UNKNOWN)
         if len(np.unique(a[fitted])) < 2 or not scored.any():
             raise InputError("Too few held-out samples have an attribute label, or all have the same one.")
