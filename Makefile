@@ -4,7 +4,7 @@ OUT ?= out
 PORT ?= 5006
 export PATH := $(BIN):$(PATH)
 
-.PHONY: env study app lab report test bench
+.PHONY: env study app lab report quick test bench
 
 env: .venv/.ready
 
@@ -29,6 +29,11 @@ lab: env
 
 report: env
 	"$(BIN)/shiftlens" report --out "$(OUT)/report"
+
+# For a check between edits. It leaves out the slow tests, which `test` and CI run too.
+quick: env
+	"$(BIN)/ruff" check .
+	"$(BIN)/pytest" -m "not slow" --numprocesses 2 --dist worksteal
 
 test: env
 	"$(BIN)/ruff" check .

@@ -10,6 +10,23 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
+# `make quick` leaves out the tests that are marked slow, and those whose path and name start with one of these.
+SLOW = (
+    "app/test_browser",
+    "docs/test_commands",
+    "docs/test_pages.py::test_python_examples",
+    "pilot/test_pilot",
+    "released/test_stored",
+    "runs/test_survival",
+    "runs/test_sweep.py",
+    "test_installed",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def real_data():

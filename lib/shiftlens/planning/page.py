@@ -82,8 +82,8 @@ def _percent(value: float, digits: int = 1) -> str:
 
 
 def _heat(accuracy: float, lowest: float) -> str:
-    """From near white at 100% to orange at `lowest`, all light enough for black text."""
-    depth = np.nan_to_num((1 - accuracy) / max(1 - lowest, 0.1))
+    """From near white at 100% to orange at `lowest` (60% at most), all light enough for black text."""
+    depth = np.nan_to_num((1 - accuracy) / max(1 - lowest, 0.4))
     return f"hsl({42 - 26 * depth:.0f} 85% {98 - 40 * depth:.0f}%)"
 
 

@@ -3,7 +3,7 @@
 from shiftlens.groups import JOIN
 from shiftlens.planning.plan import Plan
 
-_LINE = 88
+_LINE = 108
 _LOOK_UP = f"""\
 cells = train[columns].convert_dtypes().itertuples(index=False)
 group = ["{JOIN}".join(str(cell).strip() for cell in row) for row in cells]
