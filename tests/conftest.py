@@ -10,7 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
-# `make quick` leaves out the tests that are marked slow, and those whose path and name start with one of these.
+# `make quick` leaves out the tests that are marked slow, and those whose id starts with one of these.
 SLOW = (
     "app/test_browser",
     "docs/test_commands",

@@ -28,6 +28,11 @@ def stages(plan: Plan) -> str:
     return _part("stages", plan)
 
 
+def purchases(plan: Plan) -> str:
+    """A table of what to collect of each group, or to label from each pool, and its price."""
+    return _part("purchases", plan)
+
+
 def remedy(plan: Plan) -> str:
     """What reweighting alone gives, and the code that applies the weights."""
     return _part("remedy", plan)
@@ -46,6 +51,11 @@ def by_group(plan: Plan) -> str:
 def spend_chart(plan: Plan) -> str:
     """The plan's metric against spend, beside the rules of thumb."""
     return _part("spend_chart", plan)
+
+
+def rivals(plan: Plan) -> str:
+    """A table of the plan and the other ways to spend the same money, the best first."""
+    return _part("rivals", plan)
 
 
 @dataclass(frozen=True)
