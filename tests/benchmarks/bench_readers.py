@@ -15,6 +15,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
+from shiftlens.pilot.predictions import MAX_CELLS as MAX_PREDICTION_CELLS
 from shiftlens.table.files import MAX_BYTES, MAX_CELLS
 
 CAP = 4 * 10**9
@@ -25,21 +26,21 @@ READ_DATA = "from shiftlens import datasets; datasets.read_data(path).inputs.val
 random = np.random.default_rng(0)
 
 
-def text(path, header, block):
+def text(path, header, block, cells=MAX_CELLS):
     """`block` of rows, repeated up to whichever limit comes first."""
     rows = pd.DataFrame(block).to_csv(index=False, header=False).encode()
     with path.open("wb") as file:
         file.write(header.encode() + b"\n")
-        for _ in range(min(MAX_BYTES // len(rows), MAX_CELLS // np.size(block)) - 1):
+        for _ in range(min(MAX_BYTES // len(rows), cells // np.size(block)) - 1):
             file.write(rows)
 
 
 def predictions(path):
-    text(path, "y,a,prediction", random.integers(2, size=(10_000, 3)))
+    text(path, "y,a,prediction", random.integers(2, size=(10_000, 3)), MAX_PREDICTION_CELLS)
 
 
 def predictions_parquet(path):
-    codes = random.integers(2, size=(MAX_CELLS // 3, 3))
+    codes = random.integers(2, size=(MAX_PREDICTION_CELLS // 3, 3))
     pd.DataFrame(codes, columns=["y", "a", "prediction"]).to_parquet(path)
 
 

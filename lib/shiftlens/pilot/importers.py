@@ -45,7 +45,9 @@ def import_run(
     """
     if not isinstance(source, pd.DataFrame):
         expected = [*predictions.HEADERS, *filter(None, (label, group, prediction))]
-        source = table.read_table(source, expect=expected, repeats=True, keep_types=True)
+        source = table.read_table(
+            source, expect=expected, repeats=True, keep_types=True, max_cells=predictions.MAX_CELLS
+        )
     is_log = predictions.is_log(source)
     if is_log:
         scores = predictions.from_log(source, epoch)

@@ -20,6 +20,8 @@ _NAMES = {
 }
 _DRO_ACCURACY, _DRO_COUNT = "avg_acc_group:{}", "processed_data_count_group:{}"
 _MOST_VALUES = 10_000
+_BLOCK = 1_000_000
+MAX_CELLS = 100_000_000  # as many as fit in the largest file
 HEADERS = [_DRO_ACCURACY.format(0), *(name for names in _NAMES.values() for name in names)]
 
 
@@ -35,6 +37,9 @@ def from_predictions(
     prediction: str | None,
 ) -> tuple[GroupAccuracy, Groups]:
     """The other arguments name columns, as those of `import_run` do."""
+    if samples.empty:
+        raise InputError("The table of predictions has no rows.")
+    samples = samples if samples.index.is_unique else samples.reset_index(drop=True)
     label, prediction = _column(samples, "label", label), _column(samples, "prediction", prediction)
     if group and attribute:
         raise InputError("A group index already says what the attribute is; name only one of the two.")
@@ -43,9 +48,7 @@ def from_predictions(
     if len(set(used)) < len(used):
         raise InputError(f"The label, prediction and attribute need a column each; got {', '.join(used)}.")
     _require_one_model(samples, used)
-    # Millions of samples are of a few kinds, so only the first of each kind is read.
-    kind = samples.groupby(used, sort=False, dropna=False).ngroup()
-    kinds, times = samples.loc[~kind.duplicated(), used].apply(as_text), np.bincount(kind)
+    kinds, times = _kinds(samples[used])
     y, classes = _encoded(kinds[label])
     if len(classes) < 2:
         raise InputError(f"Column {label} has only {classes[0]}; a test set needs at least two classes.")
@@ -57,6 +60,21 @@ def from_predictions(
     )
     accuracy = np.where(tested > 0, right / np.maximum(tested, 1), np.nan)
     return GroupAccuracy(accuracy, tested.astype(np.int64)), groups
+
+
+def _kinds(samples: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
+    """Millions of samples are of a few kinds. Returns each block's first of each kind, and their sizes."""
+    firsts, sizes = [], []
+    for start in range(0, len(samples), _BLOCK):
+        block = samples.iloc[start : start + _BLOCK]
+        for column in block.columns[block.nunique() > _MOST_VALUES]:
+            raise InputError(
+                f"Column {column} has over {_MOST_VALUES:,} values; give categories, not scores."
+            )
+        kind = block.groupby(list(block), sort=False, dropna=False, observed=True).ngroup()
+        firsts.append(block[~kind.duplicated().to_numpy()])
+        sizes.append(np.bincount(kind))
+    return pd.concat(firsts).apply(as_text), np.concatenate(sizes)
 
 
 def _usual(samples: pd.DataFrame, role: str) -> list[str]:
@@ -85,10 +103,6 @@ def _attribute_columns(samples: pd.DataFrame, names: str | Sequence[str] | None)
 
 def _require_one_model(samples: pd.DataFrame, used: list[str]) -> None:
     for column, cells in samples.items():
-        if column in used and cells.nunique() > _MOST_VALUES:
-            raise InputError(
-                f"Column {column} has over {_MOST_VALUES:,} values; give categories, not scores."
-            )
         is_setting = column_key(column) in (*USUAL_NAMES["split_column"], "epoch", "seed", "model", "run")
         if is_setting and column not in used and cells.nunique() > 1:
             raise InputError(f"Column {column} has several values; keep the rows of one model on one split.")

@@ -48,6 +48,7 @@ def read_table(
     repeats: bool = False,
     header: Sequence[str] | None = None,
     may_be_empty: bool = False,
+    max_cells: int = MAX_CELLS,
 ) -> pd.DataFrame:
     """Cells as trimmed text ("" where empty), indexed by the row number that a spreadsheet would show.
 
@@ -61,8 +62,9 @@ def read_table(
         path = Path(source).expanduser()
         source, name = _contents(path, max_bytes), path.name
     _require_size(name, len(source), max_bytes)
+    max_cells = min(max_cells, max_bytes)  # a small packed file can hold very many
     if source.startswith(rows.PARQUET):
-        table = _parquet(source, name, max_bytes)
+        table = _parquet(source, name, max_cells)
         return table if keep_types else table.astype("string").fillna("").astype(str)
 
     remaining = _rows_of(source, name, expect, max_bytes)
@@ -79,7 +81,7 @@ def read_table(
     repeated = [title for title, count in Counter(titles).items() if title and count > 1]
     if repeated and not repeats:
         raise InputError(f"{name} has the column {repeated[0]!r:.60} twice; rename or remove one.")
-    table = _below_header(titles, chain(first or [(0, [])], remaining), name, max_bytes)
+    table = _below_header(titles, chain(first or [(0, [])], remaining), name, max_cells)
     if table.empty and not may_be_empty:
         raise InputError(f"{name} has a header but no rows.")
     return table
@@ -115,17 +117,17 @@ def _require_size(name: str, size: int, max_bytes: int) -> None:
         )
 
 
-def _require_cells(name: str, cells: int, max_bytes: int) -> None:
-    if cells > (most := min(max_bytes, MAX_CELLS)):
+def _require_cells(name: str, cells: int, most: int) -> None:
+    if cells > most:
         raise InputError(f"{name} has more than the limit of {most:,} cells; keep only what is needed.")
 
 
-def _parquet(data: bytes, name: str, max_bytes: int) -> pd.DataFrame:
+def _parquet(data: bytes, name: str, max_cells: int) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-        _require_cells(name, file.metadata.num_rows * file.metadata.num_columns, max_bytes)
+        _require_cells(name, file.metadata.num_rows * file.metadata.num_columns, max_cells)
         table = file.read(use_threads=False).to_pandas(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error!s:.100}).") from None
@@ -147,7 +149,7 @@ def _rows_of(data: bytes, name: str, expect: Collection[str], max_bytes: int) ->
     return rows.sheet_rows(rows.sheet_of(data, name, expect), name)
 
 
-def _below_header(titles: list[str], body: Iterator[Row], name: str, max_bytes: int) -> pd.DataFrame:
+def _below_header(titles: list[str], body: Iterator[Row], name: str, max_cells: int) -> pd.DataFrame:
     """A block of rows at a time becomes Arrow's text, which takes a tenth of the memory of Python's."""
     named = [position for position, title in enumerate(titles) if title]
     width, size = named[-1] + 1, 0
@@ -163,18 +165,20 @@ def _below_header(titles: list[str], body: Iterator[Row], name: str, max_bytes: 
                     )
                 size += max(width - len(row), 0) if row else 0
                 row[:] = row[:width] + [""] * (width - len(row))
-        _require_cells(name, size, max_bytes)
-        cells = pc.utf8_trim_whitespace(pa.array([cell for _, row in block for cell in row], pa.string()))
+        _require_cells(name, size, max_cells)
+        cells = pc.utf8_trim_whitespace(
+            pa.array([cell for _, row in block for cell in row], pa.large_string())
+        )
         is_blank = _all_in_row(pc.equal(cells, ""), width)
         is_header = _all_in_row(pc.equal(cells, pa.array(titles[:width] * len(block))), width)
         kept = np.flatnonzero(~is_blank & ~is_header)
         if pc.any(pc.starts_with(cells, "'")).as_py():
             cells = pc.replace_substring_regex(cells, f"^'('*{_FORMULA})", r"\1")
-        numbers.append(np.array([number for number, _ in block])[kept])
+        numbers.append(np.array([number for number, _ in block], np.int32)[kept])
         blocks.append([cells.take(kept * width + position) for position in named])
     columns = [pa.chunked_array(parts) for parts in zip(*blocks, strict=True)]
     table = pa.table(columns, names=[titles[position] for position in named]).to_pandas(use_threads=False)
-    return table.set_axis(np.concatenate(numbers))
+    return table.set_axis(np.concatenate(numbers, dtype=np.int64))
 
 
 def _all_in_row(flags: Any, width: int) -> np.ndarray:
