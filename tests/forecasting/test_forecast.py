@@ -4,9 +4,9 @@ import pytest
 from simulated_runs import pilot, random_counts, runs_at, true_accuracy
 
 import shiftlens as sl
-from shiftlens import forecaster as forecasting
 from shiftlens import table
-from shiftlens.forecasting.priors import KINDS, possible_kinds
+from shiftlens.forecasting import selection
+from shiftlens.forecasting.binary.priors import KINDS, possible_kinds
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
@@ -143,7 +143,8 @@ def test_one_size_asks_for_another():
     with pytest.warns(sl.ForecastWarning, match="one size only.*would help most"):
         model = sl.calibrate(pilot([200] * 8))
     assert model.backtest is None
-    assert model.next_run().sum() > 400
+    assert model.next_run(have=[1000] * 4).sum() > 400
+    assert (model.next_run(have=[1000, 1000, 14, 1000]) <= [1000, 1000, 14, 1000]).all()
 
 
 def test_one_mix_asks_for_another_within_the_data_in_hand():
@@ -168,7 +169,7 @@ def test_far_questions_are_flagged(model):
 
 
 def test_a_long_table_is_thinned_and_says_so(runs, monkeypatch):
-    monkeypatch.setattr(forecasting, "MAX_FITTED_RUNS", 6)
+    monkeypatch.setattr(selection, "MAX_FITTED_RUNS", 6)
     model = sl.calibrate(runs)
     assert model.fitted.drop_duplicates("run")["size"].value_counts().to_dict() == {80: 2, 200: 2, 500: 2}
     assert "Only 6 of the 24" in model.warnings[-1]

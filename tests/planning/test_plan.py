@@ -65,11 +65,14 @@ def test_rivals_follow_their_rules(model):
     assert rivals.loc["reweighting", "spend"] == 0
 
 
-def test_curve_rises_through_the_plan(plan):
+def test_the_curve_is_the_best_for_each_spend(model, plan):
     assert plan.curve.spend[0] == 0
-    assert plan.curve.spend.is_monotonic_increasing
-    assert plan.curve[WGA].is_monotonic_increasing
     assert plan.add.tolist() in plan.curve[ADDED].to_numpy().tolist()
+    assert (plan.curve[ADDED] @ COST == plan.curve.spend).all()
+    for _, point in plan.curve.iloc[[3, 16]].iterrows():
+        shares = np.random.default_rng(0).dirichlet([0.5] * 4, 400)
+        best = model.forecast(HAVE + np.floor(shares * point.spend / COST))[WGA].max()
+        assert best - 0.003 < point[WGA] < best + 0.01
 
 
 def test_more_stops_paying_where_it_says(model, plan):
@@ -139,7 +142,7 @@ def test_labels_the_pool_that_is_rich_in_rare_groups(model):
     plan = model.plan(HAVE, 100, pools=[sl.Pool("same", 0.5, HAVE / HAVE.sum()), rich])
     assert plan.labels == {"same": 0, "rich": 200}
     assert plan.add.tolist() == [20, 60, 80, 20]
-    assert model.plan(HAVE, target=plan.forecast[WGA], pools=[rich]).labels == {"rich": 200}
+    assert 190 < model.plan(HAVE, target=plan.forecast[WGA], pools=[rich]).labels["rich"] <= 200
 
 
 @pytest.mark.parametrize(

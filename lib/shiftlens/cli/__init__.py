@@ -7,10 +7,21 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens.cli import app, compare, diagnose, forecast, importing, piloting, report, sweep, theory
+from shiftlens.cli import (
+    app,
+    compare,
+    diagnose,
+    forecast,
+    importing,
+    piloting,
+    planning,
+    report,
+    sweep,
+    theory,
+)
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, piloting, importing, sweep, report, compare, diagnose, app]
+COMMANDS = [theory, forecast, planning, piloting, importing, sweep, report, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",

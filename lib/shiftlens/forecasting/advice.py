@@ -3,64 +3,90 @@
 import numpy as np
 
 from shiftlens.forecasting.backtest import Backtest
-from shiftlens.forecasting.ensemble import Ensemble, with_summaries
-from shiftlens.forecasting.priors import NETWORK
-from shiftlens.groups import Floats, Ints, Mix
+from shiftlens.forecasting.binary.priors import NETWORK
+from shiftlens.forecasting.calibration import AA, OVERALL, Calibration
+from shiftlens.forecasting.measurements import Measurements
+from shiftlens.groups import Floats, Groups, Ints
 
-_MIXES = np.array(
+_FOUR_GROUP_MIXES = np.array(
     [
         *([1, 1, 1, 1], [9, 1, 1, 9], [1, 9, 9, 1], [4, 4, 1, 1], [1, 1, 4, 4]),
         *([24, 8, 1, 8], [8, 24, 8, 1], [1, 8, 24, 8], [8, 1, 8, 24]),
     ]
 )
 _FEW_RUNS = 6
-_ONE_MIX = 0.15  # the range of every group's share, in square roots, below which the runs have one mix
+_ONE_MIX = 0.3  # over the root of the number of groups: the least range of a share's square root
 _FAR_IN_SIZE = 10
 _FAR_IN_MIX = 1.2  # in log shares
+_MOST_LISTED = 30  # counts
 # Mean errors of AA and WGA, beyond the test set's own noise, from which a fit is poor.
 _POOR = np.array([0.025, 0.07])
 
 
-def helpful_run(ensemble: Ensemble, question: Floats | None = None, most: Floats | None = None) -> Ints:
+def helpful_run(calibration: Calibration, question: Floats | None = None, most: Floats | None = None) -> Ints:
     """The counts whose result would most narrow the forecast of AA and WGA at `question`.
 
     The question defaults to larger sets of many mixes. The run is at most 4 times the largest so far, and
-    within `most` of each group.
+    has at most `most` of each group, which defaults to the most that any run had.
     """
-    largest = ensemble.runs.sizes.max()
-    shares = _MIXES / _MIXES.sum(axis=1, keepdims=True)
+    runs = calibration.runs
+    largest, mixes = runs.sizes.max(), _FOUR_GROUP_MIXES
+    if not runs.groups.is_binary:
+        tilts = np.random.default_rng(0).lognormal(0, 0.8, (3, len(runs.groups)))
+        mixes = np.vstack([tilts, np.ones(len(runs.groups)), runs.counts.mean(axis=0)])
     if question is None:
-        question = shares * 8 * largest
+        question = _shares(mixes) * 8 * largest
     else:
-        shares = np.vstack([shares, Mix.from_counts(question).shares])
-    candidates = np.vstack([shares * largest * factor for factor in (0.25, 1, 4)])
-    candidates = np.ceil(candidates).clip(max=np.inf if most is None else np.floor(most))
+        mixes = np.vstack([mixes, question])
+    candidates = np.vstack([_shares(mixes) * largest * factor for factor in (0.25, 1, 4)])
+    candidates = np.ceil(candidates).clip(max=np.floor(runs.counts.max(axis=0) if most is None else most))
 
-    tried, asked = ensemble.draw(candidates), ensemble.draw(question)
-    seen = _centred(tried.centre + tried.doubt)
-    wanted = _centred(with_summaries(asked.centre + asked.doubt)[:, 4:]).reshape(-1, seen.shape[-1])
+    asked = calibration.draw(question, None)
+    wanted = _centred(calibration.accuracies(asked.centre + asked.doubt, question)[:, AA:OVERALL])
+    wanted = wanted.reshape(-1, wanted.shape[-1])
     wanted /= wanted.std(axis=-1, keepdims=True) + 1e-9
-    shared = seen @ wanted.T
-    explained = shared * np.linalg.solve(seen @ seen.mT + tried.noise @ tried.noise.mT, shared)
-    return candidates[explained.sum(axis=(1, 2)).argmax()].astype(np.int64)
+
+    def explained(counts: Floats) -> float:
+        tried = calibration.draw(counts[None], None)
+        seen, noise = _centred(tried.centre + tried.doubt)[0], tried.noise[0]
+        shared = seen @ wanted.T
+        spread = seen @ seen.T + np.diag((noise**2).sum(axis=1) + 1e-9)
+        return float((shared * np.linalg.solve(spread, shared)).sum())
+
+    return max(candidates, key=explained).astype(np.int64)
 
 
 def _centred(draws: Floats) -> Floats:
     return draws - draws.mean(axis=-1, keepdims=True)
 
 
-def naming(run: Ints) -> str:
-    return f"The run that would help most has counts {','.join(map(str, run))}."
+def _shares(counts: Floats) -> Floats:
+    return counts / counts.sum(axis=-1, keepdims=True)
 
 
-def calibration_warnings(ensemble: Ensemble, fitted: Floats, backtest: Backtest | None) -> list[str]:
-    """`fitted` is the forecast at the runs' own counts."""
-    runs = ensemble.runs
-    one_mix = np.ptp(np.sqrt(runs.counts / runs.sizes[:, None]), axis=0).max() < _ONE_MIX
-    test_noise = np.sqrt(fitted[:, :4] * (1 - fitted[:, :4]) / runs.test_counts).mean()
-    tolerated = np.hypot(_POOR, [test_noise / 2, test_noise])
-    errors = np.abs(fitted - runs.accuracy)
-    errors = np.nansum(errors, axis=0) / np.maximum((~np.isnan(errors)).sum(axis=0), 1)
+def _listed(counts: Floats) -> str:
+    if len(counts) > _MOST_LISTED:
+        return f"of {counts.min():,.0f} to {counts.max():,.0f} a group"
+    return ",".join(f"{count:.0f}" for count in counts)
+
+
+def _naming(run: np.ndarray) -> str:
+    return f"The run that would help most has counts {_listed(run)}."
+
+
+def some_groups(groups: Groups, chosen: np.ndarray) -> str:
+    names = [groups.names[group] for group in np.flatnonzero(chosen)]
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Backtest | None) -> list[str]:
+    """`fitted` is the forecast at the runs' own counts, for the groups, AA and WGA."""
+    runs = calibration.runs
+    one_mix = np.ptp(np.sqrt(_shares(runs.counts)), axis=0).max() < _ONE_MIX / np.sqrt(len(runs.groups))
+    test_noise = np.nanmean(np.sqrt(fitted[:, :-2] * (1 - fitted[:, :-2]) / runs.test_counts))
+    tolerated = np.hypot(_POOR, [test_noise / np.sqrt(len(runs.groups)), test_noise])
+    errors = np.ma.masked_invalid(np.abs(fitted - runs.accuracy)).mean(axis=0)
+    errors = np.r_[errors[:-2].filled(0).mean(), errors[-2:].filled(0)]
     missed = [backtest.adjusted_error, backtest.worst_group_error] if backtest else [0, 0]
 
     faults = []
@@ -75,57 +101,95 @@ def calibration_warnings(ensemble: Ensemble, fitted: Floats, backtest: Backtest 
         faults.append(
             "The runs have one mix only, so the effect of changing the mix is assumed, not measured."
         )
-    if (errors[4:] > tolerated).any() or errors[:4].mean() > tolerated[1]:
-        worst = np.argmax(errors / [*[tolerated[1]] * 4, *tolerated])
-        name = {4: "AA", 5: "WGA"}.get(int(worst), "a group's accuracy")
+    if (excess := errors / tolerated[[1, 0, 1]]).max() > 1:
+        name, error = ["a group's accuracy", "AA", "WGA"][excess.argmax()], errors[excess.argmax()]
         faults.append(
-            f"The fit is poor: it misses {name} in the runs by {100 * errors[worst]:.1f} points on average."
+            f"The fit is poor: it misses {name} in the runs by {100 * error:.1f} points on average."
         )
     elif backtest and backtest.coverage < 0.7 and (missed > tolerated).any():
         faults.append("The back-test is poor, so the intervals have been widened.")
     if faults:
-        # Where the mix is wanting, name a run that needs no more data than the user has trained on.
-        faults[-1] += " " + naming(helpful_run(ensemble, most=runs.counts.max(axis=0) if one_mix else None))
+        faults[-1] += " " + _naming(helpful_run(calibration))
+    if calibration.is_flat:
+        faults.insert(0, "These runs show no gain from data: no group improves with its count or the total.")
+    return faults + _gaps_in(runs)
+
+
+def _gaps_in(runs: Measurements) -> list[str]:
+    notes, classes = [], len(runs.groups.classes)
+    if classes and np.quantile(np.nan_to_num(runs.summaries[:, 0], nan=1), 0.9) < 1 / classes + 0.04:
+        notes.append(f"The runs are near chance: guessing gives an adjusted accuracy of {1 / classes:.0%}.")
+    if not runs.scored.all():
+        notes.append(
+            f"No run measured {some_groups(runs.groups, ~runs.scored)}, so AA, WGA and overall accuracy are "
+            "over the other groups. Label evaluation samples there."
+        )
     if runs.summarised.all():
-        faults.append(
+        notes.append(
             "The runs give no accuracy by group, so differences between the groups come from the theory "
             "alone. Add acc_00 … acc_11."
         )
-    return faults
+    return notes
 
 
-def question_warnings(ensemble: Ensemble, counts: Floats) -> list[str]:
-    """Where `counts`, shape (sets, 4), lie far outside the runs."""
-    runs, sizes = ensemble.runs, counts.sum(axis=1)
+def far_runs(runs: Measurements, summary: Floats, names: list[str]) -> list[str]:
+    """A sentence for each of the last few runs whose AA or WGA is far outside its interval."""
+    forecast, low, high = summary[..., -2:]
+    error = runs.summaries - forecast
+    excess = np.nan_to_num(
+        np.abs(error) / np.maximum(2 * np.where(error > 0, high - forecast, forecast - low), 0.06)
+    )
+    outside = (np.abs(error) > 0.12) & ((runs.summaries < low) | (runs.summaries > high))
+    excess[-1] = np.maximum(excess[-1], outside[-1])  # the latest run may be the first sign of a change
+    far = np.flatnonzero(excess.max(axis=1) >= 1)
+    notes = []
+    for run in far[-3:]:
+        metric = int(excess[run, 1] >= 1)
+        notes.append(
+            f"{names[run]} ({runs.sizes[run]:,.0f} samples) measured {('an AA', 'a WGA')[metric]} of "
+            f"{runs.summaries[run, metric]:.1%}, far from the {forecast[run, metric]:.1%} that the other "
+            "runs suggest. Check whether its data or training differed."
+        )
+    return notes + [f"{len(far) - 3} earlier runs are far from the fit too."] * (len(far) > 3)
+
+
+def question_warnings(calibration: Calibration, counts: Floats, most: Floats | None = None) -> list[str]:
+    """Where `counts`, shape (sets, groups), lie far outside the runs. A run may use `most` of each group."""
+    runs, sizes = calibration.runs, counts.sum(axis=1)
+    allowed = runs.counts.max(axis=0) if most is None else most
+
+    def with_run(warning: str, wanted: Floats) -> str:
+        run = np.minimum(np.ceil(wanted), np.floor(allowed))
+        return f"{warning} {_naming(run)}" if runs.distance(run[None])[0] > 0.3 else warning
+
     warnings = []
     if (ratio := sizes.max() / runs.sizes.max()) > _FAR_IN_SIZE * 1.05:
-        halfway = np.ceil(counts[sizes.argmax()] / np.sqrt(ratio)).astype(np.int64)
-        warnings.append(
+        warning = (
             f"{sizes.max():,.0f} samples is {ratio:,.0f} times the largest run, and forecasts are "
-            f"validated up to {_FAR_IN_SIZE} times. {naming(halfway)}"
+            f"validated up to {_FAR_IN_SIZE} times."
         )
+        warnings.append(with_run(warning, counts[sizes.argmax()] / np.sqrt(ratio)))
     if (ratio := runs.sizes.min() / sizes.min()) > _FAR_IN_SIZE:
-        smallest = np.ceil(counts[sizes.argmin()]).astype(np.int64)
-        warnings.append(
-            f"The smallest run is {ratio:,.0f} times these {sizes.min():,.0f} samples. {naming(smallest)}"
-        )
-    gaps = _log_shares(counts)[:, None] - _log_shares(runs.counts)
-    distance = np.sqrt((gaps**2).mean(axis=-1).min(axis=-1))
+        warning = f"The smallest run is {ratio:,.0f} times these {sizes.min():,.0f} samples."
+        warnings.append(with_run(warning, counts[sizes.argmin()]))
+    known = _log_shares(runs.counts)
+    distance = np.sqrt([((row - known) ** 2).mean(axis=-1).min() for row in _log_shares(counts)])
     if distance.max() > _FAR_IN_MIX:
-        far = distance.argmax()
-        alike = np.ceil(counts[far] * min(1, runs.sizes.max() / sizes[far])).astype(np.int64)
-        warnings.append(f"No run has a mix like {','.join(f'{n:.0f}' for n in counts[far])}. {naming(alike)}")
+        far = counts[distance.argmax()]
+        scale = min(1, runs.sizes.max() / far.sum(), (np.maximum(allowed, 1) / np.maximum(far, 1)).min())
+        warnings.append(with_run(f"No run has a mix like the counts {_listed(far)}.", far * scale))
     return warnings
 
 
-def reweighting_warnings(ensemble: Ensemble) -> list[str]:
-    if ensemble.posteriors[0].learner.kind != NETWORK:
+def weight_warnings(calibration: Calibration) -> list[str]:
+    """For a forecast with weights."""
+    if calibration.runs.vary_weights or calibration.is_flat:
         return []
-    return [
-        "The forecast for reweighting is validated on linear probes only. These runs look like a network's, "
-        "which gains less if it is trained until it fits every sample."
-    ]
+    warning = "The runs do not vary weights, so their effect is assumed, not measured."
+    if calibration.model.describe()["kind"][0] == NETWORK:
+        warning += " These runs look like a network's, which gains less if it is trained to fit every sample."
+    return [warning]
 
 
 def _log_shares(counts: Floats) -> Floats:
-    return np.log(counts / counts.sum(axis=1, keepdims=True) + 0.01)
+    return np.log(_shares(counts) + 0.04 / counts.shape[-1])

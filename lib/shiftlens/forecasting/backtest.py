@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from shiftlens.forecasting.ensemble import LEVEL, Ensemble
+from shiftlens.forecasting.calibration import LEVEL, Calibration
 from shiftlens.forecasting.measurements import Measurements
 
 _LEAST_RATIO = 1.4  # of the typical sizes on the two sides
@@ -34,11 +34,13 @@ class Backtest:
         if larger is None:
             return None
         fitted, tested = runs[~larger], runs[larger]
-        forecast, low, high = Ensemble.fit(fitted, kinds).summarise(tested.counts, repeats=tested.repeats)
+        forecast, low, high = Calibration.fit(fitted, kinds).summarise(tested.counts, tested.weights)[
+            ..., :-1
+        ]
         error = forecast - tested.accuracy
         reach = np.where(error > 0, forecast - low, high - forecast).clip(1e-3)
         # With a group missing from the test set there is no AA or WGA, and the groups stand in.
-        scored = slice(4) if np.isnan(error[:, 4:]).all() else slice(4, 6)
+        scored = slice(-2) if np.isnan(error[:, -2:]).all() else slice(-2, None)
         misses = np.abs(error / reach)[:, scored]
         misses = misses[~np.isnan(misses)]
         squares = (misses.clip(max=2.5) * ndtri((1 + LEVEL) / 2)) ** 2
@@ -47,9 +49,9 @@ class Backtest:
             fitted_up_to=round(fitted.sizes.max()),
             tested_runs=len(tested),
             tested_up_to=round(tested.sizes.max()),
-            adjusted_error=_mean_of_known(np.abs(error[:, 4])),
-            worst_group_error=_mean_of_known(np.abs(error[:, 5])),
-            adjusted_bias=_mean_of_known(error[:, 4]),
+            adjusted_error=_mean_of_known(np.abs(error[:, -2])),
+            worst_group_error=_mean_of_known(np.abs(error[:, -1])),
+            adjusted_bias=_mean_of_known(error[:, -2]),
             coverage=float(np.mean(misses <= 1)),
             widening=max(
                 1.0,

@@ -1,55 +1,82 @@
-"""A runs table as the forecaster reads it: counts, and up to four measured probits a run. And back."""
+"""A runs table as the forecaster reads it: arrays with a row a run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri
 
 from shiftlens import table
 from shiftlens.errors import InputError
-from shiftlens.forecasting.priors import LEAST_ERROR
-from shiftlens.groups import BINARY, Floats, Mix, checked
+from shiftlens.forecasting.response import log_counts, with_mean_one
+from shiftlens.groups import Floats, Groups, Ints, Mix, checked
 from shiftlens.table.query import trained_counts
 
-OUTCOMES = [*table.ACCURACIES, "adjusted_accuracy", "worst_group_accuracy"]
+MAX_GROUPS = 1000
 MAX_COUNT = 1e9
 ASSUMED_TEST_COUNT = 500
-_SOFT_MINIMUM = 0.05  # in probits; seed noise blurs which group is worst by about this much
+LEAST_ERROR = 0.001  # keeps the probit of a collapsed run finite
+_FEWEST_WEIGHTED = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """Arrays with a row a run. `accuracy` is the four groups, then AA and WGA, with NaN where not given."""
-
+    groups: Groups
+    rows: Ints  # each run's place in its table
     counts: Floats
-    accuracy: Floats
+    weights: Floats  # of a distinct sample in the loss, repeats included
+    weighted: np.ndarray  # whether the run's weight_* columns are unequal
+    group_accuracy: Floats  # NaN where not given
+    summaries: Floats  # AA and WGA
     test_counts: Floats
-    repeats: Floats  # how often a group's distinct samples were drawn, on average
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> Self:
-        table.mix_of(runs)
-        accuracy = np.column_stack([table.accuracies_of(runs), *table.summaries_of(runs)])
-        given = table.test_counts_of(runs)
-        counts = checked_counts("counts", table.counts_of(runs))
-        repeats = np.fmax(trained_counts(runs) / np.maximum(counts, 1), 1)
-        return cls(counts, accuracy, np.where(given > 0, given, ASSUMED_TEST_COUNT), repeats)
+        groups = table.groups_of(runs)
+        if len(groups) > MAX_GROUPS:
+            raise InputError(f"These runs have {len(groups):,} groups, and forecasts take {MAX_GROUPS:,}.")
+        if groups.is_binary:
+            table.mix_of(runs)  # names a run with an empty class
+        counts, accuracy = checked_counts("counts", table.counts_of(runs), groups), table.accuracies_of(runs)
+        if not groups.is_binary and (lacking := np.isnan(accuracy).all(axis=1)).any():
+            first, *_, last = groups.columns("acc")
+            raise InputError(f"Run {lacking.argmax() + 1} has no accuracy by group; add {first} … {last}.")
+        repeats = np.fmax(trained_counts(runs, groups) / np.maximum(counts, 1), 1)
+        weights = np.where(counts > 0, with_mean_one(table.weights_of(runs), counts * repeats), 1)
+        tested = table.test_counts_of(runs)
+        return cls(
+            groups,
+            np.arange(len(runs)),
+            counts,
+            repeats * weights,
+            np.abs(np.log(weights)).max(axis=1) > 0.01,
+            accuracy,
+            np.column_stack(table.summaries_of(runs)),
+            np.where(tested > 0, tested, ASSUMED_TEST_COUNT),
+        )
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def __getitem__(self, rows: ArrayLike) -> Self:
-        rows = np.asarray(rows)
-        return type(self)(self.counts[rows], self.accuracy[rows], self.test_counts[rows], self.repeats[rows])
+        arrays = (field.name for field in fields(self) if field.name != "groups")
+        return replace(self, **{name: getattr(self, name)[np.asarray(rows)] for name in arrays})
+
+    @property
+    def accuracy(self) -> Floats:
+        """The groups, then AA and WGA."""
+        return np.column_stack([self.group_accuracy, self.summaries])
 
     @property
     def sizes(self) -> Floats:
         return self.counts.sum(axis=1)
+
+    @property
+    def vary_weights(self) -> bool:
+        return bool(self.weighted.sum() >= _FEWEST_WEIGHTED)
 
     @cached_property
     def usual_test_counts(self) -> Floats:
@@ -58,34 +85,29 @@ class Measurements:
     @cached_property
     def summarised(self) -> np.ndarray:
         """The runs that give AA, and perhaps WGA, in place of the groups."""
-        return np.asarray(np.isnan(self.accuracy[:, :4]).all(axis=1))
+        return np.asarray(np.isnan(self.group_accuracy).all(axis=1))
 
     @cached_property
-    def probit(self) -> Floats:
-        """Shape (runs, 4): the groups, or for a summarised run AA and WGA. NaN fills what is missing."""
-        measured = self.accuracy[:, :4].copy()
-        measured[self.summarised, :2] = self.accuracy[self.summarised, 4:]
-        least = least_error(self.test_counts)
-        return ndtri(measured.clip(least, 1 - least))
+    def scored(self) -> np.ndarray:
+        """The groups that AA and WGA are over. The theory fills in any of four that no run measured."""
+        return ~np.isnan(self.group_accuracy).all(axis=0) | self.groups.is_binary
 
-    def residuals(self, probit: Floats) -> tuple[Floats, Floats]:
-        """Measured less modelled, zero where missing, and the model's derivative in the four `probit`s."""
-        modelled, derivative = probit.copy(), np.tile(np.eye(4), (len(self), 1, 1))
-        groups = probit[self.summarised].clip(-5, 5)
-        adjusted = ndtri(ndtr(groups).mean(axis=1))
-        worst = softmax(-groups / _SOFT_MINIMUM, axis=1)
-        modelled[self.summarised, 0] = adjusted
-        modelled[self.summarised, 1] = (worst * groups).sum(axis=1)
-        derivative[self.summarised, 0] = np.exp((adjusted[:, None] ** 2 - groups**2) / 2) / 4
-        derivative[self.summarised, 1] = worst
-        missing = np.isnan(self.probit)
-        derivative[missing] = 0
-        return np.where(missing, 0, self.probit - modelled), derivative
+    def distance(self, counts: Floats, weights: Floats | None = None) -> Floats:
+        """To the nearest run, in log counts and weights. One k times as large is log k away."""
+        squares = ((log_counts(counts)[:, None] - log_counts(self.counts)) ** 2).mean(axis=-1)
+        if weights is not None:
+            squares += ((np.log(weights)[:, None] - np.log(self.weights)) ** 2).mean(axis=-1) / 2
+        return np.sqrt(squares.min(axis=-1))
 
 
-def least_error(test_counts: Floats) -> Floats:
+def least_error(test_counts: ArrayLike) -> Floats:
     """What an error rate of 0 is read as, so that its probit is finite: half a test sample."""
-    return np.clip(0.5 / test_counts, LEAST_ERROR, 0.25)
+    return np.clip(np.divide(0.5, test_counts), LEAST_ERROR, 0.25)
+
+
+def probit_of(accuracy: Floats, test_counts: ArrayLike) -> Floats:
+    least = least_error(test_counts)
+    return ndtri(accuracy.clip(least, 1 - least))
 
 
 def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:
@@ -95,18 +117,12 @@ def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:
     return error * (1 - error) / test_counts * 2 * np.pi * np.exp(ndtri(error) ** 2)
 
 
-def checked_counts(name: str, counts: ArrayLike | Mapping[str, Any]) -> Floats:
-    counts = checked(name, BINARY.numbers(name, counts), 0, MAX_COUNT)
-    Mix.from_counts(counts)  # refuses an empty class
-    if (counts.reshape(-1, 2, 2).sum(axis=-1) < 1).any():
-        raise InputError(f"{name} must be numbers of samples, not shares; a class has less than one sample.")
+def checked_counts(name: str, counts: Any, groups: Groups) -> Floats:
+    """Counts (..., groups), in group order or by name, that a classifier could be trained on."""
+    counts = checked(name, groups.numbers(name, counts), 0, MAX_COUNT)
+    if groups.is_binary:
+        Mix.from_counts(counts)  # names an empty class
+    classes = (counts.reshape(-1, *groups.shape).sum(axis=-1) >= 1).sum(axis=-1)
+    if (classes < min(2, groups.shape[0])).any():
+        raise InputError(f"{name} must be numbers of samples, not shares, and of at least two classes.")
     return counts
-
-
-def forecast_table(counts: Floats, summary: Floats) -> pd.DataFrame:
-    """From the forecast and its interval's two ends, (3, sets, 6)."""
-    whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
-    columns = dict(zip(table.COUNTS, whole.T, strict=True))
-    for suffix, values in zip(("", "_low", "_high"), summary, strict=True):
-        columns |= {name + suffix: column for name, column in zip(OUTCOMES, values.T, strict=True)}
-    return pd.DataFrame(columns)

@@ -2,37 +2,58 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from shiftlens import bundled, table
 from shiftlens.errors import InputError
+from shiftlens.groups import Groups
 
 SMALL = 600  # samples; the recorded runs below this calibrate, and those above are forecast
 
 
+_BIRDS = Groups(("landbird", "waterbird"), ("land", "water"))
+_DIGITS = Groups(("3", "5"), ("3 below", "5 below"))
+
+
 class Setting(NamedTuple):
     title: str
-    held_out: bool  # whether these features were first scored after the model and its priors were fixed
+    held_out: bool  # whether it was first scored after the model and its priors were fixed
+    groups: Groups | None = None  # for a table that does not name them
 
 
 SETTINGS = {
-    "mnist": Setting("MNIST-concat, linear probe", False),
-    "waterbirds": Setting("Waterbirds, frozen ResNet-18", False),
-    "waterbirds_dinov2": Setting("Waterbirds, frozen DINOv2", True),
+    "mnist": Setting("MNIST-concat, linear probe", False, _DIGITS),
+    "waterbirds": Setting("Waterbirds, frozen ResNet-18", False, _BIRDS),
+    "waterbirds_dinov2": Setting("Waterbirds, frozen DINOv2", True, _BIRDS),
     "multinli": Setting("MultiNLI, frozen MiniLM", True),
     "adult": Setting("Adult census, logistic regression", True),
-    "mnist_cnn": Setting("MNIST-concat, small CNN", False),
-    "waterbirds_finetuned": Setting("Waterbirds, fine-tuned ResNet-18", False),
+    "mnist_cnn": Setting("MNIST-concat, small CNN", False, _DIGITS),
+    "waterbirds_finetuned": Setting("Waterbirds, fine-tuned ResNet-18", False, _BIRDS),
+}
+MANY_GROUP_SETTINGS = {
+    "digits": Setting("MNIST's 10 digits, logistic regression", False),
+    "adult_race_sex": Setting("Adult by race and sex, gradient boosting", False),
+    "pacs": Setting("PACS, frozen ResNet-18", False),
 }
 
 
 def recorded_runs(name: str) -> pd.DataFrame:
-    if name not in SETTINGS:
-        raise InputError(f"Unknown setting {name!r}; choose from {', '.join(SETTINGS)}.")
-    return table.read_runs(bundled.DATA / "results" / f"forecast_{name}.csv")
+    """The runs table of one of `SETTINGS` or `MANY_GROUP_SETTINGS`."""
+    settings = SETTINGS | MANY_GROUP_SETTINGS
+    if name not in settings:
+        raise InputError(f"Unknown setting {name!r}; choose from {', '.join(settings)}.")
+    runs, groups = table.read_runs(bundled.DATA / "results" / f"forecast_{name}.csv"), settings[name].groups
+    return runs.assign(**table.name_columns(groups)) if groups else runs
+
+
+def is_pilot(runs: pd.DataFrame, small: float = SMALL) -> np.ndarray:
+    return (
+        (runs["role"] == "pilot").to_numpy() if "role" in runs else table.counts_of(runs).sum(axis=1) < small
+    )
 
 
 def pilot_runs(name: str) -> pd.DataFrame:
-    """The small runs of a recorded setting."""
+    """The small runs of a recorded setting, which its forecasts are calibrated on."""
     runs = recorded_runs(name)
-    return runs[table.counts_of(runs).sum(axis=1) < SMALL].reset_index(drop=True)
+    return runs[is_pilot(runs)].reset_index(drop=True)

@@ -1,108 +1,155 @@
-"""Working out which data to collect next: for a budget, or to reach a target."""
+"""Working out which data to collect next, and how to weight it: for a budget, or to reach a target."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from shiftlens.errors import InputError
 from shiftlens.forecasting import advice
-from shiftlens.forecasting.ensemble import Ensemble, interval, with_summaries
-from shiftlens.forecasting.measurements import OUTCOMES, checked_counts, forecast_table
-from shiftlens.groups import GROUPS, Floats, checked
-from shiftlens.planning.offers import ByGroup, Offers, Pool
-from shiftlens.planning.plan import ADDED, HORIZON, WORTHWHILE, Plan
-from shiftlens.planning.search import Search
+from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration, interval
+from shiftlens.forecasting.response import with_mean_one
+from shiftlens.groups import Floats
+from shiftlens.planning import rivals
+from shiftlens.planning.goal import Goal
+from shiftlens.planning.objective import Choice, Objective
+from shiftlens.planning.offers import Offers
+from shiftlens.planning.plan import HORIZON, WORTHWHILE, Plan, money
+from shiftlens.planning.search import Ladder, Search
 
-_METRICS = {"aa": "adjusted_accuracy", "wga": "worst_group_accuracy"}
 _CURVE_POINTS = 21
+_NOTICEABLE = 0.005  # of accuracy: the least that weights must add to be advised
+_CONTRADICTION = 0.1  # of accuracy
+_THIN_EVALUATION = 50  # samples of a group
 
 
-def make_plan(
-    ensemble: Ensemble,
-    have: ByGroup,
-    budget: float | None,
-    target: float | None,
-    metric: str,
-    cost: ByGroup | None,
-    available: ByGroup | None,
-    pools: Sequence[Pool],
-) -> Plan:
-    held, offers = checked_counts("have", have), Offers.of(cost, available, pools)
-    budget, target, metric = _checked_goal(held, budget, target, metric)
-    column = OUTCOMES.index(metric)
+def best_weights(objective: Objective) -> Choice:
+    """For the data in hand."""
+    if not objective.calibration.runs.vary_weights:
+        return objective.plain()
+    halfway = objective.plain()._replace(log_weights=-np.log(objective.have + 1) / 2)
+    start = halfway._replace(log_weights=np.log(objective.training_set(halfway)[1]))
+    return Search(objective, weighted=True).best(0, start)
 
-    def score(units: Floats) -> Floats:
-        return ensemble.draw(held + units @ offers.rates, doubt=False).expected()[:, column]
 
-    search = Search(offers, held, score)
-    budgets, rungs, values = search.ladder(HORIZON * max(held.sum(), ensemble.runs.sizes.max()))
-    stops_paying = _where_gains_end(rungs @ offers.cost, values)
+def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
+    calibration, runs = calibration.anchored(have), calibration.runs
+    objective = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
+    search, free = Search(objective, runs.vary_weights), _free_remedy(objective)
+    ladder = search.ladder(free, HORIZON * max(have.sum(), runs.sizes.max()) * min(1, 4 / len(have)))
+    stops_paying = _where_gains_end(np.array([c.units @ offers.cost for c in ladder.choices]), ladder.values)
 
-    if budget is not None:
-        below = rungs[np.searchsorted(budgets, budget, side="right") - 1]
-        units, _ = search.best(budget, [below, _along(budgets, rungs, budget)])
-    elif target is None or values[0] >= target:
-        units = rungs[0]
-    elif values[-1] >= target:
-        first = np.argmax(values >= target)
-        units = search.cheapest(target, rungs[first - 1], rungs[first])
+    if goal.budget is None:
+        choice, reachable = _for_target(search, ladder, goal, stops_paying)
     else:
-        units = rungs[-1] if stops_paying is None else rungs[np.argmax(rungs @ offers.cost >= stops_paying)]
-    spend = float(units @ offers.cost)
+        choice, reachable = search.best(goal.budget, ladder.at(goal.budget)), None
+        if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < _NOTICEABLE:
+            choice = free
+    choice = choice if choice.units.any() else objective.plain() if _met_already(objective, goal) else free
+    spend, others = float(choice.units @ offers.cost), {}
+    if search.weighted:
+        unweighted = replace(search, weighted=False).best(goal.budget or spend, choice)
+        others = {"planned weights": free, "plan without weights": unweighted}
+        if spend and goal.budget and np.subtract(*objective.values([choice, unweighted])) < _NOTICEABLE:
+            choice, spend = unweighted, float(unweighted.units @ offers.cost)
 
-    scale = budget or spend or stops_paying or budgets[min(6, len(budgets) - 1)]
-    knot = np.searchsorted(budgets, scale)
-    path = np.insert(budgets, knot, scale), np.insert(rungs, knot, units, axis=0)
+    scale = goal.budget or spend or stops_paying or ladder.budgets[min(6, len(ladder.budgets) - 1)]
     steps = np.linspace(0, 2, _CURVE_POINTS) * scale
-    curve_units = np.array([_along(*(path if spend else (budgets, rungs)), step) for step in steps])
-    curve = _described(ensemble, held, curve_units @ offers.rates, curve_units @ offers.cost)
-    rivals = _rivals(ensemble, held, offers, units, spend if budget is None else budget)
-    before, after = (rivals.loc[name].drop(["spend", *ADDED]) for name in ("nothing", "plan"))
+    path = _through(ladder, scale, choice) if spend else ladder
+    curve = rivals.described(objective, [path.at(step) for step in steps]).drop_duplicates("spend")
+    table = rivals.rivals(objective, spend if goal.budget is None else goal.budget, choice, others)
+    forecasts = table.drop(columns=["spend", *runs.groups.columns("add"), *runs.groups.columns("weight")])
+    before, after = forecasts.loc["nothing"], forecasts.loc["plan"]
 
-    counts = held + units @ offers.rates
-    possible_before, possible_after = _paired_outcomes(ensemble, held, counts)[:, column]
-    gain = float(after[metric] - before[metric])
+    counts, weights = objective.training_set(choice)
+    possible_before, possible_after = _paired_outcomes(objective, choice)[:, goal.column]
+    gain = float(after[goal.metric] - before[goal.metric])
     least, most = interval(possible_after - possible_before)
     return Plan(
-        add=np.round(units @ offers.rates).astype(np.int64),
-        labels={name: int(n) for name, n in zip(offers.pools, units[4 * offers.by_group :], strict=True)},
+        add=np.round(counts - have).astype(np.int64),
+        labels=dict(zip(offers.pools, map(int, choice.units[offers.first_pool :]), strict=True)),
         spend=spend,
-        metric=metric,
         gain=gain,
         gain_interval=(min(float(least), gain), max(float(most), gain)),
         stops_paying=stops_paying,
-        budget=budget,
-        target=target,
-        reachable=None if target is None else bool(values[-1] >= target),
-        chance=None if target is None else float(np.mean(possible_after >= target)),
-        ceiling=float(max(values[-1], after[metric])),
-        warnings=advice.question_warnings(ensemble, counts[None]) + advice.reweighting_warnings(ensemble),
+        reachable=reachable,
+        chance=None if goal.target is None else float(np.mean(possible_after >= goal.target)),
+        ceiling=max(float(after[goal.metric]), _best_on(objective, ladder)),
+        warnings=_warnings(objective, choice, after),
         before=before,
         forecast=after,
-        curve=curve[curve[metric] >= curve[metric].cummax()].drop_duplicates("spend").reset_index(drop=True),
-        rivals=rivals.rename_axis("strategy").reset_index(),
+        curve=curve.reset_index(drop=True),
+        rivals=table.reset_index(),
+        groups=runs.groups,
+        have=have.astype(np.int64) if (have % 1 == 0).all() else have,
+        cost=offers.cost[: offers.first_pool] if offers.first_pool else np.full(len(have), np.nan),
+        discard=np.round((1 - choice.kept) * offers.pooled(choice.units)).astype(np.int64),
+        weights=weights,
+        free_weights=objective.training_set(free)[1],
+        free=forecasts.loc["planned weights" if others else "nothing"],
+        knows_weights=runs.vary_weights,
+        measured_now=_measured_now(objective),
+        why_nothing="" if spend else _why_nothing(objective, goal, choice, reachable),
+        rival_curves=rivals.rival_curves(objective, steps[::2]),
+        **vars(goal),
     )
 
 
-def _checked_goal(
-    have: Floats, budget: float | None, target: float | None, metric: str
-) -> tuple[float | None, float | None, str]:
-    if have.ndim > 1:
-        raise InputError(f"have needs four numbers, for groups {', '.join(GROUPS)}; got shape {have.shape}.")
-    name = _METRICS.get(str(metric).lower(), metric)
-    if name not in _METRICS.values():
-        raise InputError(f"metric must be {' or '.join(_METRICS.values())} (aa or wga); got {metric!r}.")
-    if budget is not None and target is None:
-        return float(checked("budget", budget, 0, 1e15)), None, name
-    if target is not None and budget is None:
-        return None, float(checked("target (an accuracy, as in 0.85)", target, 0, 1)), name
-    raise InputError("Give either a budget or a target.")
+def _free_remedy(objective: Objective) -> Choice:
+    """Weights that were really trained at about this mix are preferred, unless others are clearly better."""
+    calibration, runs, have = objective.calibration, objective.calibration.runs, objective.have
+    best = best_weights(objective)
+    ratios = np.log((runs.counts + 1) / (have + 1))
+    tried = runs[runs.weighted & (ratios.std(axis=1) < 0.3) & (np.abs(ratios.mean(axis=1)) < 0.7)]
+    trained = with_mean_one(tried.weights * (tried.counts + 1) / (have + 1), have)  # the same totals
+    candidates = [objective.plain(), best]
+    bonus = np.array([_NOTICEABLE, 0.0])
+    if runs.vary_weights and len(tried) and objective.metric != OVERALL:
+        fitted = calibration.expected(tried.counts, tried.weights)[:, objective.metric]
+        surprise = np.nan_to_num(tried.summaries[:, objective.metric - AA] - fitted) / 2
+        nearest = np.abs(np.log(trained / objective.training_set(best)[1])).mean(axis=1).argmin()
+        candidates += [best._replace(log_weights=np.log(weights)) for weights in trained]
+        bonus = np.r_[_NOTICEABLE, min(surprise[nearest], 0) - WORTHWHILE, surprise]
+    values = objective.values(candidates)
+    return candidates[np.where(values >= values[0], values + bonus, -np.inf).argmax()]
 
 
-def _along(budgets: Floats, rungs: Floats, budget: float) -> Floats:
-    """Whole units between two rungs, and so within the budget."""
-    return np.floor([np.interp(budget, budgets, units) for units in rungs.T])
+def _reaches(objective: Objective, goal: Goal, choice: Choice) -> bool:
+    if goal.target is None or objective.values([choice])[0] < goal.target:
+        return False
+    if goal.confidence is None:
+        return True
+    possible = _paired_outcomes(objective, choice)[1, goal.column]
+    return bool(np.mean(possible >= goal.target) >= goal.confidence)
+
+
+def _met_already(objective: Objective, goal: Goal) -> bool:
+    return _reaches(objective, goal, objective.plain())
+
+
+def _for_target(
+    search: Search, ladder: Ladder, goal: Goal, stops_paying: float | None
+) -> tuple[Choice, bool]:
+    """For a target out of reach, the choice is to spend until more stops paying."""
+
+    def reaches(choice: Choice) -> bool:
+        return _reaches(search.objective, goal, choice)
+
+    for rung, choice in enumerate(ladder.choices):
+        if reaches(choice):
+            return search.cheapest(reaches, ladder.choices[rung - 1], choice) if rung else choice, True
+    spends = np.array([choice.units @ search.objective.offers.cost for choice in ladder.choices])
+    return ladder.choices[-1 if stops_paying is None else int(np.argmax(spends >= stops_paying))], False
+
+
+def _best_on(objective: Objective, ladder: Ladder) -> float:
+    best = ladder.choices[ladder.values.argmax()]
+    return float(objective.calibration.expected(*objective.training_sets([best]))[0, objective.metric])
+
+
+def _through(ladder: Ladder, budget: float, choice: Choice) -> Ladder:
+    knot = int(np.searchsorted(ladder.budgets, budget, side="right"))
+    choices = [*ladder.choices[:knot], choice, *ladder.choices[knot:]]
+    return replace(ladder, budgets=np.insert(ladder.budgets, knot, budget), choices=choices)
 
 
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
@@ -115,33 +162,61 @@ def _where_gains_end(spends: Floats, values: Floats) -> float | None:
     return float(spends[ended.argmax()]) if ended.any() else None
 
 
-def _described(
-    ensemble: Ensemble, have: Floats, added: Floats, spend: Floats, reweighted: bool = False
-) -> pd.DataFrame:
-    bought = pd.DataFrame({"spend": spend} | dict(zip(ADDED, added.round().astype(np.int64).T, strict=True)))
-    summary = ensemble.summarise(have + added, reweighted=reweighted)
-    return bought.join(forecast_table((have + added).round(), summary))
-
-
-def _rivals(ensemble: Ensemble, have: Floats, offers: Offers, units: Floats, budget: float) -> pd.DataFrame:
-    strategies = {"nothing": 0 * units, "plan": units} | offers.rivals(have, budget)
-    added = {name: bought @ offers.rates for name, bought in strategies.items()}
-    spends = [float(bought @ offers.cost) for bought in strategies.values()]
-    if not offers.by_group:
-        # A pool cannot follow these rules. They show what choosing as many samples by group would be worth.
-        chosen = Offers.of(1, None, ()).rivals(have, added["plan"].sum().round())
-        added |= {f"{name}, if groups could be chosen": bought for name, bought in chosen.items()}
-        spends += [np.nan] * len(chosen)
-    samples, spend = np.array(list(added.values())), np.array(spends)
-    plain = _described(ensemble, have, samples, spend).set_axis(list(added))
-    reweighted = _described(ensemble, have, samples[:2], spend[:2], reweighted=True)
-    return pd.concat([plain, reweighted.set_axis(["reweighting", "plan and reweighting"])])
-
-
-def _paired_outcomes(ensemble: Ensemble, before: Floats, after: Floats) -> Floats:
-    """Draws of two runs under one model. They share seed noise as far as they share samples."""
-    draws = ensemble.draw(np.array([before, after]))
-    shared = np.sqrt((before + 1) / (after + 1)).min()
+def _paired_outcomes(objective: Objective, choice: Choice) -> Floats:
+    """Draws of a run now and one after. They share seed noise as far as they share samples."""
+    counts, weights = objective.training_sets([objective.plain(), choice])
+    draws = objective.calibration.draw(counts, weights)
+    shared = np.sqrt((counts[0] + 1) / (counts[1] + 1)).min() * (0.7 if choice.log_weights.any() else 1)
     noise = draws.noise.copy()
     noise[1] = shared * noise[1] + np.sqrt(1 - shared**2) * np.roll(noise[1], 2, axis=-1)
-    return with_summaries(draws.centre + draws.doubt + noise)
+    return objective.calibration.accuracies(draws.centre + draws.doubt + noise, counts)
+
+
+def _measured_now(objective: Objective) -> float | None:
+    runs = objective.calibration.runs_at(objective.have)
+    shares, scored = objective.calibration.shares(objective.have), objective.calibration.runs.scored
+    measured = np.column_stack([runs.summaries, runs.group_accuracy[:, scored] @ shares[scored]])
+    known = measured[~np.isnan(measured[:, objective.metric]), objective.metric]
+    return float(known.mean()) if len(known) else None
+
+
+def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bool | None) -> str:
+    offers = objective.offers
+    if reachable:
+        return "weights alone meet the target" if choice.log_weights.any() else "the target is already met"
+    if objective.calibration.is_flat:
+        return "these runs show no gain from data"
+    if not offers.limit.any():
+        return "nothing is available"
+    cheapest = offers.cost[offers.limit > 0].min()
+    if goal.budget is not None and goal.budget < cheapest:
+        return f"the budget of {money(goal.budget)} is below the cost of one sample, {money(cheapest)}"
+    return "what can be had is not worth adding"
+
+
+def _warnings(objective: Objective, choice: Choice, after: pd.Series) -> list[str]:
+    calibration, runs = objective.calibration, objective.calibration.runs
+    counts, weights = objective.training_sets([choice])
+    warnings = advice.question_warnings(calibration, counts, most=objective.have)
+    if calibration.anchor:
+        here = objective.have[None]
+        now, fitted = (c.expected(here)[0, WGA] for c in (calibration, replace(calibration, anchor=None)))
+        if abs(now - fitted) > _CONTRADICTION:
+            warnings.append(
+                f"The latest runs at today's counts give a worst group of about {now:.1%}, where the other "
+                f"runs suggest {fitted:.1%}. The plan follows the latest; check whether their data differ."
+            )
+    if after["overall_accuracy"] < objective.floor:
+        warnings.append(
+            f"No plan was found that keeps overall accuracy at {objective.floor:.1%}. This one comes "
+            f"nearest, with {after['overall_accuracy']:.1%}."
+        )
+    lowest = after[[f"{column}_low" for column in runs.groups.columns("acc")]].to_numpy(dtype=float)
+    thin = (runs.usual_test_counts < _THIN_EVALUATION) & (lowest < after["worst_group_accuracy"])
+    if objective.metric == WGA and thin.any():
+        fresh = calibration.summarise(counts, weights, np.full(len(thin), 1e6))[0, 0, WGA]
+        warnings.append(
+            f"{advice.some_groups(runs.groups, thin)} may be worst, and had under {_THIN_EVALUATION} "
+            f"evaluation samples. On a large fresh test set, expect a worst group of about {fresh:.1%}."
+        )
+    return warnings

@@ -1,102 +1,168 @@
-"""Finding the whole numbers of units to buy that maximise a forecast."""
+"""Finding the best samples and weights for a budget, and for a ladder of budgets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
+from scipy.optimize import minimize
 
+from shiftlens.forecasting.calibration import OVERALL
 from shiftlens.groups import Floats
-from shiftlens.planning.offers import Offers
+from shiftlens.planning.objective import Choice, Objective
 
 _MOST_RUNGS = 24
 _FIRST_RUNG = 1e-4  # of the samples on the last
-_NEGLIGIBLE = 1e-6  # of accuracy
+_ROUGH, _FINE = 25, 150  # steps of the optimiser
+_FEW_OFFERS = 8  # for which single units are worth trading
+_WORTH_DISCARDING = 0.005  # of accuracy
+_BEYOND_THE_RUNS = 0.3  # how far log weights may leave the range that was tried
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """Budgets that double, after 0, with nearly the best choice for each, and its value."""
+
+    budgets: Floats
+    choices: list[Choice]
+    values: Floats
+
+    def at(self, budget: float) -> Choice:
+        """Between two rungs, in whole units and so within the budget."""
+        place = np.interp(budget, self.budgets, np.arange(len(self.budgets)))
+        below, above, share = self.choices[int(place)], self.choices[int(np.ceil(place))], place % 1
+        units, kept, log_weights = (
+            low + share * (high - low) for low, high in zip(below, above, strict=True)
+        )
+        return Choice(np.floor(units + 1e-9), kept if below.units.any() else above.kept, log_weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    offers: Offers
-    have: Floats
-    score: Callable[[Floats], Floats]  # of units, (candidates, offers)
+    objective: Objective
+    weighted: bool  # whether it may choose weights
 
-    def best(self, budget: float, starts: list[Floats], finest: float = 0.0) -> tuple[Floats, float]:
-        """Move money between offers, and into or out of the purse, in ever smaller amounts.
-
-        It stops at `finest` of the spend, or at single units. More of a common group can do harm, so the best
-        plan may leave money unspent.
-        """
-        offers = self.offers
-        units, value = self._pick(np.array([*starts, *offers.rivals(self.have, budget).values()]), budget)
-        amount = min(budget, float(offers.limit @ offers.cost)) / 4
-        smallest = max(amount * 4 * finest, offers.cost.min() / 2)
-        amount = max(amount, smallest)
-        for _ in range(200):
-            moved, moved_value = self._pick(np.vstack([units, self._moves(units, amount, budget)]), budget)
-            gain, units, value = moved_value - value, moved, moved_value
-            if gain < (3e-4 if finest else _NEGLIGIBLE):
-                amount /= 2 if gain > 0 else 3
-                if amount < smallest:
-                    break
-        return units, value
-
-    def ladder(self, most: float) -> tuple[Floats, Floats, Floats]:
-        """Budgets that double, after 0, with nearly the best units and score for each.
-
-        The last pays for `most` samples from every offer, or twice over for all there is.
-        """
-        capped = replace(
-            self.offers, limit=np.minimum(self.offers.limit, np.ceil(most / self.offers.rates.sum(1)))
+    def best(self, budget: float, near: Choice, *, rough: bool = False) -> Choice:
+        """More of a common group can do harm, so the best choice may leave money unspent."""
+        objective, offers = self.objective, self.objective.offers
+        near = near if self.weighted else near._replace(log_weights=0 * near.log_weights)
+        rules = [objective.plain(units) for units in offers.rivals(objective.have, budget).values()]
+        starts = [self._whole(near, budget, stretch=True), *(near._replace(units=r.units) for r in rules)]
+        start = max(
+            starts, key=lambda choice: objective.smooth(choice, objective.floor)[0] + choice.units.any()
         )
-        top = capped.limit @ capped.cost * (2 if (capped.limit == self.offers.limit).all() else 1)
-        budgets = top / 2.0 ** np.arange(_MOST_RUNGS)[::-1]
-        cheapest = capped.cost.min()
-        budgets = np.r_[0, budgets[budgets >= max(cheapest, min(top / 4, _FIRST_RUNG * most * cheapest))]]
-        search = replace(self, offers=capped)
-        rungs = [np.zeros(len(self.offers.cost))]
-        values = [float(self.score(rungs[0][None])[0])]
+        found = self._above_the_floor(start, budget, _ROUGH if rough else _FINE)
+        candidates = [found, self._whole(found, budget, stretch=True), self._whole(near, budget), *rules]
+        if offers.pools:
+            everything = found._replace(kept=np.ones_like(found.kept))
+            lost = np.subtract(*objective.values([found, everything]))
+            candidates = [everything, *candidates[2:]] if lost < _WORTH_DISCARDING else candidates
+        best = self._pick([*candidates, objective.plain()])
+        return self._traded(best, budget) if len(offers.cost) <= _FEW_OFFERS and not rough else best
+
+    def ladder(self, free: Choice, most: float) -> Ladder:
+        """The last rung pays for `most` samples from every offer, or twice over for all there is."""
+        offers = self.objective.offers
+        capped = replace(offers, limit=np.minimum(offers.limit, np.ceil(most / offers.rates.sum(1))))
+        top = capped.limit @ capped.cost * (2 if (capped.limit == offers.limit).all() else 1)
+        budgets, cheapest = top / 2.0 ** np.arange(_MOST_RUNGS)[::-1], capped.cost.min()
+        first = _FIRST_RUNG * most * cheapest * max(1, len(self.objective.have) / 4)
+        budgets = np.r_[0, budgets[budgets >= max(cheapest, min(top / 4, first))]]
+        search, choices = replace(self, objective=replace(self.objective, offers=capped)), [free]
         for budget in budgets[1:]:
-            starts = [rungs[-1], np.minimum(2 * rungs[-1], capped.limit)]
-            units, value = search.best(budget, starts, finest=0.015)
-            rungs.append(units)
-            values.append(value)
-        return budgets, np.array(rungs), np.array(values)
+            choices.append(search.best(budget, choices[-1], rough=True))
+        return Ladder(budgets, choices, self.objective.values(choices))
 
-    def cheapest(self, target: float, short: Floats, enough: Floats) -> Floats:
-        """The cheapest units that reach `target`, from units that fall short and units that do not."""
-        units = self._first_to_reach(target, short, enough)
+    def cheapest(self, reaches: Callable[[Choice], bool], short: Choice, enough: Choice) -> Choice:
+        """The cheapest choice that `reaches`, from one that falls short and one that does not."""
+        cost = self.objective.offers.cost
+        found = _first_to_reach(reaches, short, enough)
         for _ in range(2):
-            improved, _ = self.best(float(units @ self.offers.cost), [units], finest=0.01)
-            units = self._first_to_reach(target, np.zeros_like(units), improved)
-        return units
+            improved = self.best(float(found.units @ cost), found, rough=True)
+            if reaches(improved):
+                found = _first_to_reach(reaches, short, improved)
+        return found
 
-    def _first_to_reach(self, target: float, short: Floats, enough: Floats) -> Floats:
-        while np.abs(enough - short).max() > 1:
-            line = np.ceil(np.linspace(short, enough, 9))
-            first = np.r_[False, self.score(line[1:-1]) >= target, True].argmax()
-            short, enough = line[first - 1], line[first]
-        return enough
+    def _above_the_floor(self, start: Choice, budget: float, steps: int) -> Choice:
+        """The floor is only a penalty to the optimiser, so it is raised until the forecast clears it."""
+        objective, floor = self.objective, self.objective.floor
+        for _ in range(5):
+            start = self._whole(self._climbed(start, budget, floor, steps), budget)
+            overall = objective.calibration.expected(*objective.training_sets([start]))[0, OVERALL]
+            if overall >= objective.floor:
+                break
+            floor += objective.floor - overall + 3e-4
+        return start
 
-    def _moves(self, units: Floats, amount: float, budget: float) -> Floats:
-        cost, limit = self.offers.cost, self.offers.limit
-        purse, moves = len(units), []
-        for source, sink in permutations(range(purse + 1), 2):
-            moved = units.copy()
-            if source != purse:
-                # Enough for one unit of the sink, however dear.
-                needed = max(amount, cost[sink] if sink != purse else 0)
-                moved[source] -= min(units[source], np.ceil(needed / cost[source]))
-            if sink != purse:
-                spare = budget - moved @ cost
-                wanted = np.ceil(amount / cost[sink]) if source == purse else np.inf
-                moved[sink] += min(self.offers.bought(spare)[sink], wanted, limit[sink] - units[sink])
-            if source == purse or moved[source] < units[source]:
-                moves.append(moved)
-        return np.array(moves)
+    def _climbed(self, start: Choice, budget: float, floor: float, steps: int) -> Choice:
+        """L-BFGS on the logs of the amounts, with a penalty for overspending that `_whole` then undoes."""
+        objective, offers = self.objective, self.objective.offers
+        most, cuts = offers.bought(budget), np.cumsum([len(part) for part in start[:2]])
+        scale = np.minimum(offers.rates @ objective.have + 3, most + 1)
+        slopes = objective.smooth(start, 0)[1]
+        worth = np.abs(slopes.units) @ start.units + 1e-3 * np.abs(slopes.log_weights).sum() + 1e-9
 
-    def _pick(self, candidates: Floats, budget: float) -> tuple[Floats, float]:
-        """The best affordable candidate; among equals, the cheapest."""
-        candidates = np.unique(candidates[self.offers.affordable(candidates, budget)], axis=0)
-        candidates = candidates[np.argsort(candidates @ self.offers.cost, kind="stable")]
-        values = self.score(candidates)
-        return candidates[values.argmax()], float(values.max())
+        def choice_at(x: Floats) -> Choice:
+            amounts, kept, log_weights = np.split(x, cuts)
+            return Choice(scale * np.expm1(amounts), kept, log_weights)
+
+        def cost(x: Floats) -> tuple[float, Floats]:
+            choice = choice_at(x)
+            value, slopes = objective.smooth(choice, floor)
+            spend = max(float(choice.units @ offers.cost), budget, 1e-300)
+            excess = np.log(spend / budget) if budget else 0.0
+            by_units = (slopes.units - 20 * worth * excess * offers.cost / spend) * (scale + choice.units)
+            gradient = np.r_[by_units, slopes.kept, slopes.log_weights]
+            return -100 * (value - 10 * worth * excess**2), -100 * gradient
+
+        tried = np.log(objective.calibration.runs.weights)
+        reach = (tried.min() - _BEYOND_THE_RUNS, tried.max() + _BEYOND_THE_RUNS) if self.weighted else (0, 0)
+        bounds = [(0, end) for end in np.log1p(most / scale)]
+        bounds += [(0 if offers.pools else 1, 1)] * len(start.kept) + [reach] * len(start.kept)
+        x = np.r_[np.log1p(start.units / scale), start.kept, start.log_weights]
+        if all(low == high for low, high in bounds):
+            return start
+        options = {"maxiter": steps, "maxls": 8, "ftol": 2e-4 / steps**2, "gtol": 1e-7}
+        return choice_at(minimize(cost, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+
+    def _whole(self, choice: Choice, budget: float, *, stretch: bool = False) -> Choice:
+        """Whole units within the budget, in the same proportions. With `stretch`, for all of it."""
+        units = self.objective.offers.filled(choice.units.__mul__, budget, 1e6 if stretch else 1)
+        return choice._replace(units=units)
+
+    def _traded(self, choice: Choice, budget: float) -> Choice:
+        """Swap single units for as long as that helps."""
+        offers, purse = self.objective.offers, len(choice.units)
+        for _ in range(12):
+            candidates = [choice]
+            for source, sink in permutations(range(purse + 1), 2):
+                units = choice.units.copy()
+                if source != purse:
+                    units[source] -= np.ceil(offers.cost[sink] / offers.cost[source]) if sink != purse else 1
+                if sink != purse:
+                    units[sink] += max(
+                        1, offers.bought(budget - float(units @ offers.cost))[sink] * (source != purse)
+                    )
+                if offers.affordable(units, budget):
+                    candidates.append(choice._replace(units=units))
+            if (best := self._pick(candidates)) is choice:
+                break
+            choice = best
+        return choice
+
+    def _pick(self, candidates: list[Choice]) -> Choice:
+        """The best forecast; among equals, the cheapest."""
+        candidates = sorted(candidates, key=lambda choice: choice.units @ self.objective.offers.cost)
+        return candidates[self.objective.values(candidates).round(9).argmax()]
+
+
+def _first_to_reach(reaches: Callable[[Choice], bool], short: Choice, enough: Choice) -> Choice:
+    """By bisection on the line between them."""
+    line, low, high, found = Ladder(np.array([0.0, 1.0]), [short, enough], np.empty(2)), 0.0, 1.0, enough
+    while (high - low) * np.abs(enough.units - short.units).max() > 0.5:
+        middle = (low + high) / 2
+        if reaches(choice := line.at(middle)):
+            high, found = middle, choice
+        else:
+            low = middle
+    return found

@@ -5,22 +5,33 @@ from typing import Any
 import holoviews as hv
 import pandas as pd
 
-from shiftlens.groups import GROUPS
+from shiftlens.groups import BINARY
 from shiftlens.planning.plan import Plan
+from shiftlens.table import ACCURACIES
 from shiftlens.views.style import ACCENT, GROUP_COLOURS, INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
 
-_GROUP_SERIES = {f"acc_{group}": (f"Group {group}", GROUP_COLOURS[group]) for group in GROUPS}
 _SUMMARY_SERIES = {"adjusted_accuracy": ("AA", PALETTE[0]), "worst_group_accuracy": ("WGA", PALETTE[1])}
+_LABELS = METRIC_LABELS | {"overall_accuracy": "Overall accuracy"}
 
 
 def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
-    """`Forecaster.fitted`, by group; AA and WGA stand in for runs that have no groups."""
-    by_group = fitted.quantity.isin(_GROUP_SERIES)
+    """`Forecaster.fitted`, by group; AA and WGA stand in for runs that have no groups.
+
+    Four groups have a colour each. More share one colour.
+    """
+    names = fitted.attrs.get("names", BINARY.names)
+    by_group = fitted.quantity.str.startswith("acc_")
     shown = fitted[by_group | ~fitted.run.isin(fitted.run[by_group])]
     axes = (("fitted", "Fitted accuracy"), ("measured", "Measured accuracy"))
     ends = [shown[["fitted", "measured"]].min(axis=None), 1]
     layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1)]
-    for quantity, (label, colour) in (_GROUP_SERIES | _SUMMARY_SERIES).items():
+    series = dict(_SUMMARY_SERIES)
+    if set(fitted.quantity[by_group]) <= set(ACCURACIES) and len(names) == 4:
+        looks = zip(names, GROUP_COLOURS.values(), strict=True)
+        series |= dict(zip(ACCURACIES, looks, strict=True))
+    else:
+        layers.append(hv.Scatter(shown, *axes).opts(color=ACCENT, size=4, alpha=0.35))
+    for quantity, (label, colour) in series.items():
         if len(rows := shown[shown.quantity == quantity]):
             layers.append(hv.Scatter(rows, *axes, label=label).opts(color=colour, size=6, alpha=0.8))
     frame = {"xformatter": percent(), "yformatter": percent(), "legend_position": "top_left", "padding": 0.03}
@@ -28,9 +39,9 @@ def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
 
 
 def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
-    """The best forecast for each spend with its 90% interval, and the plan as a dot."""
+    """The best forecast for each spend with its 90% interval, the plan as a dot, and a rule of thumb."""
     metric, curve = plan.metric, plan.curve
-    spend, accuracy = ("spend", "Spend"), (metric, METRIC_LABELS[metric])
+    spend, accuracy = ("spend", "Spend"), (metric, _LABELS[metric])
     band = hv.Area((curve.spend, curve[f"{metric}_low"], curve[f"{metric}_high"]), spend, [accuracy, "high"])
     layers = [
         band.opts(color=ACCENT, alpha=0.13, line_alpha=0),
@@ -39,6 +50,10 @@ def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
             color=INK, size=9
         ),
     ]
+    for (name, rows), colour in zip(_rules(plan).groupby("strategy", sort=False), PALETTE, strict=False):
+        layers.append(
+            hv.Curve(rows, spend, accuracy, label=name.capitalize()).opts(color=colour, line_width=1)
+        )
     if plan.target is not None:
         line = [(0, plan.target), (curve.spend.max(), plan.target)]
         layers.append(hv.Curve(line, spend, accuracy, label="Target").opts(color=MUTED, line_dash="dashed"))
@@ -51,11 +66,16 @@ def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
     return framed(hv.Overlay(layers), **frame | options)
 
 
+def _rules(plan: Plan) -> pd.DataFrame:
+    curves = plan.rival_curves
+    return curves[curves.strategy.str.startswith(("smallest", "only"))]
+
+
 def plan_beside_rivals(plan: Plan, **options: Any) -> hv.Overlay:
     """The forecast of each strategy with its 90% interval, the best at the top."""
     metric = plan.metric
     rivals = plan.rivals.sort_values(metric, kind="stable", ignore_index=True)
-    axes = [(metric, METRIC_LABELS[metric]), "place"]
+    axes = [(metric, _LABELS[metric]), "place"]
     colours = [ACCENT if strategy == "plan" else "#9aa5b1" for strategy in rivals.strategy]
     intervals = hv.Segments(
         (rivals[f"{metric}_low"], rivals.index, rivals[f"{metric}_high"], rivals.index, colours),

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr, ndtri, softmax
 
-from shiftlens.forecasting.measurements import Measurements, binomial_variance
-from shiftlens.forecasting.priors import KINDS, PARAMETERS, Learner, Response
+from shiftlens.forecasting.binary.priors import KINDS
+from shiftlens.forecasting.binary.response import Curve, Response
+from shiftlens.forecasting.measurements import Measurements, binomial_variance, probit_of
+from shiftlens.forecasting.response import TAIL_DEGREES
 from shiftlens.groups import Floats
 
 _NOISE_CONFIDENCE = np.array([3.0, 1.0, 4.0, 3.0])  # observations that each prior noise scale is worth
-TAIL_DEGREES = 5  # of a run's Student-t error, so that one collapsed run does not steer the fit
-_MOST_STEPS = 30
+_MOST_STEPS = 80
+_SOFT_MINIMUM = 0.05  # in probits; seed noise blurs which group is worst by about this much
 
 
 def noise_parts(response: Response, test_noise: Floats) -> Floats:
@@ -27,23 +30,27 @@ def noise_parts(response: Response, test_noise: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    learner: Learner
+    curve: Curve
     coefficients: Floats
     covariance: Floats
     noise_scales: Floats
     log_evidence: float
 
     @classmethod
-    def fit(cls, runs: Measurements, kind: str) -> Self:
-        """Gauss-Newton steps, between which the noise scales and each run's weight are re-estimated."""
-        learner = Learner.around(runs.counts, kind)
-        x = np.zeros(learner.n_coefficients)
+    def fit(cls, runs: Measurements, kind: str) -> Self | None:
+        """Gauss-Newton steps, between which the noise scales and each run's weight are re-estimated.
+
+        None if they do not settle, as happens when the runs are far from this kind of learner.
+        """
+        curve = Curve.around(runs, kind)
+        x = np.zeros(curve.n_coefficients)
         typical = np.square(KINDS[kind].noise_scales)
         variances, trust = 16 * typical, np.ones(len(runs))
-        missing = np.isnan(runs.probit)
+        measured = _measured_probits(runs)
+        missing = np.isnan(measured)
         for step in range(_MOST_STEPS):
-            response = learner.respond(x, runs.counts, runs.repeats, jacobian=True)
-            residual, derivative = runs.residuals(response.probit)
+            response = curve.respond(x, runs.counts, runs.weights, jacobian=True)
+            residual, derivative = _residuals(runs, measured, response.probit)
             jacobian = derivative @ np.asarray(response.jacobian)
             midway = response.probit + np.where(runs.summarised[:, None], 0, residual / 2)
             parts = (
@@ -59,9 +66,11 @@ class Posterior:
             covariance = np.linalg.inv(np.tensordot(jacobian, pull, ((0, 1), (0, 1))) + np.eye(len(x)))
             move = covariance @ (np.tensordot(residual, pull) - x)
             before = _squared(residual, precision).sum() + x @ x
-            move /= max(1, np.abs(move[: len(PARAMETERS)]).max())
+            move /= max(1, np.abs(move[: len(curve.names)]).max())
             for _ in range(8):
-                tried, _ = runs.residuals(learner.respond(x + move, runs.counts, runs.repeats).probit)
+                tried, _ = _residuals(
+                    runs, measured, curve.respond(x + move, runs.counts, runs.weights).probit
+                )
                 after = _squared(tried, precision).sum() + (x + move) @ (x + move)
                 if after < before:
                     x, residual = x + move, tried
@@ -79,6 +88,8 @@ class Posterior:
             trust = (TAIL_DEGREES + observed) / (TAIL_DEGREES + distance)
             if step > 2 and before - after < 0.02 and np.abs(ratio - 1).max() < 0.03:
                 break
+        else:
+            return None
 
         relative = typical / variances
         cost = (
@@ -88,8 +99,30 @@ class Posterior:
             - np.linalg.slogdet(covariance)[1]
             + _NOISE_CONFIDENCE @ (relative - np.log(relative))
         )
-        return cls(learner, x, covariance, np.sqrt(variances), -cost / 2)
+        return cls(curve, x, covariance, np.sqrt(variances), -cost / 2)
 
 
 def _squared(vectors: Floats, matrices: Floats) -> Floats:
     return np.einsum("ri,...rij,rj->...r", vectors, matrices, vectors)
+
+
+def _measured_probits(runs: Measurements) -> Floats:
+    """Shape (runs, 4): the groups, or for a summarised run AA and WGA. NaN fills what is missing."""
+    measured = runs.group_accuracy.copy()
+    measured[runs.summarised, :2] = runs.summaries[runs.summarised]
+    return probit_of(measured, runs.test_counts)
+
+
+def _residuals(runs: Measurements, measured: Floats, probit: Floats) -> tuple[Floats, Floats]:
+    """Measured less modelled, zero where missing, and the model's derivative in the four `probit`s."""
+    modelled, derivative = probit.copy(), np.tile(np.eye(4), (len(runs), 1, 1))
+    groups = probit[runs.summarised].clip(-5, 5)
+    adjusted = ndtri(ndtr(groups).mean(axis=1))
+    worst = softmax(-groups / _SOFT_MINIMUM, axis=1)
+    modelled[runs.summarised, 0] = adjusted
+    modelled[runs.summarised, 1] = (worst * groups).sum(axis=1)
+    derivative[runs.summarised, 0] = np.exp((adjusted[:, None] ** 2 - groups**2) / 2) / 4
+    derivative[runs.summarised, 1] = worst
+    missing = np.isnan(measured)
+    derivative[missing] = 0
+    return np.where(missing, 0, measured - modelled), derivative

@@ -1,0 +1,155 @@
+"""A response model fitted to runs, and the accuracies and intervals that follow from its draws."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from shiftlens.errors import SolverError
+from shiftlens.forecasting.binary.ensemble import Ensemble
+from shiftlens.forecasting.competition.model import CompetitionModel
+from shiftlens.forecasting.flat import FlatModel, show_no_gain
+from shiftlens.forecasting.measurements import Measurements, least_error, probit_of
+from shiftlens.forecasting.response import Draws, ResponseModel, log_counts
+from shiftlens.groups import Floats, Groups
+
+LEVEL = 0.9
+# A forecast's last axis has the groups and then these, so that their places count from the end.
+METRICS = ["adjusted_accuracy", "worst_group_accuracy", "overall_accuracy"]
+AA, WGA, OVERALL = -3, -2, -1
+_GROUPS_AT_ONCE = 2000
+_SAME_COUNT = 0.05
+
+
+def interval(draws: Floats) -> Floats:
+    return np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=-1)
+
+
+def quantities(groups: Groups) -> list[str]:
+    return [*groups.columns("acc"), *METRICS]
+
+
+class Anchor(NamedTuple):
+    """How far each group's probit was from the model's, in the runs at some counts."""
+
+    counts: Floats
+    lasting: Floats  # the part beyond those runs' noise
+    passing: Floats  # the rest, which fades as the training set changes
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    runs: Measurements
+    model: ResponseModel
+    widening: float = 1.0  # of the doubt
+    anchor: Anchor | None = None
+    mix: Floats | None = None  # that overall accuracy is under; by default, each training set's own
+
+    @classmethod
+    def fit(cls, runs: Measurements, kinds: list[str]) -> Self:
+        """`kinds` are the learners that the theory may assume."""
+        if show_no_gain(runs):
+            return cls(runs, FlatModel(runs))
+        theory = Ensemble.fit(runs, kinds) if runs.groups.is_binary else None
+        if theory is None and runs.summarised.any():
+            raise SolverError(f"The fit to these {len(runs)} runs did not settle; add accuracies by group.")
+        return cls(runs, theory or CompetitionModel(runs))
+
+    @property
+    def is_flat(self) -> bool:
+        return isinstance(self.model, FlatModel)
+
+    def draw(
+        self, counts: Floats, weights: Floats | None, test_counts: Floats | None = None, *, doubt: bool = True
+    ) -> Draws:
+        weights = np.ones_like(counts) if weights is None else np.broadcast_to(weights, counts.shape)
+        draws = self.model.draw(counts, weights, test_counts, doubt=doubt)
+        centre = draws.centre
+        if anchor := self.anchor:
+            moved = np.hypot(log_counts(counts) - log_counts(anchor.counts), np.log(weights))
+            fading = np.exp(-3 * np.sqrt((moved**2).mean(axis=-1, keepdims=True)))
+            centre = centre + (anchor.lasting + fading * anchor.passing)[..., None]
+        return Draws(centre, draws.noise, self.widening * draws.doubt)
+
+    def accuracies(self, probit: Floats, counts: Floats) -> Floats:
+        """From probits (sets, groups, draws), the groups' accuracies followed by `METRICS`."""
+        accuracy, scored = ndtr(probit), self.runs.scored
+        shares = self.shares(counts)[..., None, :]
+        own = accuracy[:, scored]
+        summaries = own.mean(axis=1, keepdims=True), own.min(axis=1, keepdims=True), shares @ accuracy
+        return np.concatenate([np.where(scored[:, None], accuracy, np.nan), *summaries], axis=1)
+
+    def shares(self, counts: Floats) -> Floats:
+        """The scored groups' parts in overall accuracy."""
+        mix = ((counts if self.mix is None else self.mix) + 1e-12) * self.runs.scored
+        return mix / mix.sum(axis=-1, keepdims=True)
+
+    def expected(self, counts: Floats, weights: Floats | None = None) -> Floats:
+        """Means over seeds. WGA is that of a run's worst group, so it lies below every group's mean."""
+        draws = self.draw(counts, weights, doubt=False)
+        return self.accuracies(draws.centre + draws.noise, counts).mean(axis=-1)
+
+    def summarise(
+        self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
+    ) -> Floats:
+        """The forecast and the low and high ends of its interval, (3, sets, quantities)."""
+        summary = np.empty((3, len(counts), counts.shape[1] + len(METRICS)))
+        weights = np.broadcast_to(1.0 if weights is None else weights, counts.shape)
+        size = _GROUPS_AT_ONCE // counts.shape[1]
+        for rows in (slice(start, start + size) for start in range(0, len(counts), size)):
+            draws = self.draw(counts[rows], weights[rows], test_counts)
+            expected = self.accuracies(draws.centre + draws.noise, counts[rows]).mean(axis=-1)
+            low, high = interval(self.accuracies(draws.centre + draws.noise + draws.doubt, counts[rows]))
+            summary[:, rows] = expected, np.minimum(low, expected), np.maximum(high, expected)
+        # The fit read no error, or no success, as half of one, so an interval that gets so far includes none.
+        sizes = self.runs.usual_test_counts if test_counts is None else test_counts
+        half = least_error(np.r_[sizes, sizes.sum(), sizes.min(), sizes.sum()])
+        summary[1, summary[1] <= half] = 0
+        summary[2, summary[2] >= 1 - half] = 1
+        return summary
+
+    def table(
+        self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
+    ) -> pd.DataFrame:
+        """A row for each set of counts: those, and every quantity with its `_low` and `_high`."""
+        groups, summary = self.runs.groups, self.summarise(counts, weights, test_counts)
+        whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
+        columns = [name + end for end in ("", "_low", "_high") for name in quantities(groups)]
+        return pd.DataFrame(whole, columns=groups.columns("n")).join(
+            pd.DataFrame(np.hstack([*summary]), columns=columns)
+        )
+
+    def runs_at(self, counts: Floats) -> Measurements:
+        """The unweighted runs at about these counts, less those that a later one contradicts."""
+        runs = self.runs
+        near = (np.abs(runs.counts - counts) <= np.maximum(1, _SAME_COUNT * counts)).all(axis=1)
+        runs = runs[near & ~runs.weighted]
+        if len(runs) < 2:
+            return runs
+        draws = self.draw(counts[None], None, doubt=False)
+        seed_noise = self.accuracies(draws.centre + draws.noise, counts).std(axis=-1)
+        gaps = np.abs(runs.summaries - runs.summaries[-1]) / seed_noise[0, AA:OVERALL]
+        return runs[~(gaps > 4).any(axis=1)]
+
+    def anchored(self, counts: Floats) -> Self:
+        """Shifted to agree with the runs that were made at these counts."""
+        runs = self.runs_at(counts)
+        if not len(runs) or self.is_flat:
+            return self
+        draws = self.draw(counts[None], None, doubt=False)
+        probit = (draws.centre + draws.noise)[0]
+        if runs.summarised.all():
+            modelled = self.accuracies(probit[None], counts)[0, AA:OVERALL]
+            measured, probit = runs.summaries, probit_of(modelled, runs.usual_test_counts.sum())
+        else:
+            measured = runs.group_accuracy
+        gaps = np.ma.masked_invalid(
+            probit_of(measured, 1e3 if runs.summarised.all() else runs.test_counts) - probit.mean(axis=-1)
+        )
+        gap, error = gaps.mean(axis=0).filled(0), probit.std(axis=-1) / np.sqrt(len(runs))
+        if runs.summarised.all():  # all groups move with WGA, or else with AA
+            gap, error = (np.full(len(counts), values[int(gap[1] != 0)]) for values in (gap, error))
+        passing = gap * np.minimum(1, (2 * error) ** 2 / (gap**2 + 1e-12))
+        return replace(self, anchor=Anchor(counts, gap - passing, passing))

@@ -1,0 +1,104 @@
+"""Draws of what a new run would measure, from the fitted formula."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from shiftlens.forecasting.competition.fit import Fit, noise_parts
+from shiftlens.forecasting.competition.formula import PRIORS
+from shiftlens.forecasting.measurements import Measurements, binomial_variance
+from shiftlens.forecasting.response import Backward, Draws, heavy_tails, mirrored, standard_draws
+from shiftlens.groups import Floats
+
+_DRAWS = 600
+# These set the intervals, and were chosen for about 90% coverage on the tables that set the priors.
+# Drift is misfit that no run can reveal, in probits for each unit of distance from the runs.
+_POSTERIOR_SCALE = 0.5
+_COMMON_DRIFT = 0.17  # as a share of the rate of learning
+_GROUP_DRIFT = 0.08
+
+
+class CompetitionModel:
+    """A `ResponseModel` for any groups."""
+
+    def __init__(self, runs: Measurements) -> None:
+        self._runs, self._fit = runs, Fit.of(runs)
+        self._formula, random = self._fit.formula, np.random.default_rng(0)
+        half = standard_draws(random, 3 * len(runs.groups) + 1, _DRAWS)
+        noise, drift, luck = np.split(half[1:], 3)
+        self._noise = mirrored(self._like_the_residuals(noise) * heavy_tails(random, _DRAWS // 2))
+        named = self._formula.named
+        learning = np.abs(named["learning"] * np.exp(named["log_gain"])).mean()
+        erratic = min(2 * self._fit.noise[0], 1.0)  # a learner that is steady between runs drifts less too
+        self._drift = erratic * mirrored(_COMMON_DRIFT * learning * half[0] + _GROUP_DRIFT * drift)
+        self._luck = mirrored(luck)
+
+    def draw(
+        self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
+    ) -> Draws:
+        if doubt:
+            probit, slopes = self._formula.slopes(counts, weights)
+            by_values = (slopes.transpose(1, 0, 2) @ self._value_draws).transpose(1, 0, 2)
+            unsure = mirrored(by_values) + self._runs.distance(counts, weights)[:, None, None] * self._drift
+        else:
+            probit, unsure = self._formula.at(counts, weights).probit, np.zeros((len(counts), 1, 1))
+        noise = self._spread(probit, counts)[..., None] * self._noise
+        if test_counts is not None:
+            # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
+            shift, spread = self._test_set_luck
+            probit = probit - shift
+            noise += np.sqrt(spread**2 + binomial_variance(probit, test_counts))[..., None] * self._luck
+        return Draws(probit[..., None], noise, unsure)
+
+    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
+        """Of the groups' true accuracies, so that a plan does not chase the luck of a small test set."""
+        terms, (shift, spread) = self._formula.at(counts, weights), self._test_set_luck
+        seed = np.sqrt(self._fit.noise[:2] @ noise_parts(counts))
+
+        def backward(pull: Floats) -> tuple[Floats, Floats]:
+            by_counts, by_weights = terms.backward(pull.sum(axis=1))
+            steadying = -self._fit.noise[0] * noise_parts(counts)[0] ** 2 / (2 * seed)
+            return by_counts + steadying * (pull * self._noise).sum(axis=1), by_weights
+
+        probit = (terms.probit - shift)[:, None] + seed[:, None] * self._noise
+        return probit + spread[:, None] * self._luck, backward
+
+    def describe(self) -> pd.DataFrame:
+        means = {name: values.mean() for name, values in self._formula.named.items()}
+        return pd.DataFrame([{"kind": "classes compete and learn", "probability": 1.0} | means])
+
+    def _spread(self, probit: Floats, counts: Floats) -> Floats:
+        binomial = self._fit.noise[2] * binomial_variance(probit, self._runs.usual_test_counts)
+        return np.sqrt(np.tensordot(self._fit.noise[:2], noise_parts(counts), 1) + binomial)
+
+    def _like_the_residuals(self, draws: Floats) -> Floats:
+        """What one group loses its rivals tend to win, so the mean over groups is steadier than chance."""
+        residuals, scored = self._fit.standardised, self._runs.scored
+        ratio = ((residuals.sum(axis=1) ** 2).sum() + scored.sum()) / ((residuals**2).sum() + scored.sum())
+        draws = draws + (np.sqrt(ratio) - 1) * draws[scored].mean(axis=0)
+        return draws / np.sqrt((draws**2).mean(axis=1, keepdims=True))
+
+    @cached_property
+    def _value_draws(self) -> Floats:
+        """Half of the draws of each group's values about the most probable, (groups, values, draws)."""
+        root = self._fit.precision_root
+        coefficients = solve_triangular(root, standard_draws(np.random.default_rng(1), len(root), _DRAWS))
+        values = (self._fit.expansion @ coefficients).reshape(-1, len(self._runs.groups), _DRAWS // 2)
+        return _POSTERIOR_SCALE * values.transpose(1, 0, 2)
+
+    @cached_property
+    def _test_set_luck(self) -> tuple[Floats, Floats]:
+        """The mean and SD of each level's error from the one test set that all runs share.
+
+        What sets a group apart from its class and attribute value is partly that luck.
+        """
+        runs, level = self._runs, self._formula.named["level"]
+        usual = self._formula.at(runs.counts, runs.weights).probit
+        variance = binomial_variance(usual.mean(axis=0), runs.usual_test_counts)
+        apart = level - level.mean(axis=0)
+        if level.shape[1] > 1 < level.shape[0]:
+            apart = apart - apart.mean(axis=1, keepdims=True)
+        share = variance / (variance + max(PRIORS["level"].by_group ** 2, apart.var()))
+        return share * apart.ravel(), np.sqrt(variance * (1 - share))

@@ -1,0 +1,75 @@
+"""The seam between a model of how a learner responds to its data, and all that forecasts and plans do.
+
+A model speaks in probits: a group's accuracy is Φ(probit). Weights are per sample, with a mean of 1.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from shiftlens.groups import Floats
+
+TAIL_DEGREES = 5  # of a run's Student-t error, so that one collapsed run does not steer a fit
+
+# From a score's derivative in some probits to its derivatives in the counts and the logs of the weights.
+Backward = Callable[[Floats], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Probits of shape (sets, groups, draws), in three parts that add up to what a run measures."""
+
+    centre: Floats
+    noise: Floats  # of the seed and the test set
+    doubt: Floats  # about the model
+
+
+class ResponseModel(Protocol):
+    """Fitted to runs. Its draws are fixed, so that forecasts repeat and are smooth in the counts."""
+
+    def draw(
+        self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
+    ) -> Draws:
+        """For arrays (sets, groups). With `test_counts`, on a fresh test set in place of the runs' own."""
+
+    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
+        """For one set, the probits (groups, draws) that a plan should do well on, and their derivatives."""
+
+    def describe(self) -> pd.DataFrame:
+        """The fitted parameters, a row for each kind of learner that explains the runs."""
+
+
+def standard_draws(random: np.random.Generator, rows: int, draws: int) -> Floats:
+    """Half of the draws, with exactly unit covariance if there are enough of them. See `mirrored`."""
+    half = random.standard_normal((rows, draws // 2))
+    if 2 * rows > half.shape[1]:
+        return half / np.sqrt((half**2).mean(axis=1, keepdims=True))
+    return np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+
+
+def heavy_tails(random: np.random.Generator, size: int) -> Floats:
+    """Factors that make normal draws Student-t ones."""
+    return np.sqrt(TAIL_DEGREES / chdtri(TAIL_DEGREES, (random.permutation(size) + 0.5) / size))
+
+
+def mirrored(half: Floats) -> Floats:
+    """Each draw followed by its opposite, so that any even stretch has mean zero."""
+    return np.stack([half, -half], axis=-1).reshape(*half.shape[:-1], -1)
+
+
+def with_mean_one(weights: Floats, counts: Floats) -> Floats:
+    """Weights scaled to average 1 over the samples."""
+    return weights * (counts.sum(axis=-1) / (weights * counts).sum(axis=-1))[..., None]
+
+
+def balanced_weights(counts: Floats) -> Floats:
+    """The same total weight for every group."""
+    return with_mean_one(1 / np.maximum(counts, 1), counts)
+
+
+def log_counts(counts: Floats) -> Floats:
+    return np.log(counts + 2)

@@ -1,0 +1,75 @@
+"""Which rows of a user's tables the forecaster takes, and what it tells them about the rest."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftlens import table
+from shiftlens.forecasting.measurements import Measurements
+from shiftlens.groups import Floats, Groups, Ints
+from shiftlens.table.query import by_group
+
+MAX_FITTED_RUNS = 120
+_MOST_KINDS_OF_WARNING = 3
+
+
+def to_fit(runs: pd.DataFrame) -> tuple[Measurements, list[str]]:
+    """The distinct runs, the latest last and thinned if there are many, and notices about the table."""
+    measured = Measurements.of(runs)
+    cells = pd.DataFrame(np.hstack([measured.counts, measured.weights, measured.accuracy]))
+    repeated = cells.assign(seed=runs.get("seed", 0)).duplicated().to_numpy()
+    rows, notes = np.flatnonzero(~repeated), _carried_warnings(runs[~repeated])
+    if count := repeated.sum():
+        subject = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
+        notes.append(f"{subject} the counts and accuracies of another, and each such run was counted once.")
+    if "round" in runs:
+        rounds = pd.to_numeric(runs["round"], errors="coerce").fillna(np.inf).to_numpy()
+        rows = rows[np.argsort(rounds[rows], kind="stable")]
+    if len(rows) > MAX_FITTED_RUNS:
+        notes.append(
+            f"Only {MAX_FITTED_RUNS} of the {len(rows):,} runs were fitted, spread over their sizes."
+        )
+        earlier, latest = np.split(rows, [len(rows) - MAX_FITTED_RUNS // 12])
+        shuffled = np.random.default_rng(0).permutation(earlier)
+        by_size = shuffled[np.argsort(measured.sizes[shuffled], kind="stable")]
+        spread = by_size[np.linspace(0, len(earlier) - 1, MAX_FITTED_RUNS - len(latest)).round().astype(int)]
+        rows = rows[np.isin(rows, np.r_[spread, latest])]
+    return measured[rows], notes
+
+
+def _carried_warnings(runs: pd.DataFrame) -> list[str]:
+    """Those of the column `warnings`, once for each kind, whatever its figures."""
+    texts = runs.get("warnings", pd.Series()).dropna().astype(str)
+    texts = texts[texts != ""]
+    kinds = texts.groupby(texts.str.replace(r"\(.*?\)|[\d.]+", "", regex=True)).agg(["size", "first"])
+    commonest = kinds.sort_values("size", ascending=False).head(_MOST_KINDS_OF_WARNING)
+    return [f"{count} of the {len(runs)} runs warned, as in: {text}" for count, text in commonest.to_numpy()]
+
+
+def about(runs: pd.DataFrame) -> dict[str, Any]:
+    """How the runs applied weights, and the user's names for the label and the attributes, for a plan."""
+    cells = runs.reindex(columns=["weighting", "label_column", "attribute_column"]).items()
+    weighting, label, attributes = (next(map(str, column.dropna()), None) for _, column in cells)
+    named = label, *(attributes or "").split(",")
+    return {"weighting": weighting, "columns": tuple(filter(None, named)) if label else ()}
+
+
+def names_of(runs: pd.DataFrame, rows: Ints) -> list[str]:
+    """What a message calls these runs."""
+    own = runs.get("run", runs.get("run_id", pd.Series(index=runs.index)))
+    if "run" in runs:
+        return [f"Run {own.iloc[row]}" for row in rows]
+    return [f"Run {row + 1}" + (f", {own.iloc[row]}" if pd.notna(own.iloc[row]) else "") for row in rows]
+
+
+def has_count_columns(columns: Iterable[object]) -> bool:
+    return any(re.match(r"\s*n([ _-]|\d)", str(column), re.IGNORECASE) for column in columns)
+
+
+def counts_and_weights(sets: pd.DataFrame, groups: Groups) -> tuple[Floats, Floats]:
+    """From a table with n_* and perhaps weight_* columns."""
+    sets = table.read_counts(sets, groups=groups)
+    return by_group(sets, groups, "n"), np.nan_to_num(by_group(sets, groups, "weight"), nan=1.0)

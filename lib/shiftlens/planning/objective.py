@@ -1,0 +1,87 @@
+"""What a plan may choose, and how good a choice is."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, ndtr
+
+from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration
+from shiftlens.forecasting.response import with_mean_one
+from shiftlens.groups import Floats
+from shiftlens.planning.offers import Offers
+
+_SOFT_MINIMUM = 0.01  # in probits
+_FLOOR_STIFFNESS = 300.0
+_COST_OF_MISSING_THE_FLOOR = 20.0
+_WEIGHT_RESTRAINT = 0.002  # accuracy given up to keep log weights 1 nearer to equal, where they matter little
+
+
+class Choice(NamedTuple):
+    units: Floats  # of each offer
+    kept: Floats  # the share of each group's samples from pools that is trained on
+    log_weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    calibration: Calibration
+    offers: Offers
+    have: Floats
+    metric: int  # AA, WGA or OVERALL
+    floor: float  # on overall accuracy; 0 for none
+
+    def plain(self, units: Floats | float = 0.0) -> Choice:
+        """Keeping everything, with equal weights."""
+        return Choice(units + 0 * self.offers.cost, np.ones(len(self.have)), np.zeros(len(self.have)))
+
+    def training_set(self, choice: Choice) -> tuple[Floats, Floats]:
+        """Its counts and weights."""
+        counts = self.have + self.offers.added(choice.units, choice.kept)
+        return counts, with_mean_one(np.exp(choice.log_weights), counts)
+
+    def training_sets(self, choices: list[Choice]) -> tuple[Floats, Floats]:
+        counts, weights = map(np.array, zip(*map(self.training_set, choices), strict=True))
+        return counts, weights
+
+    def values(self, choices: list[Choice]) -> Floats:
+        """The forecasts of the metric, far lower where overall accuracy is under its floor."""
+        expected = self.calibration.expected(*self.training_sets(choices))
+        short = np.maximum(self.floor - expected[:, OVERALL], 0)
+        return expected[:, self.metric] - _COST_OF_MISSING_THE_FLOOR * short - (short > 0)
+
+    def smooth(self, choice: Choice, floor: float) -> tuple[float, Choice]:
+        """What the search climbs, and its derivatives. It counts the doubt in each group's true level."""
+        calibration, (counts, weights) = self.calibration, self.training_set(choice)
+        probit, backward = calibration.model.prospects(counts, weights)
+        probit = probit + calibration.anchor.lasting[:, None] if calibration.anchor else probit
+        scored, shares = calibration.runs.scored, calibration.shares(counts)
+        if self.metric == WGA:
+            exponents = np.where(scored[:, None], -probit / _SOFT_MINIMUM, -np.inf)
+            total = logsumexp(exponents, axis=0)
+            value, pull = _mean_accuracy(-_SOFT_MINIMUM * total[None], np.ones(1))
+            pull = pull * np.exp((exponents - total).clip(-50))
+        else:
+            value, pull = _mean_accuracy(probit, scored / scored.sum() if self.metric == AA else shares)
+        if floor:
+            overall, towards = _mean_accuracy(probit, shares)
+            short = max(floor - overall, 0)
+            value, pull = value - _FLOOR_STIFFNESS * short**2, pull + 2 * _FLOOR_STIFFNESS * short * towards
+
+        by_counts, by_weights = backward(pull)
+        spread = choice.log_weights - choice.log_weights.mean()
+        value -= _WEIGHT_RESTRAINT * np.mean(spread**2)
+        # Scaling the weights to a mean of 1 ties each of them to every count and weight.
+        by_scale = by_weights.sum() / counts.sum()
+        by_counts = by_counts - by_scale * (weights - 1)
+        by_weights = by_weights - by_scale * counts * weights - 2 * _WEIGHT_RESTRAINT * spread / len(spread)
+        offers = self.offers
+        by_pools = offers.rates[offers.first_pool :] @ (choice.kept * by_counts)
+        by_units = np.r_[by_counts[: offers.first_pool], by_pools]
+        return value, Choice(by_units, offers.pooled(choice.units) * by_counts, by_weights)
+
+
+def _mean_accuracy(probit: Floats, shares: Floats) -> tuple[float, Floats]:
+    """Over groups by their shares and over draws, with its derivative in each probit."""
+    density = np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
+    return float(shares @ ndtr(probit).mean(axis=1)), shares[:, None] * density / probit.shape[1]
