@@ -23,6 +23,7 @@ dependencies:
   - panel>=1.9
   - holoviews
   - plotly
+  - jinja2
   # training and notebooks
   - pytorch
   - torchvision
@@ -34,6 +35,7 @@ dependencies:
   - papermill
   - ipykernel
   - nbconvert
+  - pygments
   - joblib
   - jupyterlab
   - jupyter_bokeh

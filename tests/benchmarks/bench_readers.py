@@ -40,7 +40,7 @@ def predictions(path):
 
 
 def predictions_parquet(path):
-    codes = random.integers(2, size=(MAX_PREDICTION_CELLS // 3, 3))
+    codes = random.integers(2, size=(MAX_CELLS // 3, 3))
     pd.DataFrame(codes, columns=["y", "a", "prediction"]).to_parquet(path)
 
 

@@ -111,6 +111,7 @@ def scored(random, sizes, shared):
     return pd.DataFrame(rows)
 
 
+@pytest.mark.slow
 def test_only_the_total_interval_covers_the_true_gain_on_small_test_groups():
     random = np.random.default_rng(0)
     found = pd.DataFrame(

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import nbformat
 import numpy as np
@@ -185,3 +187,18 @@ def test_validated_settings_and_plain_ones_are_the_same_run(network):
     given = network | {"method": "irm", "penalty_weight": 3, "counts": [9, 9, 9, 9]}
     (dumped,), _ = list_runs([RunSettings(**given)])
     assert ids(dumped) == ids(given)
+
+
+@pytest.mark.slow
+def test_a_warning_about_the_data_is_printed_once_by_all_folds_and_kernels(tmp_path):
+    samples = pd.DataFrame({"y": np.arange(200) % 2, "a": np.arange(200) // 100, "x": np.arange(200) % 7 / 3})
+    samples.assign(a=samples.a.astype(str).mask(samples.index < 9, "NA")).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    settings = "dataset: feature_table, data_path: t.csv, encoder: features, method: linear_probe"
+    (tmp_path / "s.yml").write_text(f"settings: {{{settings}, evaluate_on: fold}}\ngrid: {{fold: [0, 1]}}")
+    code = "from shiftlens.runs import run_sweep; assert not run_sweep('s.yml', 'out', workers=1).failed"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert done.stderr.count("'NA'") == 1

@@ -111,7 +111,7 @@ def test_the_long_form():
     ("text", "message"),
     [
         (LONG.replace("b,cat,out", "b,cat,in"), "Row 7, column run: 'b' has this group twice"),
-        (LONG.removesuffix("b,cat,out,21,71,10,1,y\n"), "Run b has no row for cat / out"),
+        (LONG.removesuffix("b,cat,out,21,71,10,1,y\n"), "Run b .row 5. has no row for cat / out"),
         (LONG.replace(",41,", ",many,"), "Row 6, column n"),
     ],
 )

@@ -27,7 +27,7 @@ def latex(cells: pd.DataFrame, alignment: str, last_apart: bool = False) -> str:
 
 
 def _latex_cell(text: str) -> str:
-    text = " ".join(text.split()).translate(str.maketrans(_LATEX))
+    text = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
     text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     return "{}" * text.startswith(("[", "*")) + text  # or the command before it would take it as an option
 

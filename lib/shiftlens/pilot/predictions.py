@@ -125,7 +125,7 @@ def _joined(columns: pd.DataFrame) -> tuple[Ints, tuple[str, ...]]:
 def _from_index(cells: pd.Series, y: Ints) -> tuple[Ints, tuple[str, ...]]:
     index = whole_numbers(cells)
     refuse_cells(cells, index.isna() | (index > _MOST_VALUES), "is not a group index")
-    size = int(index.max()) // (y.max() + 1) + 1
+    size = int(index.max()) // (int(y.max()) + 1) + 1
     problem = f"does not fit its label. A group index is class × {size} + attribute, both counted from 0"
     refuse_cells(cells, index // size != y, problem)
     return index.to_numpy() % size, Groups.numbered(2, size).attributes

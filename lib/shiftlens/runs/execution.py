@@ -3,6 +3,7 @@
 import shutil
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from typing import Any, Self
 import pandas as pd
 from filelock import FileLock
 
-from shiftlens.datasets import Dataset
+from shiftlens.datasets import Dataset, DataWarning
 from shiftlens.errors import InputError, SolverError, unknown_name
 from shiftlens.groups import Ints
 from shiftlens.runs import records
@@ -28,6 +29,9 @@ Trainer = Callable[[list[RunSettings], Path], tuple[list[Ints], list[Result]]]
 def runs_from_parameters(variables: Mapping[str, Any]) -> list[RunSettings]:
     """The runs that a notebook's variables describe: any named like a setting, and `variations` of them."""
     import_plugins(variables.get("plugins") or [])
+    if "notebook_code" in (variables.get("provenance") or {}):  # the sweep has given these already
+        warnings.filterwarnings("ignore", category=DataWarning)
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"shiftlens\.datasets")
     names = setting_names()
     for name, value in variables.items():
         could_be_parameter = isinstance(value, str | int | float) and not name.startswith("_")

@@ -63,7 +63,8 @@ def parameters_shown(variables: Mapping[str, Any]) -> dict[str, Any]:
     last ran. A setting that a cell has assigned since then counts too.
     """
     import_plugins(variables.get("plugins") or [])
-    known, names = setting_names() | OF_THE_EXECUTION, []
+    known = setting_names() | OF_THE_EXECUTION
+    names: list[str] = []
     for source in variables.get("In", ()):
         assigned = []
         with suppress(InputError):

@@ -128,5 +128,8 @@ def write_table(out: str | Path, first: Sequence[str] = ()) -> pd.DataFrame:
             table.write_runs(pd.DataFrame(curves), Path(out, "curves.csv"))
         runs = table_of(records)
         if len(runs):
-            table.add_runs(runs, Path(out, "runs.csv"))
+            try:
+                table.add_runs(runs, Path(out, "runs.csv"))
+            except InputError as error:
+                raise error.after("The runs are recorded. To list them, mend or move runs.csv: ") from None
     return runs

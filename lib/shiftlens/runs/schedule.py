@@ -1,6 +1,7 @@
 """Checking a sweep's runs against their data, and packing them into executions of the notebook."""
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -49,12 +50,13 @@ def make_schedule(
     loaded: dict[tuple[Any, ...], tuple[int, datasets.Dataset | None]] = {}
     scheduled: dict[str, ScheduledRun] = {}
     schedule, checked = Schedule([], {}, [], []), set()
+    told: set[str] = set()
     bar = tqdm(runs, "Checking", unit="run", delay=2, mininterval=2, leave=False, disable=not progress)
     for number, given in enumerate(bar, 1):
         try:
             run = parse_settings(given)
             if (key := run.data_key) not in loaded:
-                loaded[key] = len(loaded), _load(run, schedule.unavailable if data_optional else None)
+                loaded[key] = len(loaded), _load(run, schedule.unavailable if data_optional else None, told)
             index, data = loaded[key]
             if data is None:
                 schedule.without_data.append(given)
@@ -82,14 +84,21 @@ def make_schedule(
     return schedule
 
 
-def _load(run: RunSettings, excuses: list[str] | None) -> datasets.Dataset | None:
+def _load(run: RunSettings, excuses: list[str] | None, told: set[str]) -> datasets.Dataset | None:
+    """Each fold loads the data again, so warnings that were `told` before are left out."""
     try:
-        return datasets.load(run)
+        with warnings.catch_warnings(record=True) as caught:
+            data = datasets.load(run)
     except InputError as error:
         if excuses is None:
             raise
         excuses.append(str(error))
         return None
+    for warning in caught:
+        if str(warning.message) not in told:
+            told.add(str(warning.message))
+            warnings.warn(warning.message, stacklevel=2)
+    return data
 
 
 def _label(number: int, given: Mapping[str, Any], runs: Sequence[Mapping[str, Any]]) -> str:

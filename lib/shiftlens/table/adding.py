@@ -76,7 +76,7 @@ def _in_style_of(table: pd.DataFrame, runs: pd.DataFrame) -> list[Cells]:
 
     names = {column: headers.get(_meaning(column), column) for column in runs}
     return [
-        {names[column]: styled(column, value) for column, value in run.items() if not pd.isna(value)}
+        {names[column]: styled(column, value) for column, value in run.items() if pd.isna(value) is not True}
         for run in runs.to_dict("records")
     ]
 

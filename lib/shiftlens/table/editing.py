@@ -81,8 +81,8 @@ def _text(data: bytes, name: str, edit: Edit) -> bytes:
     positions = {title: titles.index(title) for title in titles}
     # The runs take their own rows in the order given, so a resumed sweep has the table of an unbroken one.
     places = iter([*sorted(filter(None, updates)), *range(len(cells) + 1, len(cells) + len(new) + 1)])
-    for values, number in zip(new, updates, strict=True):
-        row = cells[number] if number else []
+    for values, updated in zip(new, updates, strict=True):
+        row = cells[updated] if updated else []
         row += [""] * (len(titles) - len(row))
         for header, value in values.items():
             row[positions[header]] = inert(value) if isinstance(value, str) else _written(value, mark)
@@ -104,7 +104,7 @@ def _workbook(data: bytes, name: str, new: list[Cells], mark: str) -> bytes:
     used = list(rows.filled(rows.sheet_rows(sheet, name)))
     top, titles = rows.header_among(used, EXPECTED, name)
     added, book = _added_headers(titles, new), zipfile.ZipFile(io.BytesIO(data))
-    document = minidom.parseString(book.read(sheet._worksheet_path))
+    document: Any = minidom.parseString(book.read(sheet._worksheet_path))
     (body,) = document.getElementsByTagNameNS("*", "sheetData")
     prefix = body.tagName.removesuffix("sheetData")
 
@@ -136,7 +136,7 @@ def _workbook(data: bytes, name: str, new: list[Cells], mark: str) -> bytes:
     for number in sorted(n for n in lines if n > last + len(new)):
         body.appendChild(lines[number])  # rows must be in order
     for stale in document.getElementsByTagNameNS("*", "dimension"):
-        stale.parentNode.removeChild(stale)
+        document.documentElement.removeChild(stale)
     with zipfile.ZipFile(result := io.BytesIO(), "w") as copy:
         for part in book.infolist():
             is_sheet = part.filename == sheet._worksheet_path

@@ -64,7 +64,7 @@ def read_table(
     _require_size(name, len(source), max_bytes)
     max_cells = min(max_cells, max_bytes)  # a small packed file can hold very many
     if source.startswith(rows.PARQUET):
-        table = _parquet(source, name, max_cells)
+        table = _parquet(source, name, min(max_cells, MAX_CELLS))  # it is held twice while it is read
         return table if keep_types else table.astype("string").fillna("").astype(str)
 
     remaining = _rows_of(source, name, expect, max_bytes)
@@ -127,7 +127,9 @@ def _parquet(data: bytes, name: str, max_cells: int) -> pd.DataFrame:
 
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-        _require_cells(name, file.metadata.num_rows * file.metadata.num_columns, max_cells)
+        blocks = map(file.metadata.row_group, range(file.num_row_groups))
+        cells = sum(block.column(i).num_values for block in blocks for i in range(block.num_columns))
+        _require_cells(name, cells, max_cells)
         table = file.read(use_threads=False).to_pandas(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error!s:.100}).") from None

@@ -59,7 +59,7 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     group = groups.index(y, a)
     keys = [c for c in ("run", "seed", *settings_in(table)) if c in table and c not in ("label", "attribute")]
     numbers.refuse_cells(table["run"], numbers.as_text(table["run"]) == "", "names no run")
-    run = table.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+    run = table[keys].apply(numbers.as_text).groupby(keys, sort=False).ngroup().to_numpy()
     twice = pd.Series(run * len(groups) + group, table.index).duplicated()
     numbers.refuse_cells(table["run"], twice, "has this group twice; give each run a name of its own")
     first = table.loc[~pd.Series(run, table.index).duplicated()]
@@ -67,8 +67,8 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     listed[run, group] = True
     for row, absent in np.argwhere(~listed & listed.any(axis=0))[:1]:
         raise InputError(
-            f"Run {first['run'].iloc[row]} has no row for {groups.names[absent]}, and others have. "
-            "Add it, with n = 0 if the run had none."
+            f"Run {first['run'].iloc[row]} (row {first.index[row]}) has no row for {groups.names[absent]}, "
+            f"the group of row {table.index[group == absent][0]}. Check the spellings, or add it with n = 0."
         )
 
     constant = [c for c in table if c not in HEADERS[1:] and (table[c].groupby(run).nunique() <= 1).all()]

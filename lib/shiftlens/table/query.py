@@ -16,14 +16,14 @@ from shiftlens.table.columns import (
 )
 from shiftlens.table.files import find_column
 from shiftlens.table.grouping import groups_of, split_by_groups
-from shiftlens.table.numbers import natural_type
+from shiftlens.table.numbers import as_text, natural_type
 
 
 def select(runs: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
     """The rows that have these values. "1e-3" matches 0.001, and letter case counts only if it must."""
     for name, wanted in where.items():
         column = runs[find_column(runs, name)]
-        text = column.astype("string").fillna("")
+        text = as_text(column)
         number = pd.to_numeric(str(wanted), errors="coerce")
         matches = text == str(wanted)
         if not matches.any() and (column.dtype.kind in "biuf" or column.name in QUANTITIES):
@@ -59,7 +59,7 @@ def settings_in(runs: pd.DataFrame) -> list[str]:
 def require_one_setting(runs: pd.DataFrame) -> None:
     """Refuse rows from different experiments, which no single fit describes."""
     for column in settings_in(runs):
-        if runs[column].astype("string").nunique(dropna=False) > 1:
+        if as_text(runs[column]).nunique() > 1:
             raise InputError(
                 f"These runs mix several values of {column} ({_some(runs[column])}).",
                 python=f"Select one, as in shiftlens.table.select(runs, {{{column!r}: VALUE}}).",
