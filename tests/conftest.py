@@ -13,13 +13,18 @@ settings.load_profile("seeded")
 # `make quick` leaves out the tests that are marked slow, and those whose id starts with one of these.
 SLOW = (
     "app/test_browser",
+    "comparison/test_comparison.py::test_only_the_total_interval_covers",
     "docs/test_commands",
     "docs/test_pages.py::test_python_examples",
     "pilot/test_pilot",
     "released/test_stored",
     "runs/test_survival",
     "runs/test_sweep.py",
+    "separability/test_separability.py::test_intervals_cover",
+    "separability/test_separability.py::test_many_runs",
+    "table/test_named_groups.py::test_sixteen",
     "test_installed",
+    "theory/test_finite.py::test_matches_scikit_learn",
 )
 
 

@@ -1,12 +1,13 @@
 """A plan as one HTML page that opens offline and prints well, and that page's parts for other pages.
 
-The words and the drawings are in page.html. A part needs `STYLE`. Users' names are escaped throughout.
+The words and the drawings are in page.html and page_parts.html.
+A part needs `STYLE`. Users' names are escaped throughout.
 """
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -20,7 +21,7 @@ STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 
 def page_of(plan: Plan) -> str:
     """The whole page, with no script and nothing to fetch."""
-    return str(_parts().page(plan, STYLE))
+    return _TEMPLATES.get_template("page.html").render(plan=plan, style=STYLE)
 
 
 def stages(plan: Plan) -> str:
@@ -49,7 +50,7 @@ def by_group(plan: Plan) -> str:
 
 
 def spend_chart(plan: Plan) -> str:
-    """The plan's metric against spend, beside the rules of thumb."""
+    """The plan's metric against spend, beside the rules of thumb. Empty if nothing can be bought."""
     return _part("spend_chart", plan)
 
 
@@ -109,9 +110,6 @@ _TEMPLATES.tests |= {"known": math.isfinite, "unequal": lambda weights: not np.a
 _TEMPLATES.globals |= {"axis": _Axis.over, "points": _points, "weighting_code": weighting_code}
 
 
-def _parts() -> Any:
-    return _TEMPLATES.get_template("page.html").module
-
-
 def _part(name: str, plan: Plan) -> str:
-    return f'<div class="plan">{getattr(_parts(), name)(plan)}</div>'
+    macro = getattr(_TEMPLATES.get_template("page_parts.html").module, name)
+    return f'<div class="plan">{macro(plan)}</div>'
