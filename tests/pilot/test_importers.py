@@ -105,6 +105,12 @@ def test_a_run_joins_the_tables_experiment_unless_set_otherwise():
     assert runs["settings_id"].isna().tolist() == [False] * 7 + [True]
 
 
+def test_a_file_whose_attribute_was_not_found_does_not_pass_for_its_first_value(capsys):
+    assert imported("--group aux_labels --counts 1,2,3,4", HERE / "predictions_group_index.csv") == 0
+    assert imported("--counts 1,2,3,4", HERE / "predictions_true_false.csv") == 2
+    assert "--attribute" in capsys.readouterr().err
+
+
 def test_a_users_cells_stay_as_typed():
     shutil.copy(HERE.parent / "table" / "two_releases.csv", "runs.csv")
     before = pd.read_csv("runs.csv", dtype=str)

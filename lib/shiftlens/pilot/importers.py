@@ -20,6 +20,10 @@ from shiftlens.table.numbers import read_number
 from shiftlens.table.query import by_group
 
 ByGroup = Sequence[float] | Mapping[str, float]
+_NAME_THE_COLUMN = {
+    "python": "If the file's groups were misread, name the attribute= column or the group= index.",
+    "command": "If the file's groups were misread, name the --attribute column or the --group index.",
+}
 _MEASURES = ("n", "acc", "n_test", "weight")
 
 
@@ -87,10 +91,11 @@ def _places(own: Groups, groups: Groups) -> list[int]:
         mine, theirs = (list(category_key(pd.Series(part, dtype=str))) for part in (names, known))
         if len(mine) == len(theirs) == 1:
             mine = theirs  # with no attribute, its one value may have any name
-        if not set(mine) <= set(theirs):
+        if not set(mine) <= set(theirs) or len(mine) == 1 < len(theirs):
             raise InputError(
                 f"This run's groups ({', '.join(own.names):.150}) are not those of the table "
-                f"({', '.join(groups.names):.150}). Spell them alike, or name another table."
+                f"({', '.join(groups.names):.150}). Spell them alike, or name another table.",
+                **_NAME_THE_COLUMN,
             )
         found.append(list(map(theirs.index, mine)))
     return [y * groups.shape[1] + a for y in found[0] for a in found[1]]
@@ -101,8 +106,7 @@ def _by_group(name: str, values: ByGroup, groups: Groups, places: list[int]) -> 
     if len(values) != len(groups) and not (by_name and name == "weights"):
         raise InputError(
             f"{name} needs {len(groups)} numbers, for {', '.join(groups.names):.300}; got {len(values)}.",
-            python="If these are not the groups, name the attribute= column or the group= index.",
-            command="If these are not the groups, name the --attribute column or the --group index.",
+            **_NAME_THE_COLUMN,
         )
     numbers = groups.numbers(name, values, default=1 if name == "weights" else None)
     if not by_name and (numbers[places] != numbers[sorted(places)]).any():

@@ -10,7 +10,8 @@ from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.errors import InputError
 from shiftlens.groups import JOIN, GroupAccuracy, Groups, Ints
 from shiftlens.table.categories import category_key, encode
-from shiftlens.table.numbers import as_text, proportions, refuse_cells, whole_numbers
+from shiftlens.table.numbers import as_text, refuse_cells, whole_numbers
+from shiftlens.table.proportions import proportions
 from shiftlens.table.rows import column_key
 
 _NAMES = {

@@ -12,6 +12,7 @@ from shiftlens.storage import replacing
 from shiftlens.table import columns, long_form, numbers
 from shiftlens.table.editing import Cells, Edit, edited
 from shiftlens.table.files import read_table
+from shiftlens.table.proportions import Percent
 from shiftlens.table.runs import EXPECTED, FORMAT_VERSION, read_runs, require_known_version, write_runs
 
 
@@ -61,18 +62,20 @@ def _meaning(header: object) -> str:
 def _in_style_of(table: pd.DataFrame, runs: pd.DataFrame) -> list[Cells]:
     """The filled cells of each run, under the table's own headers, and in percent where it is."""
     headers = {_meaning(header): header for header in reversed(table.columns)}
-    results = [*columns.group_columns(runs, "acc"), *columns.SUMMARIES, "accuracy"]
+    results = {*columns.group_columns(runs, "acc"), *columns.SUMMARIES, "accuracy"}
     present = [headers[name] for name in map(_meaning, results) if name in headers]
-    typed = [numbers.as_text(table[header]) for header in present]
-    signed = any(cells.str.endswith("%").any() for cells in typed)
-    bare = any(cells.str.fullmatch(r"([2-9]|[1-9][0-9]+)([.,][0-9]*)?").any() for cells in typed)
+    typed = numbers.as_text(pd.Series(table[present].head(1000).to_numpy(object).ravel()))
+    signed, bare = (
+        typed.str.endswith("%").any(),
+        typed.str.fullmatch(r"([2-9]|[1-9][0-9]+)([.,][0-9]*)?").any(),
+    )
     bare |= any(columns.PERCENT_UNIT.search(header) for header in present)
 
     def styled(column: str, value: Any) -> Any:
         if column not in results or not (signed or bare):
             return value
         percent = round(100 * value, 8)
-        return percent if bare and not 0 < percent <= 1 else numbers.Percent(percent)
+        return percent if bare and not 0 < percent <= 1 else Percent(percent)
 
     names = {column: headers.get(_meaning(column), column) for column in runs}
     return [

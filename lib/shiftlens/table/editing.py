@@ -13,7 +13,7 @@ import pyarrow as pa
 from shiftlens.errors import InputError
 from shiftlens.table import rows
 from shiftlens.table.files import inert
-from shiftlens.table.numbers import Percent
+from shiftlens.table.proportions import Percent
 from shiftlens.table.runs import EXPECTED
 
 Cells = dict[str, Any]  # a row's values, by header
@@ -41,7 +41,8 @@ def edited(path: Path, edit: Edit) -> bytes:
 
 
 def _added_headers(titles: list[str], new: list[Cells]) -> list[str]:
-    return [header for header in dict.fromkeys(h for cells in new for h in cells) if header not in titles]
+    known = set(titles)
+    return [header for header in dict.fromkeys(h for cells in new for h in cells) if header not in known]
 
 
 def _written(value: Any, mark: str) -> str:
@@ -78,7 +79,7 @@ def _text(data: bytes, name: str, edit: Edit) -> bytes:
             extra = [*map(inert, added)] if is_header else [""] * (len(titles) + len(added) - len(row))
             typed[number] += joined(["", *extra]) if extra else ""
     titles += added
-    positions = {title: titles.index(title) for title in titles}
+    positions = {title: position for position, title in reversed(list(enumerate(titles)))}
     # The runs take their own rows in the order given, so a resumed sweep has the table of an unbroken one.
     places = iter([*sorted(filter(None, updates)), *range(len(cells) + 1, len(cells) + len(new) + 1)])
     for values, updated in zip(new, updates, strict=True):

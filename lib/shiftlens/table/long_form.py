@@ -11,6 +11,7 @@ from shiftlens.table import numbers
 from shiftlens.table.categories import encode
 from shiftlens.table.columns import NAMES, PERCENT_UNIT, canonical, numbered_columns
 from shiftlens.table.grouping import groups_of, name_columns
+from shiftlens.table.proportions import proportions
 from shiftlens.table.query import settings_in, values_of
 from shiftlens.table.rows import column_key
 
@@ -96,4 +97,4 @@ def _measures(table: pd.DataFrame, in_percent: list[str]) -> dict[str, pd.Series
     measures = {c: numbers.whole_numbers(table[c], marks) for c in ("n", "n_test") if c in table}
     numbers.refuse_cells(table["n"], measures["n"].isna(), "is not a count")
     weights = {"weight": numbers.decimals(table["weight"], marks)} if "weight" in table else {}
-    return measures | dict(numbers.proportions(accuracy, list(map(own_name, in_percent)))) | weights
+    return measures | dict(proportions(accuracy, list(map(own_name, in_percent)))) | weights

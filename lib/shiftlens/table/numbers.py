@@ -5,8 +5,8 @@ a number such as 1,400 or 1.400 can be read in two ways. What it counts, or its 
 """
 
 import re
-from collections.abc import Collection
-from typing import Literal, NoReturn
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -26,10 +26,6 @@ _WRITTEN_WITH = {
 }
 _TWO_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _AMBIGUOUS = "is ambiguous: thousands or decimals? Write it without a separator, or with fewer decimals"
-
-
-class Percent(float):
-    """A number that is to be written with its % sign."""
 
 
 def read_number(text: str, name: str, kind: Kind = "number") -> float:
@@ -93,7 +89,11 @@ def read_by_group(text: str, name: str, kind: Kind = "number") -> list[float] | 
 def refuse_cells(cells: pd.Series, bad: pd.Series, problem: str) -> None:
     """Raise for the first cell marked `bad`, naming its row, column and content."""
     if bad.any():
-        _refuse(cells, bad.idxmax(), problem)
+        place = bad.idxmax()
+        cell = cells.loc[place]
+        column, row = place if cells.name is None and isinstance(place, tuple) else (cells.name, place)
+        content = "an empty cell" if pd.isna(cell) or cell == "" else f"{str(cell)!r:.40}"
+        raise InputError(f"Row {row}, column {column}: {content} {problem}.")
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -104,8 +104,30 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 def decimal_marks(table: pd.DataFrame) -> set[str]:
     """The decimal marks that some cell of `table` proves, as 0,5 does and 1,500 does not."""
-    written = [cells for _, cells in table.items() if not pd.api.types.is_numeric_dtype(cells)]
-    return {mark for cells in written for mark in _proven(_text(cells).str.rstrip("% \u00a0\u202f"))}
+    written = table.loc[:, [not pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]]
+    texts = (_text(cells).str.rstrip("% \u00a0\u202f") for _, cells in _stacked(written))
+    return {mark for text in texts for mark in _proven(text)}
+
+
+def across(table: pd.DataFrame, read: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """`read` of many columns at once, as floats. A thousand groups have too many to go one by one."""
+    values = np.empty(table.shape, order="F")
+    for positions, cells in _stacked(table):
+        values[:, positions] = read(cells).to_numpy(float).reshape(len(positions), -1).T
+    return pd.DataFrame(values, table.index, table.columns, copy=False)
+
+
+def _stacked(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, pd.Series]]:
+    """Columns of one type end to end, a million cells at a time, indexed by column and row."""
+    kinds = table.dtypes.astype(str).to_numpy()
+    for alike in (np.flatnonzero(kinds == kind) for kind in dict.fromkeys(kinds)):
+        for positions in np.array_split(alike, min(len(alike), len(alike) * len(table) // 10**6 + 1)):
+            block = table.iloc[:, positions]
+            cells = pd.concat([column for _, column in block.items()], ignore_index=True)
+            yield (
+                positions,
+                cells.set_axis(pd.MultiIndex.from_product([block.columns, block.index])).rename(None),
+            )
 
 
 def decimals(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
@@ -124,35 +146,6 @@ def whole_numbers(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
     )
     refuse_cells(cells, values > 1e15, "is too large for a count")
     return values if values.isna().any() else values.astype(np.int64)
-
-
-def proportions(table: pd.DataFrame, in_percent: Collection[str] = ()) -> pd.DataFrame:
-    """Columns that share one scale, as fractions. Those named in `in_percent` said so in their header."""
-    values, signed = pd.DataFrame(index=table.index), pd.DataFrame(False, table.index, table.columns)
-    for column, cells in table.items():
-        if pd.api.types.is_numeric_dtype(cells):
-            values[column] = decimals(cells)
-        else:
-            text = _text(cells)
-            signed[column] = text.str.endswith("%")
-            values[column] = _floats(cells, text.str.removesuffix("%").str.strip().str.replace(",", "."))
-        refuse_cells(cells, (values[column] < 0) | (values[column] > 100), "is outside 0 to 1 (or 0 to 100%)")
-        if column in in_percent and (values[column] > 1).any():
-            signed[column] = True
-
-    large, small = (values > 1) & ~signed, (values > 0) & (values <= 1) & ~signed
-    if large.any(axis=None) and small.any(axis=None):
-        odd, others = (
-            (small, "percentages") if small.sum().sum() < large.sum().sum() else (large, "fractions")
-        )
-        column = odd.any().idxmax()
-        problem = f"is ambiguous among {others}. Write percentages with a % sign, or everything from 0 to 1"
-        refuse_cells(table[column], odd[column], problem)
-    for column in set(in_percent) & set(table.columns):
-        refuse_cells(
-            table[column], small[column], "is ambiguous under a % header. Give it a % sign, or drop that"
-        )
-    return values.mask(signed | large, (values / 100).round(14))
 
 
 def natural_type(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
@@ -190,7 +183,7 @@ def _column(cells: pd.Series, marks: Collection[str], whole: bool) -> pd.Series:
         return _finite(cells, cells.astype(float))
     text = _text(cells)
     if "," not in marks and not text.str.contains(f"[,{_SPACES}{'.' * whole}]|[.].*[.]").any():
-        return _floats(cells, text)  # as programs write them, which is most of any large table
+        return floats(cells, text)  # as programs write them, which is most of any large table
     two_ways, proven = text.str.fullmatch(_TWO_WAYS), _proven(text) or set(marks)
     has_comma = text.str.contains(",", regex=False)
     if len(proven) == 1:
@@ -205,10 +198,11 @@ def _column(cells: pd.Series, marks: Collection[str], whole: bool) -> pd.Series:
     by_comma = _readable(text, ",") & (comma_wins | ~two_ways)
     plain = text.mask(_readable(text, "."), text.str.replace(f"[,{_SPACES}]", "", regex=True))
     swapped = text.str.replace(f"[.{_SPACES}]", "", regex=True).str.replace(",", ".")
-    return _floats(cells, plain.mask(by_comma, swapped))
+    return floats(cells, plain.mask(by_comma, swapped))
 
 
-def _floats(cells: pd.Series, text: pd.Series) -> pd.Series:
+def floats(cells: pd.Series, text: pd.Series) -> pd.Series:
+    """`text` is `cells` as a program would write them. Messages quote the cell."""
     missing = text.str.lower().isin(_MISSING)
     refuse_cells(cells, ~missing & ~text.str.fullmatch(_PLAIN), "is not a number")
     return _finite(cells, text.mask(missing).astype(float))
@@ -217,8 +211,3 @@ def _floats(cells: pd.Series, text: pd.Series) -> pd.Series:
 def _finite(cells: pd.Series, values: pd.Series) -> pd.Series:
     refuse_cells(cells, np.isinf(values), "is not finite")
     return values
-
-
-def _refuse(cells: pd.Series, row: object, problem: str) -> NoReturn:
-    content = "an empty cell" if pd.isna(cells[row]) or cells[row] == "" else f"{str(cells[row])!r:.40}"
-    raise InputError(f"Row {row}, column {cells.name}: {content} {problem}.")

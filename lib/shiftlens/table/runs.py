@@ -15,6 +15,7 @@ from shiftlens.table import columns, long_form, numbers
 from shiftlens.table.checks import check_runs
 from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table
 from shiftlens.table.grouping import stored_names
+from shiftlens.table.proportions import proportions
 
 FORMAT_VERSION = 1
 EXPECTED = [*columns.KNOWN, *long_form.HEADERS]
@@ -90,11 +91,13 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     counts = columns.group_columns(table, "n", "n_test", "drawn") + [c for c in table if c == "n"]
     weights = columns.group_columns(table, "weight")
     marks |= numbers.decimal_marks(table[results + rates + weights])
+    counted = numbers.across(table[counts], lambda cells: numbers.whole_numbers(cells, marks))
     parsed = {
-        **numbers.proportions(table[results], in_percent),
-        **numbers.proportions(table[rates], in_percent),
-        **{column: numbers.decimals(table[column], marks) for column in weights},
-        **{column: numbers.whole_numbers(table[column], marks) for column in counts},
+        **proportions(table[results], in_percent),
+        **proportions(table[rates], in_percent),
+        **numbers.across(table[weights], lambda cells: numbers.decimals(cells, marks)),
+        **counted,
+        **counted.dropna(axis="columns").astype(np.int64),
     }
     if "shift" in table:
         parsed["shift"] = table["shift"].astype(object).map(_shift_name)
