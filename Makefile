@@ -21,7 +21,7 @@ study: env
 	"$(BIN)/shiftlens" study --out "$(OUT)/study"
 
 app: env
-	PYTHONMALLOC=malloc "$(BIN)/shiftlens" app --port $(PORT)
+	"$(BIN)/shiftlens" app --port $(PORT)
 
 # Containers often have no user but root.
 lab: env

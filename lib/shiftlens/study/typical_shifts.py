@@ -47,8 +47,8 @@ class ShiftCurve:
         return rows
 
 
-def split_experiments(runs: pd.DataFrame) -> dict[str, dict[str, pd.DataFrame]]:
-    """The runs of each experiment that reaches past ζ = 0.9, by its name and then by typical shift.
+def split_experiments(runs: pd.DataFrame, past: float = MILD) -> dict[str, dict[str, pd.DataFrame]]:
+    """The runs of each experiment that has a ζ above `past`, by its name and then by typical shift.
 
     An experiment is one dataset, model, method and training size. Each of its shifts needs three values of ζ.
     """
@@ -57,7 +57,7 @@ def split_experiments(runs: pd.DataFrame) -> dict[str, dict[str, pd.DataFrame]]:
     named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
     found: dict[str, dict[str, pd.DataFrame]] = {}
     for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):
-        if not own["zeta"].max() > MILD:
+        if not own["zeta"].max() > past:
             continue
         table.require_one_setting(own)
         shifts = {shift: own[own["shift"] == shift] for shift in SHIFTS if (own["shift"] == shift).any()}

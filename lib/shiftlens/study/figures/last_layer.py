@@ -11,8 +11,8 @@ from shiftlens.views.style import INK, METRIC_LABELS, MUTED, PALETTE, framed, le
 
 def encoder_names(runs: pd.DataFrame) -> pd.Series:
     """A name for each run's encoder and image size, such as "resnet18, 224 px"."""
-    sizes = runs["image_size"].astype(int).astype(str)
-    return (runs["encoder"].str.rpartition("/")[2] + ", " + sizes + " px").rename("Encoder")
+    sizes = runs.reindex(columns=["image_size"])["image_size"].map(", {:.0f} px".format, na_action="ignore")
+    return (runs["encoder"].str.rpartition("/")[2] + sizes.astype("string").fillna("")).rename("Encoder")
 
 
 def before_and_after(runs: pd.DataFrame) -> hv.Overlay:
