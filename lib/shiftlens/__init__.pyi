@@ -1,6 +1,8 @@
 from .errors import InputError, SolverError
 from .forecaster import Forecaster, ForecastWarning, calibrate
 from .groups import GROUPS, Groups, Mix
+from .pilot.result import Pilot
+from .pilot.run import run_pilot
 from .planning.offers import Pool
 from .planning.plan import Plan
 from .separability.estimate import Separability, estimate_separability
@@ -22,6 +24,7 @@ __all__ = [
     "ManyPrediction",
     "ManySeparability",
     "Mix",
+    "Pilot",
     "Plan",
     "Pool",
     "Prediction",
@@ -36,5 +39,6 @@ __all__ = [
     "predict_finite",
     "predict_many",
     "read_runs",
+    "run_pilot",
     "write_runs",
 ]

@@ -47,6 +47,11 @@ def readers_folder(tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         np.savez(name, features=features, y=y, a=a, split=split)
     pd.DataFrame({"y": y, "a": a, "prediction": (features[:, 0] > 1) * 1}).to_csv("predictions.csv")
+    people = pd.DataFrame(features).add_prefix("x").assign(outcome=y, region=np.array(["north", "south"])[a])
+    people.to_csv("people.csv", index=False)
+    Path("mine.py").write_text(
+        "from sklearn.linear_model import LogisticRegression\nmodel = LogisticRegression()\n"
+    )
     log = {"avg_acc": 0.9, "processed_data_count": 50}
     columns = {f"{name}_group:{g}": [value] for g in range(4) for name, value in log.items()}
     dataset_layouts.write(Path("logs/test.csv"), pd.DataFrame({"epoch": [99]} | columns))
@@ -75,7 +80,7 @@ def run_shiftlens(words):
         assert main([*words, "--dry-run"]) == 0
         shorten(words[1])
     assert main(words + SMALL_PILOT * (words[0] == "pilot")) == 0
-    if words[0] in ("sweep", "pilot") and "--out" in words:
+    if words[0] in ("sweep", "pilot") and "--out" in words and "--design-only" not in words:
         assert len(sl.read_runs(Path(words[words.index("--out") + 1], "runs.csv")))
 
 

@@ -6,10 +6,11 @@ import pytest
 from scipy.special import ndtr
 
 import shiftlens as sl
+from shiftlens import table
 from shiftlens.cli import main
-from shiftlens.pilot.mixes import informative_counts
-from shiftlens.pilot.run import run_pilot
-from shiftlens.table import COUNTS, TEST_COUNTS
+from shiftlens.pilot.advice import evaluation_advice
+from shiftlens.pilot.design import first_runs
+from shiftlens.table import TEST_COUNTS
 
 
 def gaussian_samples(*counts_by_split):
@@ -21,13 +22,29 @@ def gaussian_samples(*counts_by_split):
     return {"features": features, "y": y, "a": a, "split": split}
 
 
-@pytest.mark.parametrize("available", [[3498, 184, 56, 1057], [30, 2, 0, 25], [10**6] * 4])
+@pytest.mark.parametrize(
+    "available",
+    [
+        [[3498, 184], [56, 1057]],
+        [[60, 2], [0, 55]],
+        [[10**5], [300], [9000]],
+        np.arange(1000).reshape(50, 20),
+    ],
+)
 def test_the_design_is_feasible_wide_and_varied(available):
-    counts = informative_counts(np.array(available), runs=36, largest=4000, seed=0)
-    sizes = counts.sum(axis=1)
+    shape, available = np.shape(available), np.ravel(available)
+    *varied, as_is, balanced = runs = first_runs(available, available, shape, 48, first_seed=0)
+    counts, weights = (np.array([getattr(run, name) for run in varied]) for name in ("counts", "weights"))
+    assert len({run.seed for run in runs}) == 48
     assert ((counts <= available) & (counts >= np.minimum(available, 3))).all()
-    assert sizes.max() >= 3.5 * sizes.min()
-    assert np.ptp(sl.Mix.from_counts(counts).beta) > 0.4
+    assert counts.sum(axis=1).max() >= 3.5 * counts.sum(axis=1).min()
+    common = available > 50
+    assert (np.log(counts[:, common] / counts.sum(axis=1, keepdims=True)).std(axis=0) > 0.15).all()
+    assert (weights != 1).any(axis=1).sum() == 23
+    assert np.average(weights, axis=1, weights=counts) == pytest.approx(1, abs=1e-3)
+    assert (as_is.counts.tolist(), set(as_is.weights)) == (available.tolist(), {1})
+    totals = (balanced.weights * balanced.counts)[available > 0]
+    assert totals == pytest.approx(totals.mean(), rel=1e-3)
 
 
 def test_embeddings_to_a_ceiling_without_touching_the_test_split(tmp_path, capsys):
@@ -37,52 +54,128 @@ def test_embeddings_to_a_ceiling_without_touching_the_test_split(tmp_path, capsy
     assert main(["pilot", str(tmp_path / "data.npz"), "--out", str(tmp_path / "out"), "--budget", "20"]) == 0
     runs, printed = sl.read_runs(tmp_path / "out" / "runs.csv"), capsys.readouterr().out
     assert (runs[TEST_COUNTS] == 200).all(axis=None)
+    assert runs["purpose"].tolist()[-5:] == ["as is", "balanced", "tuned", "tuned", "tuned"]
+    assert table.counts_of(runs)[-1].tolist() == [900, 200, 150, 700]
     ceiling = float(printed.split("interval\n")[1].split("%")[0]) / 100
     assert ceiling == pytest.approx(ndtr(np.sqrt(2)), abs=0.025)
     assert "is large enough" not in printed
-    assert "--have 900,200,150,700" in printed
 
 
-def test_a_table_without_validation_rows_is_cross_validated(tmp_path, capsys):
-    samples = gaussian_samples([400, 40, 25, 300], [0] * 4, [30] * 4)
-    table = pd.DataFrame(samples["features"]).add_prefix("x")
-    table["Espèce"] = np.array(["chat", "chien"])[samples["y"]]
-    table["Lieu"] = np.array(["dedans", "dehors"])[samples["a"]]
-    table["split"] = np.array(["train", "val", "test"])[samples["split"]]
-    table.to_csv(tmp_path / "mes données.csv", sep=";", decimal=",", index=False)
-    flags = [
-        "--label",
-        "espèce",
-        "--attribute",
-        "Lieu",
-        "--out",
-        str(tmp_path),
-        "--runs",
-        "15",
-        "--budget",
-        "60",
-    ]
+def test_a_table_without_validation_rows_holds_some_out(tmp_path, capsys):
+    samples = gaussian_samples([399, 39, 24, 300], [0] * 4, [30] * 4)
+    rows = pd.DataFrame(samples["features"]).add_prefix("x")
+    rows["Espèce"] = np.array(["chat", "chien"])[samples["y"]]
+    rows["Lieu"] = np.array(["dedans", "dehors"])[samples["a"]]
+    rows["split"] = np.array(["train", "val", "test"])[samples["split"]]
+    rows.to_csv(tmp_path / "mes données.csv", sep=";", decimal=",", index=False)
+    flags = ["--label", "espèce", "--attribute", "Lieu", "--out", str(tmp_path), "--runs", "4", "--json"]
     assert main(["pilot", str(tmp_path / "mes données.csv"), *flags]) == 0
-    runs = sl.read_runs(tmp_path / "runs.csv")
-    assert runs.groupby("fold")[TEST_COUNTS].first().sum().tolist() == [400, 40, 25, 300]
-    assert runs[COUNTS].max().tolist() == [320, 32, 20, 240]
-    assert "chien    dedans        25" in capsys.readouterr().out
+    printed = json.loads(capsys.readouterr().out)
+    groups = pd.DataFrame(printed["groups"])[["have", "training", "evaluation", "test"]]
+    assert groups.T.to_numpy().tolist() == [
+        [399, 39, 24, 300],
+        [266, 26, 16, 200],
+        [133, 13, 8, 100],
+        [30] * 4,
+    ]
+    assert "51 more of chat / dehors, 66 more of chien / dedans" in printed["notes"][0]
     assert main(["diagnose", str(tmp_path), "--json", "--out", str(tmp_path)]) == 0
     assert json.loads(capsys.readouterr().out)["m1"] == pytest.approx(2, abs=1)
+
+
+def test_the_gain_of_weights_is_measured_on_rows_that_did_not_choose_them(people, pilot, monkeypatch):
+    tables, calls = [], []
+
+    def calibrate(runs, **options):
+        tables.append(runs)
+        return sl.calibrate(runs, **options)
+
+    def right_where_told(train, evaluation, seed):
+        calls.append(train)
+        return np.where(
+            evaluation["signal"] + 2 * np.average(train["signal"], weights=train["weight"]) > 0, "yes", "no"
+        )
+
+    monkeypatch.setattr("shiftlens.pilot.rounds.calibrate", calibrate)
+    result = pilot(people((900, 120, 120, 300)), right_where_told, runs=15)
+    assert [table.test_counts_of(runs)[0].tolist() for runs in tables] == [[150, 20, 20, 50]] * 2 + [
+        [300, 40, 40, 100]
+    ]
+    assert result.runs["weights_chosen_on"].tolist()[-3:] == ["half", "half", "all"]
+    assert "measured on the other half" in result.notes[-1]
+    assert result.notes[-1] in result.plan(100).calibration_warnings
+    assert all(len(train) == 960 for train in calls[-5:])
+
+
+@pytest.mark.parametrize("attribute", [["region", "sign"], []])
+def test_several_attributes_or_none(people, pilot, attribute):
+    frame = people((300, 200, 100, 100, 200, 300)).assign(sign=lambda rows: rows["noise"] > 0)
+    plan = pilot(frame, attribute=attribute, runs=8).plan(50, cost={"yes": 2})
+    assert plan.have.tolist() == frame.groupby(["answer", *attribute]).size().tolist()
+
+
+@pytest.mark.parametrize("rare", [0, 1, 2])
+def test_a_group_too_small_to_evaluate_is_named(people, pilot, rare):
+    result = pilot(people((400, 200, rare, 300)), runs=6)
+    assert f"{90 - rare} more of yes / north" in result.notes[0]
+    plan = result.plan(100)
+    assert np.isfinite([*plan.add, *plan.weights, plan.gain]).all()
+    assert "nan" not in evaluation_advice(plan, result.groups["evaluation"].to_numpy())
+
+
+@pytest.mark.filterwarnings("ignore:.*no region")
+def test_rows_without_an_attribute_are_trained_on_and_may_be_inferred(people, pilot, tmp_path):
+    truth, calls = people((600, 300, 300, 600)), []
+    frame = truth.assign(region=truth["region"].where(truth.index % 3 == 0))
+
+    def spy(train, evaluation, seed):
+        calls.append((train["region"].isna().sum(), evaluation["region"].isna().sum()))
+        return evaluation["answer"]
+
+    plain = pilot(frame, spy)
+    assert (plain.groups["have"].sum(), set(plain.runs["untagged"]), set(calls)) == (600, {1200}, {(1200, 0)})
+    inferred = pilot(frame, spy, infer_attributes=True)
+    assert inferred.groups["have"].sum() == 1800
+    assert inferred.groups["evaluation"].equals(plain.groups["evaluation"])
+    guesses = pd.read_csv(tmp_path / "pilot" / "inferred_attributes.csv")
+    really = (guesses["attribute"].to_numpy() == truth["region"][guesses["row"]]).mean()
+    for result in (plain, inferred):
+        assert int(result.notes[0].split("right for ")[1][:2]) / 100 == pytest.approx(really, abs=0.06)
+
+
+def test_rows_of_one_unit_are_held_out_together(people, pilot):
+    frame, shared = people().assign(patient=lambda rows: rows.index // 4), []
+
+    def spy(train, evaluation, seed):
+        shared.append(set(train["patient"]) & set(evaluation["patient"]))
+        return evaluation["answer"]
+
+    pilot(frame, spy, split_by="patient")
+    assert shared == [set()] * 4
 
 
 @pytest.mark.parametrize(
     ("change", "settings", "cause"),
     [
-        (lambda s: s | {"y": s["y"] + s["a"]}, {}, "positive-label"),
-        (lambda s: s | {"a": s["a"] + s["y"]}, {}, "two attribute values"),
-        (lambda s: s | {"a": s["a"] * s["y"]}, {}, "Group 01 .* Label some evaluation data"),
+        (
+            lambda s: (
+                {name: np.repeat(values, 9, axis=0) for name, values in s.items()}
+                | {"a": np.arange(5400) % 501}
+            ),
+            {},
+            "up to 1,000 groups",
+        ),
+        (lambda s: s | {"y": s["y"] + (s["split"] == 2)}, {}, "No training row has the class 2"),
+        (lambda s: {name: values[::30] for name, values in s.items()}, {}, "needs 24 rows"),
         (lambda s: s, {"evaluate_on": "test"}, "test split alone"),
         (lambda s: s, {"n": 100}, "sets n"),
+        (lambda s: s, {"runs": 0}, "4 to 1,000"),
+        (lambda s: s, {"epoks": 3}, "did you mean epochs"),
     ],
 )
+@pytest.mark.filterwarnings("ignore")
 def test_data_that_cannot_be_piloted_is_refused_before_training(tmp_path, change, settings, cause):
     np.savez(tmp_path / "data.npz", **change(gaussian_samples([50] * 4, [50] * 4, [50] * 4)))
     with pytest.raises(sl.InputError, match=cause):
-        run_pilot(tmp_path / "data.npz", tmp_path / "out", **settings)
+        sl.run_pilot(tmp_path / "data.npz", tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()

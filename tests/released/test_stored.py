@@ -61,6 +61,23 @@ def test_a_pilot_resumes_with_the_same_runs():
     assert record.read_bytes() == written
 
 
+def test_a_pilot_keeps_its_runs_when_it_is_asked_for_more():
+    before = by_id("pilot")
+    pilot = sl.run_pilot("embeddings.npz", "pilot", runs=10, largest=120)
+    assert (pilot.sweep.skipped, pilot.sweep.finished) == (6, 4)
+    pd.testing.assert_frame_equal(by_id("pilot").loc[before.index, before.columns], before, check_dtype=False)
+    assert pilot.plan(50).have.tolist() == pilot.groups["training"].tolist()
+    assert sl.run_pilot("embeddings.npz", "pilot", runs=10, largest=120).sweep.finished == 0
+
+
+def test_an_interrupted_pilot_is_finished_with_the_same_runs():
+    before, (record,) = by_id("pilot"), Path("pilot").glob("runs/*/record.json")
+    record.unlink()
+    Path("pilot/runs.csv").unlink()
+    sl.run_pilot("embeddings.npz", "pilot", runs=6, largest=120)
+    pd.testing.assert_frame_equal(by_id("pilot")[ACCURACIES], before[ACCURACIES])
+
+
 def test_a_run_and_a_pilot_are_diagnosed(capsys):
     assert main(["diagnose", str(erm_folder()), "--json"]) == 0
     recorded = by_id("sweep").loc[erm_folder().name, "worst_group_accuracy"]

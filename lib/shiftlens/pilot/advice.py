@@ -1,4 +1,4 @@
-"""What a pilot's runs say at once: each encoder's ceiling, and whether the evaluation set is enough."""
+"""What a pilot's runs say at once: the ceiling, what weights gain, and whether evaluation suffices."""
 
 from collections.abc import Mapping
 
@@ -7,38 +7,99 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shiftlens.forecaster import Forecaster
-from shiftlens.groups import BINARY, GROUPS
+from shiftlens.groups import Floats, Groups, Ints
+from shiftlens.pilot.ledger import Ledger, held_back_accuracy
+from shiftlens.pilot.rows import ENOUGH_TO_EVALUATE, MOST_HELD_OUT, Rows
 from shiftlens.planning.plan import Plan
-from shiftlens.table import ACCURACIES
 
 _Z_90 = 1.645
 _WORTH_MEASURING = 0.005
+_NAMED = 12
 
 
 def rank_by_ceiling(models: Mapping[str, Forecaster], size: float) -> pd.DataFrame:
-    """Each encoder's forecast adjusted accuracy on `size` balanced samples, the best first."""
+    """Each learner's forecast adjusted accuracy on `size` balanced samples, the best first."""
     columns = {f"adjusted_accuracy{end}": f"ceiling{end}" for end in ("", "_low", "_high")}
-    rows = {name: model.forecast([round(size / 4)] * 4).iloc[0] for name, model in models.items()}
+    rows = {
+        name: model.forecast([round(size / len(model.groups))] * len(model.groups)).iloc[0]
+        for name, model in models.items()
+    }
     ranking = pd.DataFrame(rows).T[list(columns)].rename(columns=columns).rename_axis("encoder")
     return ranking.sort_values("ceiling", ascending=False)
 
 
 def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
-    """Whether an evaluation set of this size could show the plan's gain in worst-group accuracy."""
-    counts = BINARY.numbers("evaluation_counts", evaluation_counts)
-    before, after = (np.asarray(row[ACCURACIES], dtype=float) for row in (plan.before, plan.forecast))
-    spread = np.sqrt(np.maximum(before * (1 - before), after * (1 - after)))
-    noise = _Z_90 * spread / np.sqrt(counts)
-    may_be_worst = (before - noise <= before.min()) | (after - noise <= after.min())
+    """Whether an evaluation set of this size could show what the plan's samples add to weights alone."""
+    counts = plan.groups.numbers("evaluation_counts", evaluation_counts)
+    before, after = (
+        np.asarray(row[plan.groups.columns("acc")], np.float64) for row in (plan.free, plan.forecast)
+    )
+    gain = max(plan.forecast[plan.metric] - plan.free[plan.metric], 0)
+    measured = (counts > 0) & ~np.isnan(before)
+    # Agresti and Coull's two more right and two more wrong answers keep the noise real at 0% and 100%.
+    rates = (np.array([before, after]) * counts + 2) / (counts + 4)
+    spread = np.sqrt(rates * (1 - rates)).max(axis=0)
+    noise = _Z_90 * spread / np.sqrt(counts + 4)
+    may_be_worst = measured & (
+        (before - noise <= before[measured].min()) | (after - noise <= after[measured].min())
+    )
     compared = (
         f"the evaluation noise of the worst group is ±{100 * noise[may_be_worst].max():.1f} points (90%), "
-        f"and the gain in question is {100 * plan.gain:.1f}"
+        f"and the new samples are forecast to add {100 * gain:.1f}"
     )
-    too_noisy = may_be_worst & (noise > plan.gain)
+    too_noisy = may_be_worst & (noise > gain)
     if not too_noisy.any():
         return f"The evaluation set is large enough: {compared}."
-    if plan.gain < _WORTH_MEASURING:
+    if gain < _WORTH_MEASURING:
         return f"This budget would not pay, and no evaluation set of a usual size could show it: {compared}."
-    lacking = np.ceil((_Z_90 * spread / plan.gain) ** 2 - counts)
-    needs = ", ".join(f"{lacking[g]:,.0f} of group {GROUPS[g]}" for g in np.flatnonzero(too_noisy))
-    return f"Label evaluation data first: {compared}. To see that gain, add about {needs} to that set."
+    lacking = np.where(too_noisy, np.ceil((_Z_90 * spread / gain) ** 2 - 4 - counts), 0)
+    return (
+        f"Label evaluation data first: {compared}. To see that gain, add about {_each(lacking, plan.groups)}."
+    )
+
+
+def small_groups(rows: Rows) -> str | None:
+    """The groups with too few evaluation rows, and how many more rows to label."""
+    groups, counts = rows.data.groups, rows.data.group_counts(rows.evaluated)
+    small = counts < ENOUGH_TO_EVALUATE
+    small[list(rows.data.unscored_groups)] = False
+    if not small.any():
+        return None
+    lacking, where = ENOUGH_TO_EVALUATE - counts, " for the validation split"
+    if rows.evaluated_on == "fold":
+        lacking, where = np.ceil(ENOUGH_TO_EVALUATE / MOST_HELD_OUT) - rows.have, ""
+    names = _listed([f"{groups.names[g]} ({counts[g]})" for g in np.flatnonzero(small)])
+    unseen = " A group with none is left out of the worst-group accuracy." * (not counts[small].all())
+    label = f"label {_each(lacking * small, groups)}{where}, and " * bool((lacking[small] > 0).any())
+    return (
+        f"These groups have under {ENOUGH_TO_EVALUATE} evaluation rows, so their accuracy is rough: {names}."
+        f"{unseen} To measure them, {label}pilot into a new folder."
+    )
+
+
+def measured_remedy(ledger: Ledger) -> str | None:
+    """What the tuned weights really gained, on rows that had no part in choosing them if there are any."""
+    latest = [record for record in ledger.records() if record["settings"]["pool"] == ledger.pools[-1]]
+    kinds = {r["settings"].get("weights_chosen_on", r["settings"]["purpose"]): r for r in latest}
+    if {"as is", "balanced", "half"} <= kinds.keys():
+        plain, balanced, tuned = (held_back_accuracy(kinds[kind]) for kind in ("as is", "balanced", "half"))
+        return (
+            f"Weights alone, tuned on half of the evaluation rows and measured on the other half, took "
+            f"worst-group accuracy from {plain.worst:.1%} to {tuned.worst:.1%}; balanced weights gave "
+            f"{balanced.worst:.1%}. The smallest group had {tuned.count[tuned.count > 0].min():,} rows there."
+        )
+    if {"as is", "all"} <= kinds.keys():
+        plain, tuned = (kinds[kind]["results"]["worst_group_accuracy"] for kind in ("as is", "all"))
+        return (
+            f"Weights alone took worst-group accuracy from {plain:.1%} to {tuned:.1%}. The same rows "
+            "chose those weights, so that gain is flattered; confirm it on a test set."
+        )
+    return None
+
+
+def _each(numbers: Floats | Ints, groups: Groups) -> str:
+    return _listed([f"{numbers[g]:,.0f} more of {groups.names[g]}" for g in np.flatnonzero(numbers > 0)])
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:_NAMED]) + f" and {len(items) - _NAMED:,} other groups" * (len(items) > _NAMED)

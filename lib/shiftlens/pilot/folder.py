@@ -1,10 +1,13 @@
 """What a pilot's folder remembers between rounds: the data in hand, the rows used, and a saved plan."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from shiftlens.errors import InputError
@@ -41,9 +44,20 @@ def save_plan(plan: Plan, folder: str | Path) -> Path:
     if plan.groups != Groups(**state["groups"]):
         raise InputError(f"This plan is for other groups than the pilot in {folder}; save it with its own.")
     kept = {name: np.asarray(getattr(plan, name)).tolist() for name in ("have", "add", "weights", "metric")}
-    about = {"summary": str(plan), "groups": plan.groups.names, "pool": state["pool"]}
+    about = {"summary": str(plan), "groups": plan.groups.names, "pools": state["pools"]}
     write(folder / PLAN, about | kept | {"forecast": plan.forecast.to_dict()})
     return folder / PLAN
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    (folder / "runs" / ".locks").mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "runs" / ".locks" / "pilot").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another pilot or import is at work in {folder}; wait for it to end.") from None
+    with lock:
+        yield
 
 
 def read(path: Path) -> dict[str, Any]:

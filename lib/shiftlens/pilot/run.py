@@ -1,152 +1,139 @@
-"""A pilot: small runs on a user's own data, chosen to calibrate the forecaster."""
+"""A pilot: small runs of a user's learner on their own data, chosen to calibrate the forecaster."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from shiftlens import datasets
-from shiftlens.datasets import MIX_FIELDS, TEST, TRAIN, UNUSED, VALIDATION, Dataset, Features, Texts
-from shiftlens.datasets.embeddings import FORMAT_VERSION
-from shiftlens.datasets.registry import LOADERS, load_as_given
 from shiftlens.errors import InputError
-from shiftlens.groups import GROUPS
-from shiftlens.pilot.mixes import SMALLEST, informative_counts
-from shiftlens.runs.settings import RunSettings, parse_settings
-from shiftlens.runs.sweep import SweepResult, run_sweep
-from shiftlens.storage import replacing
-from shiftlens.training.features import fixed_features
+from shiftlens.pilot import advice, folder, history, ledger
+from shiftlens.pilot.attributes import place_untagged
+from shiftlens.pilot.check import Check, check_plan
+from shiftlens.pilot.ledger import Ledger
+from shiftlens.pilot.mixes import SMALLEST
+from shiftlens.pilot.probe import Probe, width_of
+from shiftlens.pilot.released import take_over
+from shiftlens.pilot.request import read_request
+from shiftlens.pilot.result import Pilot
+from shiftlens.pilot.rounds import Round, Tally
+from shiftlens.pilot.rows import Rows, choose_evaluation
+from shiftlens.pilot.workers import Workers
+from shiftlens.runs.plugins import import_plugins
+from shiftlens.runs.sweep import SweepResult
 
-RUNS = 36
-LARGEST = 4000
-_ENOUGH_TO_EVALUATE = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Pilot:
-    sweep: SweepResult
-    groups: pd.DataFrame  # by group: label, attribute, and samples in training, evaluation and test
-    evaluated_on: str  # "validation" or "fold"
-
-    @property
-    def runs(self) -> pd.DataFrame:
-        return self.sweep.runs
+RUNS = 51
+_AFRESH = "The evaluation rows, features or groups have changed, so the pilot began afresh."
 
 
 def run_pilot(
-    data: str | Path,
+    data: str | Path | pd.DataFrame,
     out: str | Path,
     *,
+    label: str | None = None,
+    attribute: str | Sequence[str] | None = None,
+    learner: Any = None,
+    design_only: bool = False,
+    infer_attributes: bool = False,
     encoders: Sequence[str] = (),
-    runs: int = RUNS,
-    largest: int = LARGEST,
+    runs: int | None = None,
+    largest: int | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
+    device: str | None = None,
+    plugins: Sequence[str] = (),
+    notebook: str | Path | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Pilot:
-    """Train `runs` small mixes on each encoder, to `out/runs.csv`.
+    """Train a learner on varied sizes, mixes and weights of your data, into the folder `out`.
 
-    `data` is an .npz, a table of features, texts or image files, its folder, or a dataset's name. `settings`
-    are any of a run's, such as `label_column`. The learner is a linear probe unless they give a `method`.
+    Call it again to resume. On grown data it keeps the evaluation rows and the earlier runs, and checks any
+    saved plan. A run that fails is listed in `sweep.failed` of the result, and does not stop the others.
+
+    data: a DataFrame, a table's or .npz file's path, an image folder, or a dataset's name.
+    label, attribute: the columns of the class, and of the attribute or attributes that make the groups.
+    learner: a scikit-learn estimator, a function `(train, evaluation, seed) -> predictions`, or either by
+        name ("mine.py:model"). By default it is a linear probe, or the `method` that `settings` name.
+    design_only: train nothing, and write each run's rows and weights for training elsewhere.
+    infer_attributes: guess the attribute of the training rows that have none.
+    encoders: for images and texts. Each gets its own runs.
+    runs: how many to train (51). largest: the most rows in one (100,000; a probe 20,000; a network 4,000).
+    workers: runs at a time. scheduler: the address of a Dask scheduler to run them on.
+    device, plugins, notebook: as in a sweep, for our own learners.
+    settings: any other setting of a run, such as split_column, feature_columns, seed or epochs.
     """
-    if not 4 <= runs <= 1000 or largest < SMALLEST:
+    if not 4 <= (RUNS if runs is None else runs) <= 1000 or (largest is not None and largest < SMALLEST):
         raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {SMALLEST} samples.")
-    if chosen := {*MIX_FIELDS, "fold", "encoder"} & set(settings):
-        raise InputError(f"A pilot sets {min(chosen)} for each run; leave it out of the settings.")
-    if settings.get("evaluate_on") == "test":
-        raise InputError("A pilot leaves the test split alone; evaluate_on may be validation or fold.")
-    shared = {"method": "linear_probe"} | _source(data, settings) | settings
-    whole, evaluate_on = _whole_dataset(parse_settings(shared))
-    _require_binary(whole)
-    shared["evaluate_on"] = evaluate_on = settings.get("evaluate_on", evaluate_on)
-    folds = parse_settings(shared).folds if evaluate_on == "fold" else 1
-    groups = _group_table(whole, evaluate_on)
-    spare = groups["training"].to_numpy()
-    if evaluate_on == "fold":
-        loaded = (datasets.load(parse_settings(shared | {"fold": fold})) for fold in range(folds))
-        spare = np.min([fold.group_counts(fold.rows(TRAIN)) for fold in loaded], axis=0)
-    if shared["method"] == "linear_probe" and isinstance(whole.inputs, Features) and "l2" not in shared:
-        # The probe's default C suits about 500 features. This keeps its prior as wide for any number.
-        shared.setdefault("C", min(1.0, float(f"{5 / whole.inputs.values.shape[1]:.1g}")))
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1; got {workers}.")
+    out = Path(out).expanduser().absolute()
+    options = {"device": device, "plugins": plugins, "notebook": notebook, "progress": progress}
+    import_plugins(plugins)
+    settings = {"label_column": label, "attribute_column": attribute} | settings
+    request = read_request(data, out, settings, encoders, options)
 
-    seed = parse_settings(shared).seed
-    design = [
-        {"counts": counts, "seed": (seed * 1000 + index) % 2**32, "fold": index % folds}
-        for index, counts in enumerate(informative_counts(spare, runs, largest, seed))
-    ]
-    encoders = list(dict.fromkeys(encoders)) or [_usual_encoder(whole)]
-    listed = [shared | {"encoder": encoder} | run for encoder in encoders for run in design]
-    sweep = run_sweep(listed, out, workers=workers, progress=progress)
-    for run in map(parse_settings, listed[:: len(design)]):
-        if run.fixed_features and run.encoder != "pixels":
-            _save_for_diagnosis(whole, run, Path(out).expanduser(), named=len(encoders) > 1)
-    return Pilot(sweep, groups, evaluate_on)
+    stored = folder.read(out / folder.STATE)
+    evaluated = history.earlier_evaluation(request.data, out, stored) if stored else None
+    state = {} if evaluated is None else stored
+    # A new category must not change the probe's penalty, which would make it another learner.
+    width = state.get("width", width_of(request.data))
+    learners = request.learners(learner, design_only, width)
+    may_be_released = not stored and learner is None and not design_only
+    released = take_over(request, runs, largest, workers) if may_be_released else None
+    if evaluated is not None:
+        rows = Rows.of(request.data, evaluated, state["evaluated_on"])
+    elif released:
+        rows = Rows.of(request.data, released.evaluated, released.evaluated_on)
+    else:
+        rows = Rows.of(request.data, *choose_evaluation(request.data, settings.get("evaluate_on"), largest))
+    notes = [] if state == stored else [_AFRESH]
+    inferred = infer_attributes and len(rows.untagged) > 0
 
-
-def _source(data: str | Path, settings: dict[str, Any]) -> dict[str, Any]:
-    if str(data) in LOADERS and not Path(data).exists():
-        return {"dataset": str(data)}
-    path = {"data_path": str(Path(data).expanduser().absolute())}
-    return path | {
-        "dataset": settings.get("dataset") or datasets.own_dataset_name(parse_settings(path | settings))
-    }
-
-
-def _whole_dataset(settings: RunSettings) -> tuple[Dataset, str]:
-    """With its own splits, and where to evaluate: on validation, unless that has too few of some group."""
-    whole = load_as_given(settings)
-    training, validation = (int(whole.group_counts(whole.rows(split)).min()) for split in (TRAIN, VALIDATION))
-    return whole, "validation" if validation >= min(_ENOUGH_TO_EVALUATE, max(training, 1)) else "fold"
-
-
-def _require_binary(data: Dataset) -> None:
-    if len(data.class_names) != 2:
-        raise InputError(
-            f"Forecasts need two classes, and these are {', '.join(data.class_names):.200}. "
-            "Name one to set against the rest, with --positive-label."
+    at_a_time = workers or (None if scheduler else learners[0].workers)
+    with folder.locked(out), Workers(at_a_time, scheduler) as pool:
+        state = history.begin_round(
+            rows, learners, inferred, out, state, released.settings_ids if released else ()
         )
-    if not data.groups.is_binary:
-        raise InputError(
-            f"Forecasts need two attribute values, and these are {', '.join(data.attribute_names):.200}. "
-            "Merge them into two in the table."
-        )
+        if len(rows.untagged):
+            encodes_all = isinstance(learners[0], Probe) and len(rows.trainable) <= (largest or Probe.largest)
+            rows, note = place_untagged(rows, request, inferred, encodes_all)
+            notes.append(note)
+        state |= {"have": rows.have.tolist(), "width": width}
+        folder.write(out / folder.STATE, state)
+
+        ledgers, tally, plan = ledger.ledgers_of(out), Tally(), folder.read(out / folder.PLAN)
+        due = bool(plan) and plan["pools"][-1] != state["pools"][-1]
+        try:
+            for own, book in zip(learners, ledgers, strict=True):
+                limited, planned = rows.up_to(largest or own.largest), plan["weights"] if due else None
+                round_ = Round(own, book, limited, runs or RUNS, int(settings.get("seed") or 0), planned)
+                round_.carry_out(pool, tally, progress)
+                if isinstance(own, Probe) and (len(book.pools) > 1 or not book.released_pool):
+                    own.save_for_diagnosis(round_.rows, out, named=len(learners) > 1, source=data)
+        finally:
+            table = ledger.publish(out)
+        check = _checked(plan, ledgers, rows) if due else None
+        notes += _findings(rows, ledgers, check, unchecked=due and not tally.waiting)
+        folder.write(out / folder.STATE, state | {"notes": notes})
+    sweep = SweepResult(table, tally.finished, tally.skipped, tally.failed)
+    features = rows.data.columns.features
+    return Pilot(sweep, rows.by_group(), rows.evaluated_on, out, features, notes, check, tally.waiting)
 
 
-def _group_table(data: Dataset, evaluate_on: str) -> pd.DataFrame:
-    splits = {"training": TRAIN, "evaluation": TRAIN if evaluate_on == "fold" else VALIDATION, "test": TEST}
-    names = {"label": np.repeat(data.class_names, 2), "attribute": np.tile(data.attribute_names, 2)}
-    counts = {name: data.group_counts(data.rows(split)) for name, split in splits.items()}
-    groups = pd.DataFrame(names | counts, index=pd.Index(GROUPS, name="group"))
-    for group, row in groups[groups["evaluation"] == 0].iterrows():
-        raise InputError(
-            f"Group {group} ({row['label']}, {row['attribute']}) has no sample to evaluate on outside "
-            f"the test split. Label some evaluation data for it first: {_ENOUGH_TO_EVALUATE} or more."
-        )
-    return groups
+def _checked(plan: dict[str, Any], ledgers: list[Ledger], rows: Rows) -> Check | None:
+    """A plan does not name its encoder, so of several, the one whose forecast it repeats is checked."""
+    checks = filter(None, (check_plan(plan, book, rows.have) for book in ledgers))
+    return min(checks, key=lambda check: abs(check.forecast - check.promised), default=None)
 
 
-def _usual_encoder(data: Dataset) -> str:
-    if isinstance(data.inputs, Features):
-        return "features"
-    if isinstance(data.inputs, Texts):
-        return "sentence-transformers/all-MiniLM-L6-v2"
-    return "pixels" if data.inputs.native_shape else "resnet18"
-
-
-def _save_for_diagnosis(data: Dataset, run: RunSettings, out: Path, named: bool) -> None:
-    rows = np.flatnonzero(data.split != UNUSED)
-    name = f"features_{re.sub(r'[^0-9A-Za-z.]+', '_', run.encoder)}.npz" if named else "features.npz"
-    if not (run.data_path and (out / name).resolve() == Path(run.data_path).resolve()):
-        with replacing(out / name) as partial, partial.open("wb") as file:
-            np.savez(
-                file,
-                features=fixed_features(data, run)[rows],
-                y=np.array(data.class_names)[data.y[rows]],
-                a=np.array([*data.attribute_names, ""])[data.a[rows]],  # unknown, -1, is left blank
-                split=data.split[rows],
-                version=FORMAT_VERSION,
-            )
+def _findings(rows: Rows, ledgers: list[Ledger], check: Check | None, unchecked: bool) -> list[str]:
+    found = [advice.small_groups(rows)]
+    for book in ledgers:
+        if remedy := advice.measured_remedy(book):
+            found.append(f"{book.columns['encoder']}: {remedy}" if len(ledgers) > 1 else remedy)
+    if check:
+        found.append(str(check))
+    elif unchecked:
+        found.append("The saved plan was not checked: it was made for another learner, or its run failed.")
+    return [note for note in found if note]

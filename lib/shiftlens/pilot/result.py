@@ -1,0 +1,104 @@
+"""What `run_pilot` returns."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import pandas as pd
+
+from shiftlens import table
+from shiftlens.errors import InputError
+from shiftlens.forecaster import Forecaster, calibrate
+from shiftlens.pilot import folder
+from shiftlens.pilot.advice import rank_by_ceiling
+from shiftlens.pilot.check import Check
+from shiftlens.planning.plan import Plan
+from shiftlens.runs.sweep import SweepResult
+
+_CEILING_SIZE = 10  # times the largest run
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A finished pilot. `print(pilot)` gives its groups, its notes and its check.
+
+    `groups` has a row for each group: its label and attribute, the rows that the user's real model trains on
+    (`have`), and the pilot's `training`, `evaluation` and untouched `test` rows. `check` is None unless a
+    saved plan was checked on grown data. `sweep` counts the runs, and says why any failed.
+    """
+
+    sweep: SweepResult = field(repr=False)
+    groups: pd.DataFrame = field(repr=False)
+    evaluated_on: str  # "validation", or "fold" for rows held out of the training data
+    folder: Path = Path()
+    features: tuple[str, ...] = field(default=(), repr=False)  # the columns that were taken for features
+    notes: list[str] = field(default_factory=list)
+    check: Check | None = None
+    waiting: int = 0  # runs that are to be trained elsewhere
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """The runs table: this learner's runs of every round, and any that were imported beside them."""
+        return self.sweep.runs
+
+    @cached_property
+    def models(self) -> dict[str, Forecaster]:
+        """A forecaster for each encoder or learner, by its name."""
+        if self.runs.empty:
+            reason = next(iter(self.sweep.failed.values()), "Train the design, and import its predictions.")
+            raise InputError(f"The pilot has no finished run to plan from. {reason}")
+        names = self.runs["encoder" if "encoder" in self.runs else "learner"].ffill()  # an import has none
+        return {str(name): calibrate(runs) for name, runs in self.runs.groupby(names, sort=False)}
+
+    @property
+    def ceiling_size(self) -> float:
+        return _CEILING_SIZE * table.counts_of(self.runs).sum(axis=1).max()
+
+    @cached_property
+    def ceilings(self) -> pd.DataFrame:
+        """Each one's forecast adjusted accuracy on `ceiling_size` balanced samples, the best first."""
+        models = self.models
+        with warnings.catch_warnings(action="ignore"):
+            return rank_by_ceiling(models, self.ceiling_size)
+
+    @property
+    def model(self) -> Forecaster:
+        """The forecaster of these runs. Of several encoders, it is the one with the highest ceiling."""
+        return self.models[self.ceilings.index[0] if len(self.models) > 1 else next(iter(self.models))]
+
+    def plan(self, budget: float | None = None, *, save: bool = False, **question: Any) -> Plan:
+        """What to collect, and the weights to use: the best within `budget`, or the cheapest for a `target`.
+
+        `question` takes the other arguments of `Forecaster.plan`: target, metric, cost, available, pools and
+        so on. `have` defaults to the pilot's data. With `save`, the plan is kept in the pilot's folder, and
+        checked when the pilot next runs on grown data.
+        """
+        with warnings.catch_warnings(record=True) as caught:
+            plan = self.model.plan(question.pop("have", self.groups["have"].to_numpy()), budget, **question)
+        for warning in caught:  # again, so that they point at the user's line
+            warnings.warn(warning.message, stacklevel=2)
+        plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *self.notes])
+        if save:
+            folder.save_plan(plan, self.folder)
+        return plan
+
+    def record(self) -> dict[str, Any]:
+        """What `shiftlens pilot --json` prints, as plain values."""
+        return {
+            "check": self.check and self.check.record(),
+            "groups": self.groups.reset_index().to_dict("records"),
+            **{name: getattr(self, name) for name in ("evaluated_on", "features", "notes", "waiting")},
+            **{name: getattr(self.sweep, name) for name in ("finished", "skipped", "failed")},
+        }
+
+    def __str__(self) -> str:
+        where = "the validation split" if self.evaluated_on == "validation" else "rows held out of training"
+        untouched = "; the test split was not touched" * bool(self.groups["test"].any())
+        shown = self.groups if untouched else self.groups.drop(columns="test")
+        lines = [shown.reset_index().to_string(index=False), f"Evaluated on {where}{untouched}."]
+        if self.features:
+            lines.append(shorten(f"Features ({len(self.features):,}): {', '.join(self.features)}.", 400))
+        return "\n".join(lines + self.notes)

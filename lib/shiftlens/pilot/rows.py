@@ -1,0 +1,179 @@
+"""Which of the user's rows a pilot evaluates on, and which it may train on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from shiftlens.datasets import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, ImageFiles
+from shiftlens.datasets.base import digest
+from shiftlens.datasets.splits import deal
+from shiftlens.errors import InputError
+from shiftlens.groups import Floats, Ints
+from shiftlens.pilot.design import Run, in_hand, normalised
+from shiftlens.pilot.mixes import SMALLEST
+from shiftlens.pilot.scoring import Evaluation
+
+ENOUGH_TO_EVALUATE = 30  # rows of a group
+MOST_HELD_OUT = 1 / 3
+_LEAST_HELD_OUT = 0.2
+_AMPLE, _MOST_TO_EVALUATE = 100, 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Positions in `data`. Draws follow the rows' keys, so the order of a table's rows changes nothing."""
+
+    data: Dataset
+    evaluated: Ints
+    evaluated_on: str  # "validation", or "fold" for rows held out of the training data
+    pools: list[Ints]  # what each group can train on, in the order of their keys
+    untagged: Ints  # rows with no attribute, which every run trains on
+    whole: Ints  # the counts of a run on the data in hand
+
+    @classmethod
+    def of(cls, data: Dataset, evaluated: Ints, evaluated_on: str) -> Self:
+        rows = np.setdiff1d(training_split(data), evaluated)
+        if data.unit is not None:
+            rows = rows[~np.isin(data.unit[rows], data.unit[evaluated])]
+        rows = rows[np.lexsort((data.row_keys[rows], data.group[rows]))]
+        untagged, *pools = np.split(rows, np.searchsorted(data.group[rows], range(len(data.groups))))
+        counts = data.group_counts(rows)
+        if counts.sum() < SMALLEST or not len(evaluated):
+            raise InputError(
+                f"A pilot needs {SMALLEST} rows with an attribute to train on, and more to evaluate on; "
+                f"this data leaves {counts.sum()} and {len(evaluated)}. Label more rows."
+            )
+        for absent in np.setdiff1d(range(len(data.class_names)), data.y[rows]):
+            raise InputError(
+                f"No training row has the class {data.class_names[absent]}. Add some, or remove its rows."
+            )
+        return cls(data, np.sort(evaluated), evaluated_on, pools, untagged, counts)
+
+    @property
+    def available(self) -> Ints:
+        return np.array([len(pool) for pool in self.pools])
+
+    @property
+    def have(self) -> Ints:
+        """What the user's real model trains on, which includes the rows that the pilot holds out."""
+        return self.data.group_counts(training_split(self.data))
+
+    @property
+    def trainable(self) -> Ints:
+        return np.sort(np.concatenate([*self.pools, self.untagged]))
+
+    @cached_property
+    def pool_keys(self) -> Ints:
+        return np.sort(self.data.row_keys[self.trainable])
+
+    @cached_property
+    def evaluation_id(self) -> str:
+        return digest(np.sort(self.data.row_keys[self.evaluated]))
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        data, rows = self.data, self.evaluated
+        held_back = pd.Series(data.row_keys[rows]).groupby(data.group[rows]).rank() % 2 == 0
+        return Evaluation(
+            data.groups, data.class_names, data.y[rows], data.scored_group[rows], held_back.values
+        )
+
+    @cached_property
+    def used(self) -> Ints:
+        return np.union1d(self.trainable, self.evaluated)
+
+    def used_data(self, evaluated_as: int = VALIDATION) -> Dataset:
+        """The `used` rows alone, so that no other image is decoded or encoded."""
+        split = np.full(len(self.data.y), UNUSED)
+        split[self.trainable], split[self.evaluated] = TRAIN, evaluated_as
+        return replace(self.data.subset(self.used), split=split[self.used])
+
+    def up_to(self, largest: int) -> Self:
+        """With runs on the data in hand cut to about `largest` rows, in the same mix."""
+        if largest < 2 * len(self.pools):
+            raise InputError(
+                f"With {len(self.pools)} groups, largest must be at least {2 * len(self.pools)}."
+            )
+        if len(self.trainable) <= largest:
+            return self
+        share = largest / (self.have.sum() + len(self.untagged))
+        untagged = self.untagged[: round(share * len(self.untagged))]
+        return replace(self, untagged=untagged, whole=np.minimum(in_hand(self.have, share), self.available))
+
+    def for_whole(self, weights: Floats) -> Floats:
+        """Weights that give each group of `whole` the share that these give it of all the user has."""
+        return normalised(weights * self.have / np.maximum(self.whole, 1), self.whole)
+
+    def cut_to(self, counts: Ints) -> Self:
+        return replace(self, pools=[pool[:count] for pool, count in zip(self.pools, counts, strict=True)])
+
+    def draw(self, run: Run) -> tuple[Ints, Floats]:
+        """A run's training rows in the table's order, and their weights."""
+        random, pools = np.random.default_rng(run.seed), self.pools
+        if self.data.draw_order is not None:
+            pools = self.data.draw_order(random)
+        elif run.purpose == "varied":
+            pools = [random.permutation(pool) for pool in pools]
+        drawn = [pool[:count] for pool, count in zip(pools, run.counts, strict=True)]
+        rows = np.sort(np.concatenate([*drawn, self.untagged]))
+        return rows, np.append(run.weights, 1.0)[self.data.group[rows]]  # an unknown group is −1
+
+    def listing(self, rows: Ints) -> pd.DataFrame:
+        """How a file names these rows: by position from 0, and images also by path."""
+        listed = pd.DataFrame({"row": rows})
+        if isinstance(self.data.inputs, ImageFiles):
+            listed["file"] = np.array(self.data.inputs.names)[rows]
+        return listed
+
+    def by_group(self) -> pd.DataFrame:
+        data = self.data
+        counts = {
+            "have": self.have,
+            "training": self.available,
+            "evaluation": data.group_counts(self.evaluated),
+            "test": data.group_counts(data.rows(TEST)) * data.split_given,
+        }
+        index = pd.Index(data.groups.codes, name="group")
+        return pd.DataFrame(data.groups.pairs, index, columns=["label", "attribute"]).assign(**counts)
+
+
+def training_split(data: Dataset) -> Ints:
+    """Every row, unless the user has split them."""
+    return data.rows(TRAIN) if data.split_given else np.flatnonzero(data.split != UNUSED)
+
+
+def choose_evaluation(data: Dataset, evaluate_on: str | None, largest: int | None) -> tuple[Ints, str]:
+    """The user's validation split, unless holding out training rows measures the smallest group better."""
+    validation = np.flatnonzero((data.split == VALIDATION) & (data.group != UNKNOWN) & data.split_given)
+    if data.draw_order is not None:  # its samples share parts, so held-out ones would leak
+        return validation, "validation"
+    held_out = _held_out(data, largest)
+    present = data.group_counts(np.union1d(validation, held_out)) > 0
+    least, otherwise = (
+        data.group_counts(rows)[present].min(initial=2**31) for rows in (validation, held_out)
+    )
+    suffices = least >= min(ENOUGH_TO_EVALUATE, int(otherwise))
+    if len(validation) and (evaluate_on == "validation" or (suffices and evaluate_on is None)):
+        return validation, "validation"
+    return held_out, "fold"
+
+
+def _held_out(data: Dataset, largest: int | None) -> Ints:
+    """The same share of every group, so that what is left has the data's own mix."""
+    rows = training_split(data)
+    rows = rows[data.group[rows] != UNKNOWN]
+    if not len(rows):
+        raise InputError(
+            "No training row has an attribute, so there are no groups to vary. Tag some of each."
+        )
+    rows = rows[np.argsort(data.row_keys[rows])]
+    counts = data.group_counts(rows)
+    share = np.clip(_AMPLE / counts[counts > 0].min(), _LEAST_HELD_OUT, MOST_HELD_OUT)
+    rows = rows[
+        deal(data.group[rows], (1 - share, share), None if data.unit is None else data.unit[rows]) == 1
+    ]
+    most = np.clip(largest // len(counts), _AMPLE, _MOST_TO_EVALUATE) if largest else _MOST_TO_EVALUATE
+    return rows[pd.Series(rows).groupby(data.group[rows]).cumcount() < most]
