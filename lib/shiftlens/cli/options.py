@@ -33,10 +33,11 @@ numbers_by_group, counts_by_group = (_typed("read_by_group", kind) for kind in (
 
 
 def four_numbers(text: str) -> list[float]:
-    """An argument type: one number for each of the groups 00, 01, 10, 11."""
-    with suppress(argparse.ArgumentTypeError):
-        if len(four := numbers(text)) == 4:
-            return four
+    """An argument type: a count, or else a share, for each of the groups 00, 01, 10, 11."""
+    for read in (_typed("read_numbers", "count"), numbers):
+        with suppress(argparse.ArgumentTypeError):
+            if len(four := read(text)) == 4:
+                return four
     raise argparse.ArgumentTypeError(
         f"needs four numbers (groups 00,01,10,11), as in 3498,184,56,1057; got {text!r}"
     )

@@ -38,7 +38,10 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
 
 
 def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY) -> pd.DataFrame:
-    """A table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results."""
+    """Read a table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results.
+
+    `source` and `name` are as for `read_runs`.
+    """
     table, wanted = _parsed(source, name, MAX_BYTES), groups.columns("n")
     table = table.rename(columns={columns.canonical(column): column for column in wanted})
     for column in wanted:
@@ -54,7 +57,10 @@ def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY
 
 
 def write_runs(runs: pd.DataFrame, path: str | Path) -> None:
-    """Write the table `runs` to a .csv or .parquet `path`. Readers see the old file or the new one whole."""
+    """Write the table `runs` to a .csv or .parquet `path`. Readers see the old file or the new one whole.
+
+    This replaces the file. To keep the rows that it has, use `add_runs`.
+    """
     path = Path(path).expanduser()
     if path.suffix not in (".csv", ".parquet"):
         raise InputError(f"Cannot write {path.name}; runs tables are written as .csv or .parquet.")
