@@ -1,7 +1,11 @@
 """The app as a visitor meets it. A page is costly without a GPU, so these tests share one."""
 
+import json
 import re
+import shlex
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pandas as pd
 import panel.models.plotly  # noqa: F401  (so that a pulled session can be read)
@@ -13,12 +17,25 @@ from playwright.sync_api import expect
 
 import shiftlens as sl
 import shiftlens.app
-from shiftlens.forecasting.recorded import pilot_runs
+from shiftlens.cli import main
+from shiftlens.forecasting.recorded import SETTINGS, pilot_runs
+from shiftlens.pilot import folder
 from shiftlens.separability.agreement import recorded_grid
+from shiftlens.table import groups_of, name_columns, write_runs
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning"),
+    pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH"),
+]
 expect.set_options(timeout=PATIENCE)
 
+HAVE, NAMES = [300, 40, 20, 200], groups_of(pilot_runs("mnist")).names
+PASTE = """(box, text) => {
+    const clipboardData = new DataTransfer()
+    clipboardData.setData("text/plain", text)
+    box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}))
+}"""
 PRESSES = {
     "enter": lambda button: button.press("Enter"),
     "space": lambda button: button.press("Space"),
@@ -180,35 +197,126 @@ def test_a_session_made_without_its_html_needs_no_internet_either(site):
     assert [url for url in sheets if "//" in url] == []
 
 
-def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(visitor):
-    page = visitor.page
-    runs = pilot_runs("mnist")[:12].filter(regex="^(n|acc|n_test)_[01]{2}$")
-    expected = sl.calibrate(runs).plan([300, 40, 20, 200], budget=250, cost=[1, 1, 4, 1])
-
-    def upload(name, content):
-        page.locator(".upload input").set_input_files(
-            {"name": name, "mimeType": "text/csv", "buffer": content}
-        )
-
+@pytest.fixture
+def planner(visitor):
+    """The shared page, on the MNIST example with a budget of 500."""
     visitor.press("Plan what to collect")
-    visitor.press("Upload")
-    upload("huge.csv", b"0" * 25_000_000)
+    visitor.press("Choose")
+    visitor.page.get_by_label("Runs", exact=True).select_option(label=SETTINGS["mnist"].title)
+    visitor.enter("Budget", "500")
+    for group, count in zip(NAMES, HAVE, strict=True):
+        visitor.enter(f"You have, {group}", str(count))
+        visitor.enter(f"Cost of one, {group}", "1")
+    visitor.press("Spend a budget")
+    expect_plan(visitor, mnist().plan(HAVE, budget=500))
+    return visitor
+
+
+@cache
+def mnist():
+    return sl.calibrate(pilot_runs("mnist"))
+
+
+def expect_plan(visitor, plan):
+    expect(visitor.page.locator("#recommendation")).to_have_text(str(plan))
+    expect(visitor.page.get_by_role("status")).to_have_count(0)
+
+
+def upload(visitor, name, content):
+    file = {"name": name, "mimeType": "text/csv", "buffer": content}
+    visitor.page.locator(".upload input").set_input_files(file)
+
+
+@pytest.mark.parametrize("press", [lambda button: button.click(), *PRESSES.values()], ids=["click", *PRESSES])
+def test_the_download_is_for_a_budget_that_was_typed_without_enter(planner, press):
+    planner.page.get_by_label("Budget").fill("123")
+    row = pd.read_csv(planner.download("Download this plan", press)).set_index("strategy").loc["plan"]
+    assert row.filter(like="add_").tolist() == mnist().plan(HAVE, budget=123).add.tolist()
+
+
+def test_the_form_reads_numbers_as_tables_and_the_command_line_do(planner):
+    planner.enter(f"You have, {NAMES[0]}", "1.400")
+    planner.enter(f"You have, {NAMES[3]}", "2,000")
+    planner.enter(f"Cost of one, {NAMES[1]}", "0,5")
+    planner.press("Reach a target")
+    planner.enter("Target accuracy", "0.8")
+    expect_plan(planner, mnist().plan([1400, *HAVE[1:3], 2000], cost=[1, 0.5, 1, 1], target=0.8))
+    planner.press("Spend a budget")
+
+
+def test_a_bad_number_or_file_takes_the_old_answer_away(planner):
+    page = planner.page
+    expect(page.locator(".fit")).to_be_visible()
+    planner.enter("Budget", "lots")
+    expect(page.get_by_role("alert")).to_have_text(
+        "“Budget, in the units of the costs” must be a number; got 'lots'."
+    )
+    expect(page.locator(".plan")).to_have_count(0)
+    expect(page.get_by_role("button", name="Download this plan")).to_be_hidden()
+
+    planner.enter("Budget", "500")
+    expect(page.locator(".chart")).to_be_visible()
+    planner.press("Upload")
+    upload(planner, "huge.csv", b"0" * 25_000_000)
     assert "5 MB" in page.locator(".upload input").evaluate("picker => picker.validationMessage")
-    upload("bad.csv", runs.assign(acc_10="<b>high</b>").to_csv(index=False).encode())
+    upload(planner, "bad.csv", pilot_runs("mnist").assign(acc_10="<b>high</b>").to_csv(index=False).encode())
     expect(page.get_by_role("alert")).to_contain_text("<b>high</b>")
+    expect(page.locator(".plan")).to_have_count(0)
+    expect(page.locator(".fit")).to_be_hidden()
 
-    for group, count in zip(sl.GROUPS, ["300", "40", "20", "200"], strict=True):
-        page.get_by_label(f"You have, group {group}").fill(count)
-    page.get_by_label("Cost of one, group 10").fill("4")
-    page.get_by_label("Budget").fill("250")
-    page.get_by_label("Budget").press("Enter")
+
+def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(planner):
+    groups = sl.Groups(("<b>cat</b>", "=dog"), ("in", "out"))
+    runs = pilot_runs("mnist")[:12].assign(**name_columns(groups))
     name = "=1+1 <img src=x>.csv"
-    upload(name, runs.to_csv(index=False, sep=";", decimal=",").encode("utf-8-sig"))
-    expect(page.locator("#recommendation")).to_have_text(str(expected))
-    expect(page.locator(".calibration")).to_contain_text(name)
+    planner.press("Upload")
+    upload(planner, name, runs.to_csv(index=False, sep=";", decimal=",").encode("utf-8-sig"))
+    planner.page.get_by_label("Cost of one, <b>cat</b> / out").evaluate(PASTE, "4\t30\r\n2,5\t\r\n")
+    expected = sl.calibrate(runs).plan(
+        HAVE, budget=500, cost=[1, 4, 2.5, 1], available=[None, 30, None, None]
+    )
+    expect_plan(planner, expected)
+    expect(planner.page.locator(".calibration")).to_contain_text(name)
+    assert set(pd.read_csv(planner.download("Download this plan")).runs) == {"'" + name}
+    assert planner.download("Download the report").read_text("utf-8") == expected.to_html()
+    planner.enter("Available, <b>cat</b> / out", "")
 
-    with page.expect_download() as download:
-        page.get_by_text("Download this plan").click()
-    row = pd.read_csv(download.value.path()).set_index("strategy").loc["plan"]
-    assert [row[f"add_{group}"] for group in sl.GROUPS] == expected.add.tolist()
-    assert row["runs"] == "'" + name
+
+def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkeypatch, tmp_path):
+    phone = Visitor(*site[:2], "?page=plan&runs=pacs&budget=300", width=390)
+    page = phone.page
+    phone.enter("Cost of one, dog / sketch", "7")
+    expect(page.locator("#command")).to_contain_text(",7,")
+    sentence, command = (page.locator(part).text_content() for part in ("#recommendation", "#command"))
+    expect(page.locator(".heat td[style]")).to_have_count(2 * 28)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(phone.download("Download these runs"), "pacs_runs.csv")
+    assert main([*shlex.split(command)[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["summary"] == sentence
+
+    phone.press("Upload")
+    expect(page).to_have_url(re.compile("runs=upload"))
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("Upload it again")
+    page.go_back()
+    expect(page.locator("#recommendation")).to_have_text(sentence)
+    expect(page.get_by_label("Cost of one, dog / sketch")).to_have_value("7")
+    page.close()
+    assert phone.faults == []
+
+
+def test_the_app_opens_on_a_pilot_and_hides_its_results_once_it_is_stopped(site, tmp_path):
+    write_runs(pilot_runs("mnist"), tmp_path / "runs.csv")
+    folder.write(tmp_path / folder.STATE, {"have": HAVE, "notes": ["A note of the pilot's."]})
+    with served(str(tmp_path)) as (server, address, _):
+        visitor = Visitor(site[0], address)
+        page = visitor.page
+        expect_plan(visitor, mnist().plan(HAVE, budget=500))
+        expect(page.get_by_text("A note of the pilot's.")).to_be_visible()
+        server.terminate()
+        expect(page.get_by_text("The connection to shiftlens is lost")).to_be_in_viewport()
+        expect(page.locator("#recommendation")).to_be_hidden()
+        expect(page.get_by_label(f"You have, {NAMES[0]}")).to_be_visible()
+    page.close()

@@ -9,14 +9,17 @@ import pytest
 from bokeh.models import Plot
 
 import shiftlens as sl
+from shiftlens.app.experiments import Experiment
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.planner import Planner
+from shiftlens.app.question import Question
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.app.widgets import Slider
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import pilot_runs
+from shiftlens.table import ACCURACIES, COUNTS
 
 
 def widget(component, name):
@@ -95,44 +98,67 @@ def test_the_export_follows_the_theory_on_show():
     assert len(two.filter(like="acc_")) == 8
 
 
-def test_typed_runs_of_several_experiments_are_offered_one_at_a_time():
-    runs = pilot_runs("mnist")[:4].filter(regex="^(n|acc)_[01]{2}$")
-    sources = Sources({})
+RUNS = pilot_runs("mnist")[:4][[*COUNTS, *ACCURACIES]]
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), ("\t", "."), ("\t", ","), (";", ",")])
+def test_rows_can_be_pasted_under_the_header_that_the_box_starts_with(sep, decimal, header):
+    sources = Sources()
     sources.kind = "typed"
     assert sources.chosen is None
-    pasted = pd.concat([runs.assign(method="erm"), runs[:3].assign(method="rwg")]).to_csv(
-        index=False, sep="\t"
+    widget(sources, "Your runs as text").value += RUNS.to_csv(
+        index=False, header=header, sep=sep, decimal=decimal
     )
-    widget(sources, "Your runs as text").value = pasted
-    widget(sources, "Use these runs").clicks += 1
-    assert len(sources.chosen[1]) == 4
-    widget(sources, "Experiment").value = "method = rwg"
-    assert len(sources.chosen[1]) == 3
+    pd.testing.assert_frame_equal(sources.chosen.runs, RUNS)
+
+
+def test_experiments_are_offered_one_at_a_time_under_short_names():
+    parts = [
+        RUNS.assign(experiment="first", method="erm", settings_id="a" * 16),
+        RUNS[:3].assign(experiment="second", method="rwg", lr=0.1, settings_id="b" * 16),
+        RUNS[:2].assign(experiment="second", method="rwg", settings_id="c" * 16),
+    ]
+    sources = Sources(Experiment("Your runs", pd.concat(parts, ignore_index=True)))
+    menu = widget(sources, "Experiment")
+    assert menu.options == [
+        "1. first, no lr, 4 runs",
+        "2. second, lr 0.1, 3 runs",
+        "3. second, no lr, 2 runs",
+    ]
+    assert sources.read_link({"runs": "given", "experiment": "2"}) == []
+    assert len(sources.chosen.runs) == 3
+    assert sources.link() == {"runs": "given", "experiment": "2"}
 
 
 @pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
-def test_the_planner_drops_its_plan_when_the_question_is_bad():
-    runs = pilot_runs("mnist")[:4]
-
-    async def advice(planner):
-        await planner.answer()
-        while planner._results.loading:
-            await asyncio.sleep(0.05)
-        return planner._advice.object
-
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"cost": "1;0;1;1"}, "“Cost of one” for group 01 must be above 0"),
+        ({"have": "5;5;;5"}, "“You have” for group 10 is empty"),
+        ({"have": "5;5;5;1e30"}, "“You have”"),
+        ({"goal": "target", "confidence": "20"}, "“Chance of reaching it”"),
+        ({"budget": "1e30"}, "“Budget"),
+    ],
+)
+def test_a_mistake_is_named_in_the_forms_words(query, message):
     async def visit():
-        planner = Planner({"Your runs": runs})
-        planner.question.goal = "target"
-        widget(planner.question, "Target accuracy in %").value = "99.9%"
-        first = await advice(planner)
-        widget(planner.question, "Cost of one, group 01").value = "1,5"
-        return first, await advice(planner), planner._download.visible
+        planner = Planner(Experiment("Your runs", RUNS), query)
+        return await planner.answer(), pn.panel(planner).select(pn.pane.HTML)
 
-    first, second, downloadable = asyncio.run(visit())
-    assert "The target of 99.9% cannot be reached" in first
-    assert sl.calibrate(runs).warnings[0][:30] in first
-    assert "“Cost of one, group 01” must be numeric" in second
-    assert not downloadable
+    plan, texts = asyncio.run(visit())
+    assert plan is None
+    assert any(message in text.object for text in texts if 'role="alert"' in text.object)
+
+
+def test_typed_numbers_stay_only_for_runs_with_as_many_groups():
+    question = Question()
+    question.read_link({"cost": "1;2;3;4"})
+    question.lay_out(sl.Groups.numbered(2, 2), [5] * 4)
+    assert question.arguments()["cost"] == [1, 2, 3, 4]
+    question.lay_out(sl.Groups.numbered(4, 1), [5] * 4)
+    assert question.arguments()["cost"] == [1, 1, 1, 1]
 
 
 def test_the_command_names_a_missing_table_and_a_port_in_use(capsys, tmp_path):

@@ -3,7 +3,6 @@
 An argument sets their number. Browsers and server share this machine, so the latency includes the drawing.
 """
 
-import os
 import sys
 import time
 
@@ -54,7 +53,6 @@ def drag_together(visitors, betas):
 
 def main(count):
     betas = (0.56 + 0.02 * np.arange(count)).round(2)
-    os.environ.setdefault("PYTHONMALLOC", "malloc")  # as `make app` does
     with served() as (process, address, log), chromium() as browser:
 
         def megabytes():

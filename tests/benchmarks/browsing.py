@@ -84,6 +84,11 @@ class Visitor:
         self.entry(setting).fill(text)
         self.entry(setting).press("Enter")
 
+    def enter(self, label, text):
+        """Type in one of the planner's boxes."""
+        self.page.get_by_label(label).fill(text)
+        self.page.get_by_label(label).press("Enter")
+
     def press(self, button):
         self.page.get_by_role("button", name=button, exact=True).click()
 

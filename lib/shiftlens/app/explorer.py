@@ -43,7 +43,7 @@ class Explorer(pn.viewable.Viewer):
         self.scenario = scenario
         self.surroundings = Surroundings(scenario)
         self._changes = 0
-        self._summary, self._groups, self._shifts = html(classes="summary results"), html(), html()
+        self._summary, self._tables = html(classes="summary results"), html(classes="card tables")
         self._published, self._assumption = html(), html()
         self._presets = {name: pn.widgets.Button(label=name, **styled("preset")) for name in presets()}
         self._extras = {
@@ -82,7 +82,7 @@ class Explorer(pn.viewable.Viewer):
         )
         results = box(
             "stack results",
-            box("columns", box("card stack", self._groups, self._shifts), picture),
+            box("columns", self._tables, picture),
             self._published,
         )
         # They lie below the first screen and take most of the drawing, so the read-outs do not wait for them.
@@ -127,14 +127,13 @@ class Explorer(pn.viewable.Viewer):
                 button.color = "primary" if name == scenario.preset and at_preset else "default"
             self._assumption.object = f'<p class="remark">{_ASSUMPTIONS[scenario.theory]}</p>'
             self._published.object = readouts.published(preset, at_preset)
-            self._shifts.object = readouts.shifts(scenario.mix)
             try:
                 outcome = scenario.outcome()
             except SolverError as error:
-                self._summary.object, self._groups.object = alerts(str(error)), ""
+                self._summary.object, self._tables.object = alerts(str(error)), ""
                 return
             self._summary.object = readouts.summary(outcome)
-            self._groups.object = readouts.groups(outcome, preset)
+            self._tables.object = readouts.groups(outcome, preset) + readouts.shifts(scenario.mix)
             move_boundary(
                 self._boundary, scenario.mix.shares, m1=scenario.m1, m2=scenario.m2, rule=outcome.rule
             )

@@ -27,6 +27,10 @@ def alerts(*messages: str) -> str:
     return "".join(f'<p class="alert" role="alert">{escape(message)}</p>' for message in messages)
 
 
+def ignored(problem: str) -> str:
+    return f"Part of the link was ignored: {problem}"
+
+
 def choice(parameter: Any) -> pn.widgets.RadioButtonGroup:
     return pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
 

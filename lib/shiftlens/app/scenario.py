@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import param
 
+from shiftlens.app.parts import ignored
 from shiftlens.errors import InputError
 from shiftlens.groups import Mix
 from shiftlens.separability.published_mixes import presets
@@ -99,7 +100,7 @@ class Scenario(param.Parameterized):
             try:
                 values[name] = self._checked(name, query[name])
             except InputError as error:
-                problems.append(f"Part of the link was ignored: {error}")
+                problems.append(ignored(str(error)))
         self.start_from(str(values.get("preset", self.preset)))
         self.param.update(**values)
         return problems

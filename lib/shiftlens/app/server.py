@@ -1,6 +1,7 @@
 """The server behind `shiftlens app`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import panel as pn
 
@@ -12,14 +13,16 @@ from shiftlens.table import read_runs
 SESSION_GRACE = 60  # seconds that a page may take to connect, and that a closed one is kept
 
 
-def serve(runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = ()) -> None:
-    """Serve until interrupted. Every visitor gets a page of their own."""
+def serve(
+    runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = (), **pilot: Any
+) -> None:
+    """Serve until interrupted. Every visitor gets a page of their own, to which `pilot` is passed on."""
     checked("--port", port, 1, 65535)
     runs = None if runs_path is None else read_runs(runs_path)
     own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
     try:
         server = pn.serve(
-            lambda: page(runs),
+            lambda: page(runs, **pilot),
             title="shiftlens",
             address=address,
             port=port,

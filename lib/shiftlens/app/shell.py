@@ -1,18 +1,20 @@
 """The frame around the two pages: title, navigation and the link."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-import pandas as pd
 import panel as pn
 import param
+from numpy.typing import ArrayLike
 from panel.io.resources import get_dist_path
 
 from shiftlens import table
+from shiftlens.app.experiments import Experiment
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html
-from shiftlens.app.planner import Planner
+from shiftlens.app.planner import LINKED, Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import MAX_UPLOAD_MB
 from shiftlens.app.widgets import Browser
@@ -23,15 +25,28 @@ _TEMPLATE = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 class App(pn.viewable.Viewer):
     """The whole app, for one visitor.
 
-    With `runs` it opens on the planner. Other keywords set the sliders, as in `App(preset="CelebA", m2=10)`.
+    With `runs`, a runs table or its path, it opens on the planner. `have` then fills in the samples in hand,
+    as a list or by name, and `notes` are sentences to show with every plan.
+    Other keywords set the sliders, as in `App(preset="CelebA", m2=10)`.
     """
 
     shown = param.Selector(objects={"Explore a mix": "explore", "Plan what to collect": "plan"})
 
-    def __init__(self, runs: table.Source | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        runs: table.Source | None = None,
+        *,
+        have: ArrayLike | None = None,
+        notes: Sequence[str] = (),
+        **settings: Any,
+    ) -> None:
         super().__init__(shown="explore" if runs is None else "plan")
         self.scenario = Scenario(**settings)
-        self._given: dict[str, pd.DataFrame] = {} if runs is None else {"Your runs": table.read_runs(runs)}
+        self._given = None
+        if runs is not None:
+            self._given = Experiment("Your runs", table.read_runs(runs), in_hand=have, notes=notes)
+        self._planner: Planner | None = None
+        self._query: dict[str, str] = {}  # the link by which the visitor came
         self._notices, self._body = html(), box("stack")
         self._pages: dict[str, pn.viewable.Viewable] = {}
         served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
@@ -42,8 +57,8 @@ class App(pn.viewable.Viewer):
         else:
             pn.extension("plotly", inline=True)
         self._turn()
-        self.param.watch(self._turn, "shown")
         self.param.watch(self._write_link, "shown")
+        self.param.watch(self._turn, "shown")
 
     def __panel__(self) -> pn.Column:
         title = html("<h1>shiftlens <span>What skewed training data costs each group</span></h1>")
@@ -56,7 +71,10 @@ class App(pn.viewable.Viewer):
             built.visible = name == self.shown
         if self.shown not in self._pages:
             if self.shown == "plan":
-                self._pages["plan"] = pn.panel(Planner(self._given))
+                self._planner = Planner(self._given, self._query)
+                self._planner.param.watch(self._write_link, "edited")
+                self._notices.object += alerts(*self._planner.link_problems)
+                self._pages["plan"] = pn.panel(self._planner)
             else:
                 explorer = Explorer(self.scenario)
                 explorer.param.watch(self._write_link, "settled")
@@ -64,17 +82,25 @@ class App(pn.viewable.Viewer):
             self._body.append(self._pages[self.shown])
 
     def _read_link(self) -> None:
-        query = {name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()}
-        self._notices.object = alerts(*self.scenario.read_query(query))
-        if query.get("page") in self.param.shown.objects:
-            self.shown = query["page"]
+        arguments = pn.state.session_args.items()
+        self._query = {name: values[-1].decode(errors="replace") for name, values in arguments}
+        self._notices.object = alerts(*self.scenario.read_query(self._query))
+        if self._query.get("page") in self.param.shown.objects:
+            self.shown = self._query["page"]
 
     def _write_link(self, *_: Any) -> None:
+        """It holds both pages' settings. Those of a page that was never opened stay as they came."""
+        sliders = self.scenario.values(*self.scenario.names) if "explore" in self._pages else self._query
+        form = self._planner.link() if self._planner else self._query
+        link = {name: value for name, value in sliders.items() if name in self.scenario.names}
+        link |= {name: value for name, value in form.items() if name in LINKED}
         self._notices.object = ""
-        self._browser.query = urlencode(self.scenario.values(*self.scenario.names) | {"page": self.shown})
+        self._browser.query = urlencode(link | {"page": self.shown}, safe=";")
 
 
-def page(runs: table.Source | None = None) -> pn.Template:
+def page(
+    runs: table.Source | None = None, *, have: ArrayLike | None = None, notes: Sequence[str] = ()
+) -> pn.Template:
     """`App` as a web page of its own."""
     if pn.state.curdoc:
         # Panel sets this only when it sends the HTML, and without it takes its stylesheets from the internet.
@@ -83,6 +109,6 @@ def page(runs: table.Source | None = None) -> pn.Template:
     # A template takes the repr of what it is given, which for the whole app is a sixth of a session's set-up.
     frame = pn.Column(margin=0, sizing_mode="stretch_width")
     template = pn.Template(_TEMPLATE, items={"app": frame})
-    frame.append(App(runs))
+    frame.append(App(runs, have=have, notes=notes))
     template.add_variable("max_upload_mb", MAX_UPLOAD_MB)
     return template

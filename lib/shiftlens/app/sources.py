@@ -1,51 +1,54 @@
 """Where the planner's runs come from: a bundled example, an uploaded file, or typed text."""
 
-from collections.abc import Callable
-from functools import partial
+import re
+from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
 import panel as pn
 import param
 
 from shiftlens import table
-from shiftlens.app.parts import alerts, box, choice, html, styled
+from shiftlens.app.experiments import EXAMPLES, Experiment, example
+from shiftlens.app.parts import alerts, box, choice, html, ignored, styled
+from shiftlens.app.widgets import Download, File
 from shiftlens.errors import InputError
-from shiftlens.forecasting.recorded import SETTINGS, pilot_runs
 
 MAX_UPLOAD_MB = 5
 
-_EXAMPLES = ("waterbirds", "waterbirds_finetuned", "mnist")
-_BLANK = ",".join([*table.COUNTS, *table.ACCURACIES]) + "\n"
-_ABOUT_EXAMPLES = '<p class="note">The examples are recorded runs; Waterbirds is a 256 px WebP copy.</p>'
-_FORMAT = f"""<p class="note">One row a run, with its counts n_00 … n_11 and its accuracies acc_00 … acc_11.
-Add n_test_00 … n_test_11 if you have them. CSV, TSV, Excel or Parquet, up to {MAX_UPLOAD_MB} MB; for more,
-start the app with <code>shiftlens app RUNS</code>.</p>"""
+_HEADER = ",".join([*table.COUNTS, *table.ACCURACIES]) + "\n"
+_ABOUT_EXAMPLES = '<p class="note">The examples are recorded runs. Images were reduced in size.</p>'
+_FORMAT = f"""<p class="note">Give a row for each run, with its counts n_00, n_01, … and its accuracies
+acc_00, acc_01, … Or give a row for each run and group, with the columns run, label, attribute, n and
+accuracy. Files may be CSV, TSV, Excel or Parquet, up to {MAX_UPLOAD_MB} MB; for more, start the app with
+<code>shiftlens app RUNS</code>.</p>"""
+_GIVE_AGAIN = {
+    "upload": "A link does not hold an uploaded file. Upload it again; the rest of the form is kept.",
+    "typed": "A link does not hold typed runs. Paste them again; the rest of the form is kept.",
+    "given": "This link was made with other runs. Upload them; the rest of the form is kept.",
+}
 
 
 class Sources(pn.viewable.Viewer):
     kind = param.Selector(objects={"Choose": "example", "Upload": "upload", "Type or paste": "typed"})
-    chosen = param.Parameter(doc="The name and rows of one experiment, or None.")
+    chosen = param.Parameter(doc="An `Experiment`, or None.")
 
-    def __init__(self, given: dict[str, pd.DataFrame]) -> None:
-        """`given` holds runs that the app was started with, by name."""
+    def __init__(self, given: Experiment | None = None) -> None:
+        """`given` holds the runs that the app was started with."""
         super().__init__()
-        self._tables: dict[str, Callable[[], pd.DataFrame]] = {
-            name: runs.copy for name, runs in given.items()
-        }
-        self._tables |= {SETTINGS[name].title: partial(pilot_runs, name) for name in _EXAMPLES}
-        self._experiments: dict[str, pd.DataFrame] = {}
-        self._name = ""
-        self._example = pn.widgets.Select(label="Runs", options=list(self._tables), **styled("example"))
+        self._given = given
+        self._experiments: dict[str, Experiment] = {}
+        options = ({given.name: "given"} if given else {}) | {title: name for name, title in EXAMPLES.items()}
+        self._example = pn.widgets.Select(label="Runs", options=options, **styled("example"))
         self._upload = pn.widgets.FileInput(accept=".csv,.tsv,.txt,.xlsx,.parquet", **styled("upload"))
         self._typed = pn.widgets.TextAreaInput(
             label="Your runs as text",
-            value=_BLANK,
+            value=_HEADER,
             rows=7,
             max_length=MAX_UPLOAD_MB * 10**6,
             **styled("typed"),
         )
         self._experiment = pn.widgets.Select(label="Experiment", visible=False, **styled("experiment"))
+        self._download = Download("Download these runs", self._as_csv)
         self._problem = html()
         # Pressing this takes the focus from the text, which is what sends it.
         use = pn.widgets.Button(label="Use these runs", **styled())
@@ -58,55 +61,83 @@ class Sources(pn.viewable.Viewer):
         self.param.watch(self._read, "kind")
         self._example.param.watch(self._read, "value")
         self._upload.param.watch(self._read, ["value", "filename"])
-        use.on_click(self._read)
+        self._typed.param.watch(self._read, "value")
         self._experiment.param.watch(self._choose, "value")
 
     def __panel__(self) -> pn.Column:
         return box(
-            "stack tight", choice(self.param.kind), *self._forms.values(), self._experiment, self._problem
+            "stack tight",
+            html("<h2>1. Your runs</h2>"),
+            choice(self.param.kind),
+            *self._forms.values(),
+            self._experiment,
+            self._problem,
+            self._download,
         )
+
+    def link(self) -> dict[str, str]:
+        link = {"runs": self._example.value if self.kind == "example" else self.kind}
+        if link["runs"] == "given" and len(self._experiments) > 1:
+            link["experiment"] = str(list(self._experiments).index(self._experiment.value) + 1)
+        return link
+
+    def read_link(self, query: Mapping[str, str]) -> list[str]:
+        """Choose the link's runs, and say what could not be used."""
+        runs = query.get("runs", self._example.value)
+        if runs in self._example.values:
+            self._example.value = runs
+            numbered = {str(number): label for number, label in enumerate(self._experiments, 1)}
+            self._experiment.value = numbered.get(query.get("experiment", ""), self._experiment.value)
+        elif runs in _GIVE_AGAIN:
+            self.kind = "typed" if runs == "typed" else "upload"
+            self._problem.object = alerts(_GIVE_AGAIN[runs])
+        else:
+            return [ignored(f"runs must be one of {', '.join(self._example.values)}.")]
+        return []
 
     def _read(self, *_: Any) -> None:
         for kind, form in self._forms.items():
             form.visible = kind == self.kind
         self._experiments, self._problem.object = {}, ""
         try:
-            if found := self._runs():
-                self._name, self._experiments = found[0], _experiments(found[1])
+            if whole := self._whole():
+                self._experiments = whole.split()
         except InputError as error:
-            self._problem.object = alerts(str(error))
-        names = list(self._experiments)
-        self._experiment.param.update(options=names, value=next(iter(names), None), visible=len(names) > 1)
-        self._choose()
+            self._problem.object = alerts(error.cause)
+        finally:
+            labels = list(self._experiments)
+            self._experiment.param.update(
+                options=labels, value=next(iter(labels), None), visible=len(labels) > 1
+            )
+            self._choose()
 
-    def _runs(self) -> tuple[str, pd.DataFrame] | None:
+    def _whole(self) -> Experiment | None:
         if self.kind == "example":
-            return self._example.value, self._tables[self._example.value]()
+            return self._given if self._example.value == "given" else example(self._example.value)
         if self.kind == "upload" and self._upload.filename:
             name, content = self._upload.filename, self._upload.value or b""
-        elif self.kind == "typed" and self._typed.value != _BLANK:
-            name, content = "The typed table", self._typed.value.encode()
+        elif self.kind == "typed" and self._typed.value.strip() not in ("", _HEADER.strip()):
+            name, content = "The typed table", _with_fitting_header(self._typed.value).encode()
         else:
             return None
-        return name, table.read_runs(content, name, max_bytes=MAX_UPLOAD_MB * 10**6)
+        return Experiment(name, table.read_runs(content, name, max_bytes=MAX_UPLOAD_MB * 10**6))
 
     def _choose(self, *_: Any) -> None:
-        experiment = self._experiment.value
-        if experiment in self._experiments:
-            self.chosen = (
-                f"{self._name} ({experiment})" if experiment else self._name,
-                self._experiments[experiment],
-            )
-        else:
-            self.chosen = None
+        chosen = self._experiments.get(self._experiment.value)
+        self._download.visible = chosen is not None
+        if chosen is not self.chosen:
+            self.chosen = chosen
+
+    async def _as_csv(self) -> File | None:
+        return self.chosen and (self.chosen.file, table.export_csv(self.chosen.runs))
 
 
-def _experiments(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The rows of each experiment, named by the settings that differ."""
-    differing = [
-        column for column in table.SETTING_COLUMNS if column in runs and len(runs[column].unique()) > 1
-    ]
-    return {
-        ", ".join(f"{column} = {value}" for column, value in values.items()): rows
-        for values, rows in table.split_by(runs, differing)
-    }
+def _with_fitting_header(text: str) -> str:
+    """Rows pasted under the header that the box starts with have their own separator, or their own header."""
+    if not text.startswith(_HEADER):
+        return text
+    rows = text.removeprefix(_HEADER).lstrip("\r\n")
+    first = rows.partition("\n")[0]
+    if re.search("acc", first, re.IGNORECASE):
+        return rows
+    return _HEADER.replace(",", next((mark for mark in "\t;" if mark in first), ",")) + rows

@@ -1,6 +1,6 @@
 """The widgets that Panel lacks. Each has its half for the browser in scripts/."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import param
@@ -9,6 +9,7 @@ from panel.custom import JSComponent
 from shiftlens.app.parts import styled
 from shiftlens.app.scenario import Scenario, written
 from shiftlens.errors import InputError
+from shiftlens.groups import Groups
 
 File = tuple[str, str]  # its name and its text
 
@@ -52,6 +53,38 @@ class Slider(JSComponent):
         self.shown = {"turn": self.entered["turn"], "text": text, "problem": problem}
 
 
+class Sheet(JSComponent):
+    """A table of text boxes with a row for each group. As with `Slider`, each side writes one parameter."""
+
+    entered = param.Dict({"version": None})
+    shown = param.Dict()
+
+    _esm = "scripts/sheet.js"
+
+    def __init__(self, columns: Sequence[dict[str, str]], read: Callable[[list[list[str]]], None]) -> None:
+        """A column has a `title` and the placeholder `blank`. After each edit, `read` gets every column."""
+        super().__init__(shown={"version": 0, "columns": columns, "groups": []}, **styled("sheet"))
+        self._read = read
+        self.param.watch(self._edited, "entered")
+
+    def lay_out(self, groups: Groups, columns: list[list[str]]) -> None:
+        """Beyond four groups, each class is a heading over its attribute values."""
+        nested = len(groups) > 4 and min(groups.shape) > 1
+        rows = [
+            {"name": name, "heading": label if nested else "", "label": attribute if nested else name}
+            for name, (label, attribute) in zip(groups.names, groups.pairs, strict=True)
+        ]
+        self.shown = self.shown | {
+            "version": self.shown["version"] + 1,
+            "groups": rows,
+            "cells": _turned(columns),
+        }
+
+    def _edited(self, *_: Any) -> None:
+        if self.entered["version"] == self.shown["version"]:
+            self._read(_turned(self.entered["cells"]))
+
+
 class Download(JSComponent):
     """A button that saves the file that `make` gives, if it gives one. `make` may take its time."""
 
@@ -75,3 +108,7 @@ class Browser(JSComponent):
     query = param.String(doc="What follows the ? in the address.")
 
     _esm = "scripts/browser.js"
+
+
+def _turned(cells: list[list[str]]) -> list[list[str]]:
+    return [list(line) for line in zip(*cells, strict=True)]

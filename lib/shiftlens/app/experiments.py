@@ -1,0 +1,82 @@
+"""The runs that one forecaster is fitted to, and how a table is split into such."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from shiftlens import table
+from shiftlens.forecaster import Forecaster, calibrate
+from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, pilot_runs
+from shiftlens.groups import Floats, Groups
+
+EXAMPLES = {
+    name: (SETTINGS | MANY_GROUP_SETTINGS)[name].title
+    for name in ("waterbirds", "waterbirds_finetuned", "mnist", "pacs", "adult_race_sex")
+}
+
+_LONGEST = 20  # characters of a setting's value in the menu
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    name: str
+    runs: pd.DataFrame
+    file: str = "chosen_runs.csv"  # the name under which `runs` are downloaded
+    in_hand: ArrayLike | None = None  # a pilot's counts
+    notes: Sequence[str] = ()  # what a pilot found
+
+    @cached_property
+    def groups(self) -> Groups:
+        return table.groups_of(self.runs)
+
+    @cached_property
+    def have(self) -> Floats:
+        """What the form starts with: the counts in hand if they are known, or else the largest run's."""
+        if self.in_hand is not None:
+            return self.groups.numbers("have", self.in_hand)
+        counts = table.counts_of(self.runs)
+        return counts[counts.sum(axis=1).argmax()]
+
+    @cached_property
+    def model(self) -> Forecaster:
+        return calibrate(self.runs)
+
+    def split(self) -> dict[str, "Experiment"]:
+        """The experiments that these runs are a mixture of, each under a short description."""
+        settings = table.settings_in(self.runs)
+        parts = table.split_by(self.runs, settings)
+        if len(parts) == 1:
+            return {"": self}
+        telling = _telling(pd.DataFrame([values for values, _ in parts]))
+        split = {}
+        for number, (values, runs) in enumerate(parts, 1):
+            about = [_setting(name, values[name]) for name in telling[:3]]
+            label = f"{number}. {', '.join([*about, f'{len(runs)} run' + 's' * (len(runs) > 1)])}"
+            split[label] = replace(self, name=f"{self.name} ({label})", runs=runs.reset_index(drop=True))
+        return split
+
+
+@cache
+def example(name: str) -> Experiment:
+    """Visitors share it, so it is fitted once."""
+    return Experiment(EXAMPLES[name], pilot_runs(name), file=f"{name}_runs.csv")
+
+
+def _telling(settings: pd.DataFrame) -> list[str]:
+    """The columns that tell more experiments apart than those before them. A hash tells a reader nothing."""
+    telling: list[str] = []
+    told = 1
+    for name in settings.columns.drop("settings_id", errors="ignore"):
+        if (distinct := len(settings[[*telling, name]].drop_duplicates())) > told:
+            telling, told = [*telling, name], distinct
+    return telling
+
+
+def _setting(name: str, value: object) -> str:
+    if pd.isna(value):
+        return f"no {name}"
+    text = str(value) if len(str(value)) <= _LONGEST else "…" + str(value)[1 - _LONGEST :]
+    return text if name == "experiment" else f"{name} {text}"
