@@ -12,6 +12,7 @@ from bokeh.protocol import Protocol
 from browsing import CHROMIUM, Visitor, brightest, chromium, served
 
 from shiftlens.app.explorer import Explorer
+from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.widgets import Slider
 from shiftlens.views.boundary import boundary
@@ -74,6 +75,28 @@ async def slider_moves():
         print(f"A slider move, theory={theory}: {describe(times)}, {ratio:.0f} times faster (target: 10 ms)")
 
 
+async def planning():
+    """How long a slider move would wait, on the wall clock, while 28 groups are planned."""
+
+    async def waits(busy):
+        times = []
+        while not busy.done():
+            start = time.perf_counter()
+            await asyncio.sleep(0.01)
+            times.append(1000 * (time.perf_counter() - start - 0.01))
+        return f"{describe(times)}, longest {max(times):.0f} ms"
+
+    print(f"Baseline, the wait with nothing to do: {await waits(asyncio.create_task(asyncio.sleep(2)))}")
+    planner = Planner(query={"runs": "pacs"})
+    document = Document()
+    document.add_root(pn.panel(planner).get_root(document))
+    for step, budget in (("the first fit and plan", "500"), ("another plan", "900")):
+        start = time.process_time()
+        planner.question.read_link({"budget": budget})
+        wait = await waits(asyncio.create_task(planner.answer()))
+        print(f"The wait during {step}, which took {time.process_time() - start:.1f} s of CPU: {wait}")
+
+
 def recolouring():
     with served() as (_, address, _), chromium() as browser:
         visitor = Visitor(browser, address)
@@ -91,6 +114,7 @@ def recolouring():
 
 if __name__ == "__main__":
     asyncio.run(slider_moves())
+    asyncio.run(planning())
     if CHROMIUM:
         recolouring()
     else:

@@ -34,9 +34,8 @@ LINKED = (
     *COLUMNS,
 )  # the names that this page puts in a link
 
-_INTRODUCTION = """<p class="lede">Give a few small training runs, each with its number of samples and its
-accuracy by group. shiftlens forecasts what weighting the groups would do for free and what more data would
-do, and says which groups to collect.</p>"""
+_INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what weighting the
+groups would do for free and what more data would do, and says which groups to collect.</p>"""
 _WAITING = '<p class="note">The recommendation appears here once there are runs to fit.</p>'
 _FAILED = "shiftlens could not make this plan. The server's log says why."
 
@@ -93,7 +92,7 @@ class Planner(pn.viewable.Viewer):
         self.shown.wait()
         try:
             if chosen is not None:
-                await asyncio.to_thread(lambda: chosen.model)
+                await asyncio.to_thread(lambda: (chosen.have, chosen.model))
                 fitted = chosen
                 if asked == self._asked():
                     plan, advice = await asyncio.to_thread(_planned, chosen, self.question.arguments())
@@ -108,7 +107,7 @@ class Planner(pn.viewable.Viewer):
 
     def _lay_out(self, *_: Any) -> None:
         if chosen := self.sources.chosen:
-            with suppress(InputError):  # which the fit then meets and reports
+            with suppress(InputError):  # which `answer` then meets and reports
                 self.question.lay_out(chosen.groups, chosen.have)
 
     def _edited(self, *_: Any) -> None:
