@@ -152,3 +152,14 @@ def test_a_real_group_dro_log(real_data, tmp_path):
     assert first.loc[0, "acc_10"] == pytest.approx(0.2118, abs=5e-5)
     with pytest.raises(sl.InputError, match="from 0 to 299"):
         import_run(log, [3498, 184, 56, 1057], 300)
+
+
+@pytest.mark.slow
+def test_an_imported_run_outlives_a_rerun_of_its_pilot_and_is_planned_with():
+    data = HERE.parent / "released" / "3917336" / "embeddings.npz"
+    pilot = ["pilot", str(data), "--out", ".", "--runs", "8", "--largest", "120"]
+    assert main(pilot) == 0
+    assert imported("--group aux_labels --counts 31,21,22,32", HERE / "predictions_group_index.csv") == 0
+    assert main(pilot) == 0
+    assert [31, 21, 22, 32] in table.counts_of(sl.read_runs(".")).tolist()
+    assert main(["plan", ".", "--budget", "100"]) == 0

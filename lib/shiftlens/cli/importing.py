@@ -1,7 +1,6 @@
 """`import`."""
 
 import argparse
-from importlib import import_module
 
 from shiftlens.cli import options
 from shiftlens.errors import InputError
@@ -43,13 +42,16 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def _import(arguments: argparse.Namespace) -> None:
-    if not arguments.source.is_dir():
-        _import_file(arguments)
-        return
+    (_import_folder if arguments.source.is_dir() else _import_file)(arguments)
+
+
+def _import_folder(arguments: argparse.Namespace) -> None:
+    from shiftlens.pilot.elsewhere import import_predictions
+
     for flag in ("counts", "weights", "out", "set", "epoch", *_COLUMNS):
         if getattr(arguments, flag) not in (None, []):
             raise InputError(f"A pilot's folder says all about its runs; leave --{flag} out.")
-    print(import_module("shiftlens.pilot.elsewhere").import_predictions(arguments.source))
+    print(import_predictions(arguments.source))
 
 
 def _import_file(arguments: argparse.Namespace) -> None:
