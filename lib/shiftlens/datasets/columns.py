@@ -62,7 +62,8 @@ def text_of(cells: pd.Series) -> pd.Series:
     if cells.dtype == object and any(isinstance(cell, dict | list | np.ndarray) for cell in cells):
         raise InputError(f"Column {cells.name} holds lists or records, where each row needs one value.")
     try:
-        return as_text(cells)
+        codes, distinct = cells.factorize(use_na_sentinel=False)  # a category's cells are cleaned once
+        return as_text(pd.Series(distinct, name=cells.name)).iloc[codes].set_axis(cells.index)
     except UnicodeDecodeError:
         raise InputError(f"Column {cells.name} holds raw bytes, where names or text are needed.") from None
 

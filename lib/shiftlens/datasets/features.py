@@ -15,7 +15,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.table.categories import category_key
 from shiftlens.table.files import column_key, find_column
-from shiftlens.table.numbers import as_text, refuse_cells
+from shiftlens.table.numbers import refuse_cells
 
 MAX_CATEGORIES = 100  # of one column; its rarer values share one more
 MAX_ONE_HOT = 10_000
@@ -50,7 +50,7 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
 
 def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
     """An identifier often gives the label away, because data is gathered and numbered class by class."""
-    labels = as_text(table[columns.label]).factorize()[0]
+    labels = table[columns.label].astype(str).factorize(use_na_sentinel=False)[0]
     reasons = {name: why for name in columns.features if (why := _why_identifier(table[name], labels))}
     listed = ", ".join(f"{name} ({why})" for name, why in reasons.items())
     if len(reasons) == len(columns.features):
@@ -62,8 +62,8 @@ def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
 
 
 def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
-    filled = cells.notna().to_numpy()
-    cells, labels = cells[filled], labels[filled]
+    if cells.hasnans:
+        cells, labels = cells.dropna(), labels[cells.notna().to_numpy()]
     is_text = holds_text(cells)
     if not (is_text or (cells.dtype.kind in "iuf" and np.all(np.modf(cells.to_numpy(float))[0] == 0))):
         return None
