@@ -199,9 +199,13 @@ def broadcast(**arrays: Floats) -> tuple[Floats, ...]:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Mix:
-    """The shares of the four groups in training data. Scalars or arrays, broadcast together.
+    """The shares of the four groups in training data, for two classes and two attribute values.
 
-    `alpha_pos` is P(a=1 | y=1), `alpha_neg` is P(a=0 | y=0) and `beta` is P(y=1).
+    Each argument is a probability, or an array of them, and the three broadcast together.
+
+    alpha_pos: P(a=1 | y=1), the share of class 1 that has attribute 1.
+    alpha_neg: P(a=0 | y=0), the share of class 0 that has attribute 0.
+    beta: P(y=1), the share of class 1. It must lie strictly between 0 and 1.
 
     >>> Mix(alpha_pos=0.9, alpha_neg=0.9, beta=0.5).shares.round(2).tolist()
     [0.45, 0.05, 0.05, 0.45]
@@ -223,7 +227,7 @@ class Mix:
 
     @classmethod
     def from_counts(cls, counts: ArrayLike | Mapping[str, Any]) -> Self:
-        """From counts or shares: last axis 00, 01, 10, 11, or a mapping with those keys."""
+        """The mix of these `counts` or shares: of 00, 01, 10 and 11 on the last axis, or by those keys."""
         n00, n01, n10, n11 = np.moveaxis(BINARY.numbers("counts", counts), -1, 0)
         negative, positive = n00 + n01, n10 + n11
         for y, size in enumerate((negative, positive)):
@@ -235,7 +239,11 @@ class Mix:
 
     @classmethod
     def typical(cls, shift: str, zeta: ArrayLike) -> Self:
-        """One of `SHIFTS` alone, its two majority groups holding the share `zeta` between them."""
+        """One kind of shift alone.
+
+        `shift` is "class_imbalance", "spurious_correlation" or "under_representation". `zeta` is the share
+        that its two majority groups hold between them, so 0.5 is balanced.
+        """
         zeta = checked("zeta", zeta, 0, 1)
         match shift:
             case "class_imbalance":
@@ -254,6 +262,7 @@ class Mix:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the three broadcast arrays; () for a single mix."""
         return self.beta.shape
 
     def __getitem__(self, index: Any) -> Self:
@@ -263,7 +272,7 @@ class Mix:
 
     @property
     def shares(self) -> Floats:
-        """Shape (..., 4), summing to 1."""
+        """The share of each of the groups 00, 01, 10 and 11, on a last axis that sums to 1."""
         pos, neg, beta = self.alpha_pos, self.alpha_neg, self.beta
         return np.stack([(1 - beta) * neg, (1 - beta) * (1 - neg), beta * (1 - pos), beta * pos], axis=-1)
 

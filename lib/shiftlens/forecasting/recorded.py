@@ -35,6 +35,12 @@ MANY_GROUP_SETTINGS = {
     "digits": Setting("MNIST's 10 digits, logistic regression", False),
     "adult_race_sex": Setting("Adult by race and sex, gradient boosting", False),
     "pacs": Setting("PACS, frozen ResNet-18", False),
+    "digits_weighted": Setting("MNIST's 10 digits, logistic regression, with weights", False),
+    "adult_weighted": Setting("Adult by race and sex, gradient boosting, with weights", False),
+    "pacs_weighted": Setting("PACS, frozen ResNet-18, with weights", False),
+    "birds_kernel": Setting("Bird families by background, kernel SVM", True),
+    "celeba_forest": Setting("CelebA's hair colours by sex and age, random forest", True),
+    "digits_network": Setting("MNIST's digits by stroke, neural network", True),
 }
 
 

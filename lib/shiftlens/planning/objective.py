@@ -8,13 +8,14 @@ from scipy.special import logsumexp, ndtr
 
 from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration
 from shiftlens.forecasting.response import with_mean_one
-from shiftlens.groups import Floats
+from shiftlens.groups import Floats, Groups
 from shiftlens.planning.offers import Offers
 
 _SOFT_MINIMUM = 0.01  # in probits
 _FLOOR_STIFFNESS = 300.0
 _COST_OF_MISSING_THE_FLOOR = 20.0
-_WEIGHT_RESTRAINT = 0.002  # accuracy given up to keep log weights 1 nearer to equal, where they matter little
+# The model is least sure where weights are extreme, so they must earn their distance from balanced ones.
+_RESTRAINT = 0.03  # of accuracy, for a mean square of 1 in the logs of the groups' total weights
 
 
 class Choice(NamedTuple):
@@ -69,16 +70,25 @@ class Objective:
             value, pull = value - _FLOOR_STIFFNESS * short**2, pull + 2 * _FLOOR_STIFFNESS * short * towards
 
         by_counts, by_weights = backward(pull)
-        spread = choice.log_weights - choice.log_weights.mean()
-        value -= _WEIGHT_RESTRAINT * np.mean(spread**2)
+        if choice.log_weights.any():
+            uneven = _unevenness(np.log((counts + 1) * weights), calibration.runs.groups)
+            value -= _RESTRAINT * np.mean(uneven**2)
+            by_totals = -2 * _RESTRAINT * _unevenness(uneven, calibration.runs.groups) / len(uneven)
+            by_counts, by_weights = by_counts + by_totals / (counts + 1), by_weights + by_totals
         # Scaling the weights to a mean of 1 ties each of them to every count and weight.
         by_scale = by_weights.sum() / counts.sum()
         by_counts = by_counts - by_scale * (weights - 1)
-        by_weights = by_weights - by_scale * counts * weights - 2 * _WEIGHT_RESTRAINT * spread / len(spread)
+        by_weights = by_weights - by_scale * counts * weights
         offers = self.offers
         by_pools = offers.rates[offers.first_pool :] @ (choice.kept * by_counts)
         by_units = np.r_[by_counts[: offers.first_pool], by_pools]
         return value, Choice(by_units, offers.pooled(choice.units) * by_counts, by_weights)
+
+
+def _unevenness(values: Floats, groups: Groups) -> Floats:
+    """Deviations from the mean, of which those between attribute values count less. The map is symmetric."""
+    table = values.reshape(groups.shape)
+    return (table - 0.7 * table.mean(axis=0) - 0.3 * table.mean()).ravel()
 
 
 def _mean_accuracy(probit: Floats, shares: Floats) -> tuple[float, Floats]:

@@ -192,6 +192,8 @@ class Plan:
         if self.metric == "overall_accuracy" or not (self.spend or self.is_weighted):
             return ""
         before, after = self.before["overall_accuracy"], self.forecast["overall_accuracy"]
+        if round(before, 3) == round(after, 3):
+            return f"Overall accuracy stays at {after:.1%}."
         return f"Overall accuracy {'falls' if after < before else 'rises'} from {before:.1%} to {after:.1%}."
 
     def _for_free(self) -> str:
@@ -212,7 +214,7 @@ class Plan:
         if self.stops_paying is None:
             return f"More data keeps paying as far as the search goes, {HORIZON} times today's."
         if not self.stops_paying:
-            return "No doubling of the spend gains as much as one point." if self.spend else ""
+            return "More data pays slowly: no doubling of the spend adds a whole point." if self.spend else ""
         rounded = money(float(f"{self.stops_paying:.2g}"))
         return f"More stops paying at a spend of about {rounded}: doubling that gains less than one point."
 

@@ -17,6 +17,7 @@ from shiftlens.groups import Floats
 
 _DRAWS = 1200
 _LEAST_PROBABILITY = 0.02
+_DRIFT_WITH_WEIGHTS = 0.06  # such runs come from any learner, and trees stray further from the theory
 _STEP = 1e-3
 
 
@@ -70,7 +71,8 @@ class Ensemble:
                 kind = KINDS[posterior.curve.kind]
                 root = kind.posterior_scale * np.linalg.cholesky(posterior.covariance)
                 erratic = max(1, posterior.noise_scales[0] / kind.noise_scales[0])
-                drift = erratic * kind.drift * self.runs.distance(counts)[:, None, None] * PATTERNS.T
+                rate = max(kind.drift, _DRIFT_WITH_WEIGHTS * self.runs.vary_weights)
+                drift = erratic * rate * self.runs.distance(counts)[:, None, None] * PATTERNS.T
                 unsure[..., own] = (
                     response.jacobian @ root @ for_coefficients[:, own] + drift @ for_drift[:, own]
                 )

@@ -9,7 +9,7 @@ from scipy.linalg import cho_solve, cholesky
 from scipy.special import ndtr, ndtri
 
 from shiftlens.errors import SolverError
-from shiftlens.forecasting.competition.formula import CONFUSION_SPREAD, PRIORS, Formula
+from shiftlens.forecasting.competition.formula import CONFUSION_SPREAD, PRIORS, TWO_CLASS_LEVEL, Formula
 from shiftlens.forecasting.measurements import Measurements
 from shiftlens.forecasting.response import TAIL_DEGREES
 from shiftlens.groups import Floats
@@ -52,12 +52,13 @@ class Fit:
         shape = runs.groups.shape
         mean, expansion = _prior(*shape)
         central = np.exp(np.log1p(runs.counts).mean(axis=0)).reshape(shape)
+        most = runs.counts.max(axis=0).reshape(shape)
         known = ~np.isnan(runs.group_accuracy)
         accuracy = np.nan_to_num(runs.group_accuracy, nan=0.5)
         worth = _WORTH_OF_THE_LARGEST_RUN * known * (runs.sizes / runs.sizes.max())[:, None]
 
         def formula(x: Floats) -> Formula:
-            return Formula((mean + expansion @ x).reshape(-1, *shape), central)
+            return Formula((mean + expansion @ x).reshape(-1, *shape), central, most)
 
         x, noise, trust = np.zeros(expansion.shape[1]), _TYPICAL_NOISE, np.ones_like(accuracy)
         for step in range(_MOST_STEPS):
@@ -92,7 +93,7 @@ def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
     blocks = []
-    for _, *spreads in PRIORS.values():
+    for _, *spreads in (PRIORS | {"level": TWO_CLASS_LEVEL} if classes == 2 else PRIORS).values():
         levels = zip((0 * y, y, a, groups), spreads, strict=True)
         blocks.append(sparse.hstack([indicator(i, spread, i.max() + 1) for i, spread in levels if spread]))
     if 2 < classes <= _MOST_CONFUSED_CLASSES:

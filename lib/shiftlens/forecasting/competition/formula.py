@@ -1,13 +1,14 @@
 """A group's probit as a function of all groups' counts and weights.
 
-    probit = level + gain·(learning·(1 − s^−p)/p + s^−fading·lead)
+    probit = level + gain·(learning·(1 − s^−p)/p + s^−fading·lead) + luck·share
 
 The size s is the geometric mean of the group's and its rivals' effective counts, relative to the middle of
 the runs. The lead is the log ratio of the group's weighted count to its rivals'. Rivals are the other classes
-at the same attribute value, averaged by how much the learner confuses them with the group's class.
+at the same attribute value, averaged by how much the learner confuses them with the group's class. The runs
+tend to draw on one set of samples, whose luck counts by their share of the group.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Prior(NamedTuple):
 # group only if it acts on that group's own probit alone.
 PRIORS = {
     "level": Prior(0.8, 1.0, 0.5, 0.4, 0.4),
+    "luck": Prior(0.0, 0.0, by_group=1.0),  # over the root of the number of samples
     "log_gain": Prior(-0.5, 0.6, 0.2, 0.2, 0.2),
     "learning": Prior(0.3, 0.2, 0.03, 0.03, 0.03),
     "fading": Prior(0.23, 0.09),
@@ -42,6 +44,8 @@ PRIORS = {
     "weight_saturation": Prior(0.2, 0.4),  # how much less a large weight does than a small one
     "weight_noise": Prior(0.5, 0.2),  # how far unequal weights lower the effective count
 }
+# Two classes make each other's errors, so they differ less in level than many do.
+TWO_CLASS_LEVEL = Prior(0.8, 1.0, 0.2, 0.4, 0.15)
 CONFUSION_SPREAD = 1.2  # of the logit of each pair of classes
 _POWER = 0.35
 
@@ -65,6 +69,7 @@ class Formula:
 
     values: Floats
     central_counts: Floats
+    most_counts: Floats  # of any run
 
     @cached_property
     def named(self) -> dict[str, Floats]:
@@ -85,7 +90,7 @@ class Formula:
         """The probits (sets, groups), and each one's derivative in its group's own `values`."""
         probit, step = self.at(counts, weights).probit, 1e-5
         nudges = step * np.eye(len(self.values))[..., None, None]
-        nudged = [Formula(self.values + n, self.central_counts).at(counts, weights).probit for n in nudges]
+        nudged = [replace(self, values=self.values + n).at(counts, weights).probit for n in nudges]
         return probit, (np.stack(nudged, axis=-1) - probit[..., None]) / step
 
 
@@ -113,11 +118,18 @@ class Terms:
 
         self._unlearned, self._faded = np.exp(-_POWER * log_size), np.exp(-p["fading"] * log_size)
         change = p["learning"] * (1 - self._unlearned) / _POWER + self._faded * self._lead
-        self.probit = (p["level"] + np.exp(p["log_gain"]) * change).reshape(*counts.shape[:-2], -1)
+        most = formula.most_counts + 1
+        self._diluted = np.maximum(counts + 1, most)
+        self._luck = p["luck"] / np.sqrt(most + 4) * most / self._diluted
+        self._dilutes = counts + 1 >= most
+        self.probit = (p["level"] + np.exp(p["log_gain"]) * change + self._luck).reshape(
+            *counts.shape[:-2], -1
+        )
 
     def backward(self, pull: Floats) -> tuple[Floats, Floats]:
         """For one set: the derivatives of pull·probit in the counts and in the logs of the weights."""
         p, rivals, counts, weights = self._p, self._rivals, self._counts, self._weights
+        by_dilution = -pull.reshape(counts.shape) * self._dilutes * self._luck / self._diluted
         pull = pull.reshape(counts.shape) * np.exp(p["log_gain"])
 
         by_size = pull * (p["learning"] * self._unlearned - p["fading"] * self._faded * self._lead) / 2
@@ -131,4 +143,4 @@ class Terms:
         by_felt = _unpooled(by_mass, self._lead_share) * self._felt
         bending = 1 - p["weight_saturation"] * self._log_weights / (1 + _bend(self._log_weights))
         by_weights = counts * (by_power[1] + 2 * by_power[2] + by_felt * p["weight_power"] * bending)
-        return (sum(by_power) + by_felt).ravel(), by_weights.ravel()
+        return (sum(by_power) + by_felt + by_dilution).ravel(), by_weights.ravel()

@@ -15,9 +15,9 @@ from shiftlens.groups import Floats
 _DRAWS = 600
 # These set the intervals, and were chosen for about 90% coverage on the tables that set the priors.
 # Drift is misfit that no run can reveal, in probits for each unit of distance from the runs.
-_POSTERIOR_SCALE = 0.5
-_COMMON_DRIFT = 0.17  # as a share of the rate of learning
-_GROUP_DRIFT = 0.08
+_POSTERIOR_SCALE = 0.4
+_COMMON_DRIFT = 0.12  # as a share of the rate of learning
+_GROUP_DRIFT = 0.07
 
 
 class CompetitionModel:
@@ -32,19 +32,22 @@ class CompetitionModel:
         named = self._formula.named
         learning = np.abs(named["learning"] * np.exp(named["log_gain"])).mean()
         erratic = min(2 * self._fit.noise[0], 1.0)  # a learner that is steady between runs drifts less too
-        self._drift = erratic * mirrored(_COMMON_DRIFT * learning * half[0] + _GROUP_DRIFT * drift)
+        self._common_drift = _COMMON_DRIFT * learning * mirrored(half[0])
+        self._group_drift = erratic * _GROUP_DRIFT * mirrored(drift)
         self._luck = mirrored(luck)
 
     def draw(
         self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
     ) -> Draws:
+        distance = self._runs.distance(counts, weights)[:, None, None]
         if doubt:
             probit, slopes = self._formula.slopes(counts, weights)
             by_values = (slopes.transpose(1, 0, 2) @ self._value_draws).transpose(1, 0, 2)
-            unsure = mirrored(by_values) + self._runs.distance(counts, weights)[:, None, None] * self._drift
+            unsure = mirrored(by_values) + distance * self._common_drift
         else:
             probit, unsure = self._formula.at(counts, weights).probit, np.zeros((len(counts), 1, 1))
-        noise = self._spread(probit, counts)[..., None] * self._noise
+        # Groups that drift apart lower the expected worst one, so their drift counts as noise.
+        noise = self._spread(probit, counts)[..., None] * self._noise + distance * self._group_drift
         if test_counts is not None:
             # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
             shift, spread = self._test_set_luck
@@ -63,7 +66,7 @@ class CompetitionModel:
             return by_counts + steadying * (pull * self._noise).sum(axis=1), by_weights
 
         probit = (terms.probit - shift)[:, None] + seed[:, None] * self._noise
-        return probit + spread[:, None] * self._luck, backward
+        return probit + spread[:, None] * self._luck + self._group_drift, backward
 
     def describe(self) -> pd.DataFrame:
         means = {name: values.mean() for name, values in self._formula.named.items()}
