@@ -1,31 +1,24 @@
-"""Score the forecasts on every recorded setting.
+"""Score the forecasts and their rivals on every recorded setting.
 
-    python tests/benchmarks/trial_forecasts.py data/results/forecast_validation.csv
+    python tests/benchmarks/trial_forecasts.py data/results
 
-A second table shows the same runs without the columns that name the learner.
+It writes forecast_validation.csv for the settings of four groups, and forecast_many_validation.csv.
 """
 
 import sys
 import warnings
+from pathlib import Path
 
 import pandas as pd
 
 import shiftlens as sl
-from shiftlens.forecasting.recorded import SETTINGS, recorded_runs
+from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, recorded_runs
 from shiftlens.study.validation import scores, validate
-
-
-def validated(tables):
-    return pd.concat(validate(runs).assign(setting=name) for name, runs in tables.items()).reset_index(
-        drop=True
-    )
-
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sl.ForecastWarning)
-    tables = {name: recorded_runs(name) for name in SETTINGS}
-    outcomes = validated(tables)
-    sl.write_runs(outcomes.round(5), sys.argv[1])
-    print(scores(outcomes).round(2).to_string(), end="\n\n")
-    unnamed = {name: runs.drop(columns="method") for name, runs in tables.items() if "C" in runs}
-    print(scores(validated(unnamed))[["forecast", "coverage"]].round(2).to_string())
+    for file, names in {"validation": SETTINGS, "many_validation": MANY_GROUP_SETTINGS}.items():
+        tables = [validate(recorded_runs(name)).assign(setting=name) for name in names]
+        outcomes = pd.concat(tables, ignore_index=True)
+        sl.write_runs(outcomes.round(5), Path(sys.argv[1], f"forecast_{file}.csv"))
+        print(scores(outcomes).round(2).to_string(), end="\n\n")

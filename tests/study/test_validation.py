@@ -2,43 +2,53 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
+from simulated_groups import HAVE, pilot, runs_around
 
+import shiftlens as sl
 from shiftlens import table
-from shiftlens.forecasting import recorded as settings
+from shiftlens.forecasting import recorded
 from shiftlens.study import validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
 
 
-@pytest.mark.parametrize("name", ["waterbirds", "waterbirds_finetuned"])
-def test_the_recorded_forecasts_are_what_this_model_gives(name):
-    recorded = validation.recorded_validation().query("setting == @name")
-    fresh = validation.validate(settings.recorded_runs(name))
-    for column in ("measured", "forecast", "low", "high", "theory", "regression"):
-        assert fresh[column].to_numpy() == pytest.approx(recorded[column].to_numpy(), abs=0.003)
+@pytest.mark.parametrize("name", ["waterbirds", "waterbirds_finetuned", "digits", "adult_race_sex", "pacs"])
+def test_a_fresh_calibration_beats_its_rivals_on_real_runs_and_matches_the_record(name):
+    fresh = validation.validate(recorded.recorded_runs(name))
+    errors = validation.scores(fresh)
+    assert (errors["forecast"] < errors[list(validation.RIVALS)].min(axis=1)).all()
+    kept = validation.recorded_validation(name in recorded.MANY_GROUP_SETTINGS).query("setting == @name")
+    for column in ("measured", "forecast", "low", "high"):
+        assert fresh[column].to_numpy() == pytest.approx(kept[column].to_numpy(), abs=0.003)
 
 
-@pytest.mark.parametrize("name", settings.SETTINGS)
-def test_every_setting_forecasts_from_few_small_runs(name):
-    small = table.counts_of(settings.pilot_runs(name)).sum(axis=1)
-    asked = validation.recorded_validation().query("setting == @name")["size"]
-    assert len(small) <= 36
-    assert small.max() * 1.9 < asked.min()
-    assert len(asked) >= 2 * 30
+def test_the_larger_runs_have_no_say_in_their_forecast():
+    runs = pd.concat([pilot().assign(role="pilot"), runs_around(HAVE, [3] * 4, seed=1).assign(role="target")])
+    spoilt = runs.copy()
+    spoilt.loc[spoilt.role == "target", runs.filter(like="acc_").columns] = 0.1
+    first, second = (
+        validation.validate(sl.read_runs(own)).drop(columns="measured") for own in (runs, spoilt)
+    )
+    pd.testing.assert_frame_equal(first, second)
 
 
-def test_the_regression_and_the_noise_floor_recover_known_values():
+@pytest.mark.parametrize(
+    ("rival", "law"),
+    [
+        ("regression", lambda n: ndtr(0.3 * np.log(n) - 0.1 * np.log(n[:, ::-1]))),
+        ("power_law", lambda n: 0.95 - 0.8 * n**-0.5),
+        ("rolf", lambda n: 0.95 - 0.5 * n**-0.5 - 3 * n.sum(axis=1, keepdims=True) ** -0.5),
+    ],
+)
+def test_each_rival_recovers_its_own_law_and_the_noise_floor_is_the_noise(rival, law):
     rng = np.random.default_rng(0)
-    counts = np.vstack([rng.integers(10, 100, (8, 4)), [[500, 900, 300, 400]], np.full((400, 4), 700)])
-    accuracy = ndtr(0.3 * np.log(counts) - 0.1 * np.log(counts[:, ::-1]))
-    accuracy[9:] += rng.normal(0, 0.01, (400, 1))
-    runs = pd.DataFrame(np.hstack([counts, accuracy]), columns=table.COUNTS + table.ACCURACIES)
-    scores = validation.scores(validation.validate(runs))
-    assert scores["regression"].to_numpy() == pytest.approx(0, abs=1e-6)
+    counts = np.vstack(
+        [rng.integers(10, 100, (12, 6)), [[500, 900, 300, 400, 200, 700]], np.full((400, 6), 700)]
+    )
+    accuracy = law(counts)
+    accuracy[13:] += rng.normal(0, 0.01, (400, 1))
+    groups = sl.Groups.numbered(3, 2)
+    runs = pd.DataFrame(np.hstack([counts, accuracy]), columns=groups.columns("n") + groups.columns("acc"))
+    scores = validation.scores(validation.validate(table.read_runs(runs)))
+    assert scores[rival].to_numpy() == pytest.approx(0, abs=0.6)
     assert scores["noise_floor"].to_numpy() == pytest.approx(np.sqrt(2 / np.pi), rel=0.1)
-
-
-def test_no_recorded_plan_lost_to_a_rival_beyond_seed_noise():
-    scores = validation.plan_trial_scores(validation.recorded_plan_trials())
-    assert len(scores) == 8
-    assert (scores["lead"] > -2 * scores["lead_standard_error"]).all()

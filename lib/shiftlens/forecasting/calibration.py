@@ -20,6 +20,7 @@ LEVEL = 0.9
 METRICS = ["adjusted_accuracy", "worst_group_accuracy", "overall_accuracy"]
 AA, WGA, OVERALL = -3, -2, -1
 _GROUPS_AT_ONCE = 2000
+_LEAST_WEIGHT_POWER = 0.2
 _SAME_COUNT = 0.05
 
 
@@ -60,6 +61,12 @@ class Calibration:
     @property
     def is_flat(self) -> bool:
         return isinstance(self.model, FlatModel)
+
+    @property
+    def weights_act(self) -> bool:
+        """Whether the runs vary weights, and show that the learner heeds them."""
+        power = self.model.describe().get("weight_power", [0])[0]
+        return self.runs.vary_weights and bool(power > _LEAST_WEIGHT_POWER)
 
     def draw(
         self, counts: Floats, weights: Floats | None, test_counts: Floats | None = None, *, doubt: bool = True

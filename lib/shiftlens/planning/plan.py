@@ -183,7 +183,7 @@ class Plan:
         )
 
     def _chance(self) -> str:
-        if not self.reachable:
+        if not (self.reachable or self.confidence):
             return ""
         asked = f", and {self.confidence:.0%} was asked for" if self.confidence else ""
         return f"One run has a {self.chance:.0%} chance of meeting the target of {self._target}{asked}."

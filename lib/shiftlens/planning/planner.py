@@ -24,7 +24,7 @@ _THIN_EVALUATION = 50  # samples of a group
 
 def best_weights(objective: Objective) -> Choice:
     """For the data in hand."""
-    if not objective.calibration.runs.vary_weights:
+    if not objective.calibration.weights_act:
         return objective.plain()
     halfway = objective.plain()._replace(log_weights=-np.log(objective.have + 1) / 2)
     start = halfway._replace(log_weights=np.log(objective.training_set(halfway)[1]))
@@ -34,7 +34,7 @@ def best_weights(objective: Objective) -> Choice:
 def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
     calibration, runs = calibration.anchored(have), calibration.runs
     objective = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
-    search, free = Search(objective, runs.vary_weights), _free_remedy(objective)
+    search, free = Search(objective, calibration.weights_act), _free_remedy(objective)
     ladder = search.ladder(free, HORIZON * max(have.sum(), runs.sizes.max()) * min(1, 4 / len(have)))
     stops_paying = _where_gains_end(np.array([c.units @ offers.cost for c in ladder.choices]), ladder.values)
 
@@ -103,7 +103,7 @@ def _free_remedy(objective: Objective) -> Choice:
     trained = with_mean_one(tried.weights * (tried.counts + 1) / (have + 1), have)  # the same totals
     candidates = [objective.plain(), best]
     bonus = np.array([_NOTICEABLE, 0.0])
-    if runs.vary_weights and len(tried) and objective.metric != OVERALL:
+    if calibration.weights_act and len(tried) and objective.metric != OVERALL:
         fitted = calibration.expected(tried.counts, tried.weights)[:, objective.metric]
         surprise = np.nan_to_num(tried.summaries[:, objective.metric - AA] - fitted) / 2
         nearest = np.abs(np.log(trained / objective.training_set(best)[1])).mean(axis=1).argmin()
@@ -116,10 +116,11 @@ def _free_remedy(objective: Objective) -> Choice:
 def _reaches(objective: Objective, goal: Goal, choice: Choice) -> bool:
     if goal.target is None or objective.values([choice])[0] < goal.target:
         return False
-    if goal.confidence is None:
-        return True
-    possible = _paired_outcomes(objective, choice)[1, goal.column]
-    return bool(np.mean(possible >= goal.target) >= goal.confidence)
+    return goal.confidence is None or _chance(objective, goal.target, choice) >= goal.confidence
+
+
+def _chance(objective: Objective, target: float, choice: Choice) -> float:
+    return float(np.mean(_paired_outcomes(objective, choice)[1, objective.metric] >= target))
 
 
 def _met_already(objective: Objective, goal: Goal) -> bool:
@@ -129,7 +130,7 @@ def _met_already(objective: Objective, goal: Goal) -> bool:
 def _for_target(
     search: Search, ladder: Ladder, goal: Goal, stops_paying: float | None
 ) -> tuple[Choice, bool]:
-    """For a target out of reach, the choice is to spend until more stops paying."""
+    """For a target out of reach, the choice comes as near as is worth paying for."""
 
     def reaches(choice: Choice) -> bool:
         return _reaches(search.objective, goal, choice)
@@ -137,6 +138,9 @@ def _for_target(
     for rung, choice in enumerate(ladder.choices):
         if reaches(choice):
             return search.cheapest(reaches, ladder.choices[rung - 1], choice) if rung else choice, True
+    if goal.target is not None and goal.target <= ladder.values.max():  # only the confidence is lacking
+        chances = np.array([_chance(search.objective, goal.target, choice) for choice in ladder.choices])
+        return ladder.choices[np.argmax(chances >= chances.max() - 0.05)], False
     spends = np.array([choice.units @ search.objective.offers.cost for choice in ladder.choices])
     return ladder.choices[-1 if stops_paying is None else int(np.argmax(spends >= stops_paying))], False
 

@@ -56,9 +56,9 @@ def validate(runs: pd.DataFrame, small: float = SMALL) -> pd.DataFrame:
     return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
 
 
-def recorded_validation() -> pd.DataFrame:
-    """`validate` on every setting, as it was recorded, with a column `setting`."""
-    return pd.read_csv(bundled.DATA / "results" / "forecast_validation.csv")
+def recorded_validation(many_groups: bool = False) -> pd.DataFrame:
+    """`validate` on every setting of four groups, or of more, as it was recorded, with a column `setting`."""
+    return pd.read_csv(bundled.DATA / "results" / f"forecast_{'many_' * many_groups}validation.csv")
 
 
 def scores(outcomes: pd.DataFrame) -> pd.DataFrame:
@@ -93,6 +93,11 @@ def plan_trial_scores(trials: pd.DataFrame) -> pd.DataFrame:
         lead = by_seed["plan"] - by_seed[best]
         rows[key] = {**by_seed.mean(), "lead": lead.mean(), "lead_standard_error": lead.sem()}
     return pd.DataFrame(rows).T.rename_axis(["setting", "costs", "metric"])
+
+
+def recorded_many_group_plans() -> pd.DataFrame:
+    """Plans and their rivals, really trained: a row for each setting, set of costs, strategy and seed."""
+    return pd.read_csv(bundled.DATA / "results" / "forecast_many_plans.csv")
 
 
 def _noise_floors(runs: Measurements) -> Floats:
