@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -179,3 +180,14 @@ def test_data_that_cannot_be_piloted_is_refused_before_training(tmp_path, change
     with pytest.raises(sl.InputError, match=cause):
         sl.run_pilot(tmp_path / "data.npz", tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_group_that_is_always_right_or_always_wrong_still_has_noise():
+    groups = sl.Groups(("no", "yes"))
+    free, after = (
+        pd.Series({"acc_00": 1.0, "acc_10": worst, "worst_group_accuracy": worst}) for worst in (0.0, 0.1)
+    )
+    plan = SimpleNamespace(groups=groups, free=free, forecast=after, metric="worst_group_accuracy")
+    plan.have = np.array([500, 500])
+    assert "more of yes" in evaluation_advice(plan, [100, 1])
+    assert "is large enough" in evaluation_advice(plan, [100, 100])

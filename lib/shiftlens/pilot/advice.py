@@ -15,6 +15,7 @@ from shiftlens.planning.plan import Plan
 _Z_90 = 1.645
 _WORTH_MEASURING = 0.005
 _NAMED = 12
+_NO_BETTER = " Tuning did not win there, so try the weights of a plan before you rely on them."
 
 
 def rank_by_ceiling(models: Mapping[str, Forecaster], size: float) -> pd.DataFrame:
@@ -53,9 +54,10 @@ def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
     if gain < _WORTH_MEASURING:
         return f"This budget would not pay, and no evaluation set of a usual size could show it: {compared}."
     lacking = np.where(too_noisy, np.ceil((_Z_90 * spread / gain) ** 2 - 4 - counts), 0)
-    return (
-        f"Label evaluation data first: {compared}. To see that gain, add about {_each(lacking, plan.groups)}."
-    )
+    if lacking.sum() > plan.have.sum():
+        return f"Showing this gain would take more evaluation rows than you have data: {compared}."
+    needs = _each(lacking, plan.groups)
+    return f"Label evaluation data first: {compared}. To see that gain, add about {needs}."
 
 
 def small_groups(rows: Rows) -> str | None:
@@ -87,7 +89,7 @@ def measured_remedy(ledger: Ledger) -> str | None:
             f"Weights alone, tuned on half of the evaluation rows and measured on the other half, took "
             f"worst-group accuracy from {plain.worst:.1%} to {tuned.worst:.1%}; balanced weights gave "
             f"{balanced.worst:.1%}. The smallest group had {tuned.count[tuned.count > 0].min():,} rows there."
-        )
+        ) + _NO_BETTER * (tuned.worst < max(plain.worst, balanced.worst))
     if {"as is", "all"} <= kinds.keys():
         plain, tuned = (kinds[kind]["results"]["worst_group_accuracy"] for kind in ("as is", "all"))
         return (
