@@ -13,8 +13,8 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from numpy.typing import ArrayLike
 
-from shiftlens.planning.page_code import weighting_code
-from shiftlens.planning.plan import Plan, money
+from shiftlens.planning.money import money
+from shiftlens.planning.page_code import Plan, weighting_code
 
 STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 

@@ -1,7 +1,10 @@
 """The few lines of Python, shown on a plan's page, that give the user's rows the advised weights."""
 
+from typing import Any, TypeAlias
+
 from shiftlens.groups import JOIN
-from shiftlens.planning.plan import Plan
+
+Plan: TypeAlias = Any  # plan.py imports the page, so the page cannot import its class
 
 _LINE = 108
 _MOST_ON_OWN_LINES = 12
