@@ -45,6 +45,11 @@ def test_from_a_wheel(tmp_path):
     assert 0.8 < forecast["adjusted_accuracy_low"] < forecast["adjusted_accuracy_high"] < 0.95
     assert sum(answer("plan", runs, "--have", "3498,184,56,1057", "--budget", 500)["add"]) == 500
 
+    adult = site / "shiftlens" / "_bundled" / "data" / "adult" / "adult.csv.xz"
+    small = ("--runs", 5, "--largest", 1000, "--workers", 1, "--out", "pilot")
+    piloted = answer("pilot", adult, "--label", "income", "--attribute", "race,sex", *small)
+    assert (piloted["finished"], sum(group["have"] for group in piloted["groups"])) == (5, 48_842)
+
     sweep = ("sweep", "quick", "--where", "beta=0.5", "--set", "n=200", "--workers", 1, "--out", "out")
     refused = subprocess.run(
         command(*sweep, first=WITHOUT_EXTRA), capture_output=True, check=False, **elsewhere

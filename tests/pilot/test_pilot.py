@@ -144,6 +144,13 @@ def test_rows_without_an_attribute_are_trained_on_and_may_be_inferred(people, pi
         assert int(result.notes[0].split("right for ")[1][:2]) / 100 == pytest.approx(really, abs=0.06)
 
 
+def test_new_validation_rows_wait_for_a_new_folder(people, pilot):
+    parts = [people(seed=seed).assign(split=split) for seed, split in enumerate(("train", "val", "val"))]
+    assert pilot(pd.concat(parts[:2])).groups["evaluation"].tolist() == [600, 90, 90, 300]
+    again = pilot(pd.concat(parts))
+    assert (again.sweep.finished, again.notes[0][:30]) == (0, "1,080 new validation rows are ")
+
+
 def test_rows_of_one_unit_are_held_out_together(people, pilot):
     frame, shared = people().assign(patient=lambda rows: rows.index // 4), []
 

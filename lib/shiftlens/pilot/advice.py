@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from shiftlens.datasets import UNKNOWN, VALIDATION
 from shiftlens.forecaster import Forecaster
 from shiftlens.groups import Floats, Groups, Ints
 from shiftlens.pilot.ledger import Ledger, held_back_accuracy
@@ -15,6 +16,7 @@ from shiftlens.planning.plan import Plan
 _Z_90 = 1.645
 _WORTH_MEASURING = 0.005
 _NAMED = 12
+_ENOUGH_TO_COMPARE = 10  # held-back rows of a group
 _NO_BETTER = " Tuning did not win there, so try the weights of a plan before you rely on them."
 
 
@@ -79,17 +81,33 @@ def small_groups(rows: Rows) -> str | None:
     )
 
 
+def unused_validation(rows: Rows) -> str | None:
+    data = rows.data
+    validation = np.flatnonzero((data.split == VALIDATION) & (data.group != UNKNOWN) & data.split_given)
+    if not (unused := len(np.setdiff1d(validation, rows.evaluated))):
+        return None
+    if rows.evaluated_on == "fold":
+        return "The validation split is not used; evaluate_on=validation, in a new folder, would use it."
+    return (
+        f"{unused:,} new validation rows are not used, so that rounds compare. A new folder would use them."
+    )
+
+
 def measured_remedy(ledger: Ledger) -> str | None:
     """What the tuned weights really gained, on rows that had no part in choosing them if there are any."""
     latest = [record for record in ledger.records() if record["settings"]["pool"] == ledger.pools[-1]]
     kinds = {r["settings"].get("weights_chosen_on", r["settings"]["purpose"]): r for r in latest}
     if {"as is", "balanced", "half"} <= kinds.keys():
         plain, balanced, tuned = (held_back_accuracy(kinds[kind]) for kind in ("as is", "balanced", "half"))
-        return (
-            f"Weights alone, tuned on half of the evaluation rows and measured on the other half, took "
-            f"worst-group accuracy from {plain.worst:.1%} to {tuned.worst:.1%}; balanced weights gave "
-            f"{balanced.worst:.1%}. The smallest group had {tuned.count[tuned.count > 0].min():,} rows there."
-        ) + _NO_BETTER * (tuned.worst < max(plain.worst, balanced.worst))
+        sized = tuned.count >= _ENOUGH_TO_COMPARE
+        if sized.any():
+            before, rival, after = (scores.accuracy[sized].min() for scores in (plain, balanced, tuned))
+            left_out = f" Groups with under {_ENOUGH_TO_COMPARE} rows there are left out." * (not sized.all())
+            return (
+                "Weights alone, tuned on half of the evaluation rows and measured on the other half, took "
+                f"worst-group accuracy from {before:.1%} to {after:.1%}; balanced weights gave {rival:.1%}. "
+                f"The smallest group had {tuned.count[sized].min():,} rows there.{left_out}"
+            ) + _NO_BETTER * bool(after < max(before, rival))
     if {"as is", "all"} <= kinds.keys():
         plain, tuned = (kinds[kind]["results"]["worst_group_accuracy"] for kind in ("as is", "all"))
         return (

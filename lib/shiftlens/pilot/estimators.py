@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from shiftlens.datasets import Dataset, Features, Texts
+from shiftlens.datasets.cell_types import holds_text
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.pilot.identity import identity_of
@@ -98,14 +99,14 @@ def _inputs(estimator: Any, data: Dataset) -> Any:
     table = data.table[[column for column in data.table if column in wanted]]
     if isinstance(data.inputs, Texts):  # a vectorizer takes one column, not a table
         return table if named else table.squeeze(axis="columns")
-    text = [column for column, cells in table.items() if not is_numeric_dtype(cells)]
-    holds_others = any(hasattr(value, "transform") for value in parameters.values())
-    if holds_others or not type(estimator).__module__.startswith(("sklearn.", "lightgbm.", "xgboost.")):
+    others = [column for column, cells in table.items() if not is_numeric_dtype(cells)]
+    few_words = all(holds_text(table[c]) and table[c].nunique() <= _MOST_CATEGORIES for c in others)
+    if "categorical_features" in parameters and few_words:
+        return table.astype(dict.fromkeys(others, "category"))
+    transforms = any(hasattr(value, "transform") for value in parameters.values())
+    if transforms or not type(estimator).__module__.startswith(("sklearn.", "lightgbm.", "xgboost.")):
         return table
-    takes_categories = "categorical_features" in parameters
-    if takes_categories and all(table[c].astype(str).nunique() <= _MOST_CATEGORIES for c in text):
-        return table.astype(dict.fromkeys(text, "category"))
-    return data.inputs if text or (table.isna().any(axis=None) and not _takes_blanks(estimator)) else table
+    return data.inputs if others or (table.isna().any(axis=None) and not _takes_blanks(estimator)) else table
 
 
 def _takes_blanks(estimator: Any) -> bool:

@@ -30,6 +30,8 @@ class Learner:
     weighting: str  # how weights reach it: "sample_weight", "resampling" or "weight column"
     largest = 100_000  # rows in a run, unless the user says otherwise
     workers: int | None = None  # runs at a time; None leaves it to `Workers`
+    shows_progress = False
+    needs_attribute = False  # of every training row
 
     def job(self, rows: Rows, train: Ints, weights: Floats, seed: int) -> Job:
         """A call, which may be sent to another process, that trains and predicts the evaluation rows."""

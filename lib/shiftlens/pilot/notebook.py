@@ -29,6 +29,7 @@ class Notebook(Learner):
 
     weighting = "resampling"
     largest = 4000
+    shows_progress = True
 
     def __init__(
         self,
@@ -41,7 +42,7 @@ class Notebook(Learner):
         self.settings, self.source, self.out, self.options = settings, source, out / "training", options
         recipe = parse_settings(settings)
         requirements.check_encoder(recipe, data)
-        self.columns = recipe.identity(data)
+        self.columns, self.needs_attribute = recipe.identity(data), recipe.needs_attribute
         if code := _code_of(options["notebook"], METHODS[recipe.method]):
             self.columns["learner_id"] = f"l{code:.15}"
 

@@ -1,6 +1,7 @@
 """A pilot: small runs of a user's learner on their own data, chosen to calibrate the forecaster."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,8 @@ def run_pilot(
         rows = Rows.of(request.data, *choose_evaluation(request.data, settings.get("evaluate_on"), largest))
     notes = [] if state == stored else [_AFRESH]
     inferred = infer_attributes and len(rows.untagged) > 0
+    if learners[0].needs_attribute and not inferred:
+        rows = replace(rows, untagged=rows.untagged[:0])
 
     at_a_time = workers or (None if scheduler else learners[0].workers)
     with folder.locked(out), Workers(at_a_time, scheduler) as pool:
@@ -108,7 +111,7 @@ def run_pilot(
             for own, book in zip(learners, ledgers, strict=True):
                 limited, planned = rows.up_to(largest or own.largest), plan["weights"] if due else None
                 round_ = Round(own, book, limited, runs or RUNS, int(settings.get("seed") or 0), planned)
-                round_.carry_out(pool, tally, progress)
+                round_.carry_out(pool, tally, progress and not own.shows_progress)
                 if isinstance(own, Probe) and (len(book.pools) > 1 or not book.released_pool):
                     own.save_for_diagnosis(round_.rows, out, named=len(learners) > 1, source=data)
         finally:
@@ -128,7 +131,7 @@ def _checked(plan: dict[str, Any], ledgers: list[Ledger], rows: Rows) -> Check |
 
 
 def _findings(rows: Rows, ledgers: list[Ledger], check: Check | None, unchecked: bool) -> list[str]:
-    found = [advice.small_groups(rows)]
+    found = [advice.small_groups(rows), advice.unused_validation(rows)]
     for book in ledgers:
         if remedy := advice.measured_remedy(book):
             found.append(f"{book.columns['encoder']}: {remedy}" if len(ledgers) > 1 else remedy)
