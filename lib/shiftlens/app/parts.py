@@ -18,9 +18,18 @@ def box(classes: str, *children: Any, **options: Any) -> pn.Column:
     return pn.Column(*children, **styled(*classes.split()), **options)
 
 
+class _Text(pn.pane.HTML):
+    """Updates its text alone. Panel redoes every property, which is a large part of a slider move."""
+
+    priority = False  # so that Panel never picks it for someone else's string
+
+    def _update(self, ref: str, model: Any) -> None:
+        model.text = escape(self.object)
+
+
 def html(markup: str = "", classes: str = "") -> pn.pane.HTML:
     """`markup` is not sanitized: escape whatever came from a visitor."""
-    return pn.pane.HTML(markup, disable_math=True, **styled("text", *classes.split()))
+    return _Text(markup, disable_math=True, **styled("text", *classes.split()))
 
 
 def alerts(*messages: str) -> str:
