@@ -17,7 +17,7 @@ class Answer(pn.viewable.Viewer):
     def __init__(self) -> None:
         super().__init__()
         self._fitted: Experiment | None = None
-        self._status, self._advice = html(), html(classes="advice")
+        self._status, self._advice = html(_WORKING), html(classes="advice")
         self._advice.stylesheets = [*self._advice.stylesheets, page.STYLE]
         self._calibration, self._fit = html(classes="calibration"), chart()
         self._fit_card = box("card columns fit", self._calibration, self._fit, visible=False)

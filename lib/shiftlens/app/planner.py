@@ -17,7 +17,7 @@ from shiftlens.app.experiments import Experiment
 from shiftlens.app.parts import alerts, box, html
 from shiftlens.app.question import AMOUNTS, COLUMNS, Question, command, in_the_forms_words
 from shiftlens.app.sources import Sources
-from shiftlens.app.widgets import Download, File
+from shiftlens.app.widgets import Download, File, WhenDrawn
 from shiftlens.errors import InputError, SolverError
 from shiftlens.forecaster import ForecastWarning
 from shiftlens.planning.plan import Plan
@@ -62,14 +62,15 @@ class Planner(pn.viewable.Viewer):
         self.sources.param.watch(self._edited, ["chosen", "kind"], precedence=1)
         self.question.param.watch(self._edited, "edited")
         self.param.watch(self.answer, "edited")
-        pn.state.onload(self.answer)
 
     def __panel__(self) -> pn.Column:
         # The buttons come first, so that a new answer does not move them away from under a click.
         heading = box("wrap header", html('<h2 class="large">Recommendation</h2>'), self._downloads)
         form = box("card stack tight", self.sources, self.question)
         return box(
-            "stack", html(_INTRODUCTION), box("sidebar", form, box("stack results", heading, self.shown))
+            "stack",
+            html(_INTRODUCTION),
+            box("sidebar", form, box("stack results", heading, self.shown, WhenDrawn(self.answer))),
         )
 
     def link(self) -> dict[str, str]:

@@ -101,6 +101,19 @@ class Download(JSComponent):
             self._send_msg({"name": file[0], "text": file[1]})
 
 
+class WhenDrawn(JSComponent):
+    """Calls `start` once the browser shows it. What a notebook's kernel sends any earlier is lost."""
+
+    _esm = "export function render({ model }) { model.send_msg({}) }"
+
+    def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
+        super().__init__(visible=False)
+        self._start = start
+
+    async def _handle_msg(self, _: Any) -> None:
+        await self._start()
+
+
 class Browser(JSComponent):
     """Keeps the address, reports a lost server, and mends two faults of Panel's and Plotly's."""
 
