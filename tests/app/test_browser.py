@@ -135,13 +135,12 @@ def test_one_drag_is_one_step_of_the_history(visitor):
     page = visitor.page
     visitor.type("beta", "0.45")
     expect(page).to_have_url(re.compile(r"beta=0\.45&"))
-    entries = page.evaluate("history.length")
     move = visitor.grab("beta")
     for fraction, beta in ((0, "0.01"), (0.5, "0.5"), (1, "0.99")):
         move(fraction)
         expect(page).to_have_url(re.compile(f"beta={beta}&"))
     page.mouse.up()
-    assert page.evaluate("history.length") == entries + 1
+    assert "beta=0.45&" in page.evaluate("navigation.entries().at(-2).url")
 
 
 def test_the_recorded_grid_colours_the_simplex(visitor):
@@ -248,7 +247,7 @@ def test_a_bad_number_or_file_takes_the_old_answer_away(planner):
     page = planner.page
     expect(page.locator(".fit")).to_be_visible()
     planner.enter("Budget", "lots")
-    expect(page.get_by_role("alert")).to_have_text(
+    expect(page.locator(".advice")).to_have_text(
         "“Budget, in the units of the costs” must be a number; got 'lots'."
     )
     expect(page.locator(".plan")).to_have_count(0)
@@ -260,7 +259,7 @@ def test_a_bad_number_or_file_takes_the_old_answer_away(planner):
     upload(planner, "huge.csv", b"0" * 25_000_000)
     assert "5 MB" in page.locator(".upload input").evaluate("picker => picker.validationMessage")
     upload(planner, "bad.csv", pilot_runs("mnist").assign(acc_10="<b>high</b>").to_csv(index=False).encode())
-    expect(page.get_by_role("alert")).to_contain_text("<b>high</b>")
+    expect(page.get_by_role("alert").filter(has_text="<b>high</b>")).to_be_visible()
     expect(page.locator(".plan")).to_have_count(0)
     expect(page.locator(".fit")).to_be_hidden()
 
@@ -283,7 +282,7 @@ def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(planner):
 
 
 def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkeypatch, tmp_path):
-    phone = Visitor(*site[:2], "?page=plan&runs=pacs&budget=300", width=390)
+    phone = Visitor(*site[:2], "?page=plan&runs=pacs_weighted&budget=300", width=390)
     page = phone.page
     phone.enter("Cost of one, dog / sketch", "7")
     expect(page.locator("#command")).to_contain_text(",7,")
@@ -292,7 +291,7 @@ def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkey
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
     monkeypatch.chdir(tmp_path)
-    shutil.copy(phone.download("Download these runs"), "pacs_runs.csv")
+    shutil.copy(phone.download("Download these runs"), "pacs_weighted_runs.csv")
     assert main([*shlex.split(command)[1:], "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["summary"] == sentence
 

@@ -24,12 +24,14 @@ app, seen = App(), []
 app.scenario.param.watch(lambda event: seen.append(event.new), "beta")
 app"""
 SEEN = 'print("The kernel saw", seen)'
+PLANNER = """from shiftlens.forecasting.recorded import pilot_runs
+App(pilot_runs("mnist"), have=[300, 40, 20, 200])"""
 
 
 @pytest.fixture
 def lab(tmp_path):
-    """The address of a notebook whose cells are `APP` and `SEEN`."""
-    cells = [nbformat.v4.new_code_cell(code) for code in (APP, SEEN)]
+    """The address of a notebook whose cells are `APP`, `SEEN` and `PLANNER`."""
+    cells = [nbformat.v4.new_code_cell(code) for code in (APP, SEEN, PLANNER)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "app.ipynb")
     port = free_port()
@@ -58,7 +60,7 @@ def run_cell(page, number):
     )
 
 
-def test_a_drag_that_a_busy_kernel_hears_late_never_runs_backwards(lab, tmp_path):
+def test_a_busy_kernel_never_runs_a_drag_backwards_and_the_planner_answers(lab, tmp_path):
     with chromium() as browser:
         visitor = Visitor(browser, "about:blank", height=2400)
         page, frames = visitor.page, []
@@ -90,3 +92,10 @@ def test_a_drag_that_a_busy_kernel_hears_late_never_runs_backwards(lab, tmp_path
         assert seen == [0.5, 0.9, *sorted(set(seen[2:-1]), reverse=True), 0.01]
         expect(visitor.entry("beta")).to_have_value("0.01")
         assert not any('"shown"' in frame for frame in frames), "the browser echoed Python"
+
+        run_cell(page, 2)
+        expect(page.locator("#command")).to_contain_text("--have 300,40,20,200")
+        box = page.get_by_label("You have").first
+        box.clear()
+        box.press_sequentially("125\n")  # all of which are JupyterLab's shortcuts too
+        expect(page.locator("#command")).to_contain_text("--have 125,40,20,200")

@@ -14,7 +14,7 @@ from shiftlens.groups import Floats, Groups
 
 EXAMPLES = {
     name: (SETTINGS | MANY_GROUP_SETTINGS)[name].title
-    for name in ("waterbirds", "waterbirds_finetuned", "mnist", "pacs", "adult_race_sex")
+    for name in ("waterbirds", "waterbirds_finetuned", "mnist", "pacs_weighted", "adult_weighted")
 }
 
 _LONGEST = 20  # characters of a setting's value in the menu

@@ -16,7 +16,7 @@ from shiftlens.errors import InputError
 MAX_UPLOAD_MB = 5
 
 _HEADER = ",".join([*table.COUNTS, *table.ACCURACIES]) + "\n"
-_ABOUT_EXAMPLES = '<p class="note">The examples are recorded runs. Images were reduced in size.</p>'
+_ABOUT_EXAMPLES = '<p class="note">The examples are recorded runs; Waterbirds is a 256 px WebP copy.</p>'
 _FORMAT = f"""<p class="note">Give a row for each run, with its counts n_00, n_01, … and its accuracies
 acc_00, acc_01, … Or give a row for each run and group, with the columns run, label, attribute, n and
 accuracy. Files may be CSV, TSV, Excel or Parquet, up to {MAX_UPLOAD_MB} MB; for more, start the app with

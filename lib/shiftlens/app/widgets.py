@@ -115,7 +115,7 @@ class WhenDrawn(JSComponent):
 
 
 class Browser(JSComponent):
-    """Keeps the address, reports a lost server, and mends two faults of Panel's and Plotly's."""
+    """Keeps the address, reports a lost server, and mends faults of Panel, Plotly and JupyterLab."""
 
     served = param.Boolean(doc="False in a notebook, whose address is not the app's to change.")
     query = param.String(doc="What follows the ? in the address.")

@@ -1,11 +1,13 @@
 // What the app needs from the browser beyond its widgets.
 
-export function render({ model, el }) {
+export function render({ model, el, view }) {
   if (model.served) {
     keepAddress(model)
     reportLostServer(model, el)
+  } else {
+    stopEchoes(model)
+    keepKeysFromNotebook(view.root.el)
   }
-  stopEchoes(model)
   leaveCameraToReader()
 }
 
@@ -39,6 +41,11 @@ function stopEchoes(model) {
     const send = comm._document_changed.bind(comm)
     comm._document_changed = (event) => event.sync && send(event)
   }
+}
+
+// JupyterLab would take Enter in one of our boxes for a command of its own.
+function keepKeysFromNotebook(app) {
+  app.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation())
 }
 
 // Every redraw puts Plotly's camera where it was last noted, and only a mouse released on the plot is noted.
