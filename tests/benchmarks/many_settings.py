@@ -1,4 +1,4 @@
-"""Real data and learners with 8 to 28 groups, on which forecasts and plans are tried.
+"""Real data and learners with 6 to 28 groups, on which forecasts and plans are tried.
 
 SHIFTLENS_DATA must hold MNIST's four files, adult.data and adult.test, list_attr_celeba.txt (each may be
 compressed), PACS as domain/class/file and Waterbirds.
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
@@ -56,9 +56,19 @@ def digits_by_stroke():
     return x, y, np.where(pd.Series(ink).groupby(y).rank(pct=True) > 0.5, "thick", "thin")
 
 
-def adult():
+def census():
     files = [(found("adult.data*"), 0), (found("adult.test*"), 1)]
-    rows = pd.concat(pd.read_csv(file, header=None, skiprows=n, skipinitialspace=True) for file, n in files)
+    return pd.concat(pd.read_csv(file, header=None, skiprows=n, skipinitialspace=True) for file, n in files)
+
+
+def adult_occupations():
+    rows = census()
+    rows = rows[rows[6].isin(["Adm-clerical", "Craft-repair", "Prof-specialty"])]
+    return pd.get_dummies(rows.drop(columns=[2, 3, 6, 13, 14])).to_numpy(float), rows[6], rows[9]
+
+
+def adult():
+    rows = census()
     race = rows[8].where(rows[8].isin(["White", "Black"]), "Other")
     x = rows.drop(columns=[2, 14]).apply(lambda c: c if c.dtype.kind == "i" else c.factorize(sort=True)[0])
     return x.to_numpy(float), rows[14].str.rstrip("."), race + " / " + rows[9]
@@ -74,8 +84,28 @@ def pacs():
     )
 
 
+def pacs_animals():
+    x, labels, domains = map(np.array, pacs())
+    kept = np.isin(labels, ["dog", "elephant", "giraffe", "horse"])
+    return x[kept], labels[kept], domains[kept]
+
+
+def celeba():
+    return pd.read_csv(found("list_attr_celeba.txt*"), sep=r"\s+", skiprows=1) == 1
+
+
+def celeba_smiles():
+    faces = celeba()
+    who = np.where(faces.Male, "male", "female") + np.where(faces.Eyeglasses, " / glasses", " / no glasses")
+    return (
+        faces.drop(columns="Smiling").to_numpy(np.float32),
+        np.where(faces.Smiling, "smile", "no smile"),
+        who,
+    )
+
+
 def celeba_hair():
-    faces = pd.read_csv(found("list_attr_celeba.txt*"), sep=r"\s+", skiprows=1) == 1
+    faces = celeba()
     colours = ["Black_Hair", "Blond_Hair", "Brown_Hair", "Gray_Hair"]
     faces = faces[(faces[colours[:3]].sum(axis=1) == 1) & ~faces[colours[3]]]
     who = faces.Male.map({True: "male", False: "female"}) + faces.Young.map(
@@ -201,10 +231,15 @@ SETTINGS = {
     "digits_weighted": Setting(digits, LogisticRegression(C=0.1, max_iter=300), 800, 800),
     "adult_weighted": Setting(adult, BOOSTING, 1000, 300),
     "pacs_weighted": Setting(pacs, PROBE, 700, 100),
-    # These were first trained after both were frozen.
     "birds_kernel": Setting(bird_families, SVC(), 300, 150),
     "celeba_forest": Setting(celeba_hair, FOREST, 1000, 300),
     "digits_network": Setting(digits_by_stroke, NETWORK, 800, 400),
+    # These were first trained after both were frozen.
+    "pacs_kernel": Setting(pacs_animals, SVC(), 450, 100, seed=7),
+    "occupation_trees": Setting(
+        adult_occupations, ExtraTreesClassifier(50, min_samples_leaf=2), 800, 300, seed=7
+    ),
+    "smile_network": Setting(celeba_smiles, NETWORK, 600, 400, seed=7),
     # The recorded PACS table was made elsewhere, without weights. This probe stands in for its learner.
     "pacs": Setting(pacs, PROBE, 896, 100),
 }

@@ -38,9 +38,12 @@ MANY_GROUP_SETTINGS = {
     "digits_weighted": Setting("MNIST's 10 digits, logistic regression, with weights", False),
     "adult_weighted": Setting("Adult by race and sex, gradient boosting, with weights", False),
     "pacs_weighted": Setting("PACS, frozen ResNet-18, with weights", False),
-    "birds_kernel": Setting("Bird families by background, kernel SVM", True),
-    "celeba_forest": Setting("CelebA's hair colours by sex and age, random forest", True),
-    "digits_network": Setting("MNIST's digits by stroke, neural network", True),
+    "birds_kernel": Setting("Bird families by background, kernel SVM", False),
+    "celeba_forest": Setting("CelebA's hair colours by sex and age, random forest", False),
+    "digits_network": Setting("MNIST's digits by stroke, neural network", False),
+    "pacs_kernel": Setting("PACS's four animals, kernel SVM", True),
+    "occupation_trees": Setting("Adult's occupations by sex, extra trees", True),
+    "smile_network": Setting("CelebA's smiles by sex and glasses, neural network", True),
 }
 
 

@@ -15,7 +15,7 @@ _SOFT_MINIMUM = 0.01  # in probits
 _FLOOR_STIFFNESS = 300.0
 _COST_OF_MISSING_THE_FLOOR = 20.0
 # The model is least sure where weights are extreme, so they must earn their distance from balanced ones.
-_RESTRAINT = 0.03  # of accuracy, for a mean square of 1 in the logs of the groups' total weights
+_RESTRAINT = 0.05  # of accuracy, for a mean square of 1 in the logs of the groups' total weights
 
 
 class Choice(NamedTuple):

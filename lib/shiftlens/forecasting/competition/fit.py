@@ -16,8 +16,6 @@ from shiftlens.groups import Floats
 
 _MOST_CONFUSED_CLASSES = 50  # beyond this there are more pairs than a pilot can tell apart
 _TYPICAL_NOISE = np.array([0.3, 0.005, 0.5])  # the variances of `noise_parts`, each worth two observations
-# A pilot's runs share their samples, so each is less evidence than it seems, and small ones the least.
-_WORTH_OF_THE_LARGEST_RUN = 0.4
 _MOST_STEPS = 200
 _MARGIN = 0.002
 
@@ -55,7 +53,7 @@ class Fit:
         most = runs.counts.max(axis=0).reshape(shape)
         known = ~np.isnan(runs.group_accuracy)
         accuracy = np.nan_to_num(runs.group_accuracy, nan=0.5)
-        worth = _WORTH_OF_THE_LARGEST_RUN * known * (runs.sizes / runs.sizes.max())[:, None]
+        worth = known * _worth(runs)[:, None]
 
         def formula(x: Floats) -> Formula:
             return Formula((mean + expansion @ x).reshape(-1, *shape), central, most)
@@ -82,6 +80,16 @@ class Fit:
                 standardised = known * residual / np.sqrt(np.tensordot(noise, parts, 1))
                 return cls(formula(x), expansion, root, noise, standardised)
         raise SolverError(f"The fit to these {len(runs)} runs did not settle in {_MOST_STEPS} steps.")
+
+
+def _worth(runs: Measurements) -> Floats:
+    """A pilot's runs share their samples, so each is less evidence than it seems.
+
+    Plans lead to large sets on which the groups do about equally well, so such runs count the most.
+    """
+    unevenness = np.nanstd(_angle(runs.group_accuracy), axis=1)
+    excess = (unevenness - unevenness.min()) / (np.median(unevenness) - unevenness.min() + 1e-9)
+    return runs.sizes / runs.sizes.max() * (1 + 6 * np.exp(-2 * excess)) / 3.5
 
 
 def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:

@@ -4,7 +4,8 @@
 
 The size s is the geometric mean of the group's and its rivals' effective counts, relative to the middle of
 the runs. The lead is the log ratio of the group's weighted count to its rivals'. Rivals are the other classes
-at the same attribute value, averaged by how much the learner confuses them with the group's class. The runs
+at the same attribute value, averaged by how much the learner confuses them with the group's class. It also has a
+small term in the share of the group's attribute value, since a learner may favour one class there. The runs
 tend to draw on one set of samples, whose luck counts by their share of the group.
 """
 
@@ -28,7 +29,7 @@ class Prior(NamedTuple):
     by_group: float = 0.0
 
 
-# Round figures that suit twelve tables of runs on digits, Adult and PACS. A parameter may vary by class or by
+# Round figures that suit fifteen tables of runs on five datasets. A parameter may vary by class or by
 # group only if it acts on that group's own probit alone.
 PRIORS = {
     "level": Prior(0.8, 1.0, 0.5, 0.4, 0.4),
@@ -37,6 +38,7 @@ PRIORS = {
     "learning": Prior(0.3, 0.2, 0.03, 0.03, 0.03),
     "fading": Prior(0.23, 0.09),
     "saturation": Prior(0.1, 0.2),  # how much less a lead gives than an equal lag takes
+    "attribute_pull": Prior(0.0, 0.1, by_group=0.15),
     # Log odds of what a sample of the same class under another attribute value counts for.
     "size_sharing": Prior(-2.0, 1.0),
     "lead_sharing": Prior(-2.2, 1.5, by_attribute=0.7),
@@ -57,6 +59,10 @@ def _bend(x: Floats) -> Floats:
 
 def _pooled(values: Floats, share: Floats) -> Floats:
     return values + share * (values.sum(axis=-1, keepdims=True) - values)
+
+
+def _shares(values: Floats) -> Floats:
+    return values / values.sum(axis=-1, keepdims=True)
 
 
 def _unpooled(slopes: Floats, share: Floats) -> Floats:
@@ -114,14 +120,16 @@ class Terms:
         self._felt = np.exp(p["weight_power"] * bent)
         self._mass = _pooled(counts * self._felt, self._lead_share) + 0.5
         self._ratio = np.log(self._mass / (rivals @ self._mass))
-        self._lead = self._ratio - p["saturation"] * _bend(self._ratio)
+        self._by_attribute = (counts * self._felt).sum(axis=-2, keepdims=True) + 1
+        presence = np.log(_shares(self._by_attribute) / _shares(formula.central_counts.sum(axis=0) + 1))
+        self._lead = self._ratio - p["saturation"] * _bend(self._ratio) + p["attribute_pull"] * presence
 
         self._unlearned, self._faded = np.exp(-_POWER * log_size), np.exp(-p["fading"] * log_size)
-        change = p["learning"] * (1 - self._unlearned) / _POWER + self._faded * self._lead
         most = formula.most_counts + 1
         self._diluted = np.maximum(counts + 1, most)
         self._luck = p["luck"] / np.sqrt(most + 4) * most / self._diluted
         self._dilutes = counts + 1 >= most
+        change = p["learning"] * (1 - self._unlearned) / _POWER + self._faded * self._lead
         self.probit = (p["level"] + np.exp(p["log_gain"]) * change + self._luck).reshape(
             *counts.shape[:-2], -1
         )
@@ -140,7 +148,9 @@ class Terms:
         ]
         by_ratio = pull * self._faded * (1 - p["saturation"] * self._ratio / (1 + _bend(self._ratio)))
         by_mass = by_ratio / self._mass - rivals.T @ (by_ratio / (rivals @ self._mass))
-        by_felt = _unpooled(by_mass, self._lead_share) * self._felt
+        by_presence = (pull * self._faded * p["attribute_pull"]).sum(axis=0)
+        by_attribute = by_presence / self._by_attribute - by_presence.sum() / self._by_attribute.sum()
+        by_felt = (_unpooled(by_mass, self._lead_share) + by_attribute) * self._felt
         bending = 1 - p["weight_saturation"] * self._log_weights / (1 + _bend(self._log_weights))
         by_weights = counts * (by_power[1] + 2 * by_power[2] + by_felt * p["weight_power"] * bending)
         return (sum(by_power) + by_felt + by_dilution).ravel(), by_weights.ravel()

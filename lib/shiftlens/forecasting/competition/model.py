@@ -15,8 +15,8 @@ from shiftlens.groups import Floats
 _DRAWS = 600
 # These set the intervals, and were chosen for about 90% coverage on the tables that set the priors.
 # Drift is misfit that no run can reveal, in probits for each unit of distance from the runs.
-_POSTERIOR_SCALE = 0.4
-_COMMON_DRIFT = 0.12  # as a share of the rate of learning
+_POSTERIOR_SCALE = 0.45
+_COMMON_DRIFT = 0.18  # as a share of the rate of learning
 _GROUP_DRIFT = 0.07
 
 
@@ -31,7 +31,7 @@ class CompetitionModel:
         self._noise = mirrored(self._like_the_residuals(noise) * heavy_tails(random, _DRAWS // 2))
         named = self._formula.named
         learning = np.abs(named["learning"] * np.exp(named["log_gain"])).mean()
-        erratic = min(2 * self._fit.noise[0], 1.0)  # a learner that is steady between runs drifts less too
+        erratic = min(2 * self._fit.noise[0], 1.6)  # a learner that is steady between runs drifts less too
         self._common_drift = _COMMON_DRIFT * learning * mirrored(half[0])
         self._group_drift = erratic * _GROUP_DRIFT * mirrored(drift)
         self._luck = mirrored(luck)
