@@ -3,10 +3,10 @@
     probit = level + gain·(learning·(1 − s^−p)/p + s^−fading·lead) + luck·share
 
 The size s is the geometric mean of the group's and its rivals' effective counts, relative to the middle of
-the runs. The lead is the log ratio of the group's weighted count to its rivals'. Rivals are the other classes
-at the same attribute value, averaged by how much the learner confuses them with the group's class. It also has a
-small term in the share of the group's attribute value, since a learner may favour one class there. The runs
-tend to draw on one set of samples, whose luck counts by their share of the group.
+the runs. The lead is the log ratio of the group's weighted count to its rivals', with a small term in its
+attribute value's share of the data. Rivals are the other classes at the same attribute value, averaged by
+how much the learner confuses them with the group's class. The runs tend to draw on one set of samples, whose
+luck counts by their share of the group.
 """
 
 from dataclasses import dataclass, replace
