@@ -1,6 +1,7 @@
 """A response model fitted to runs, and the accuracies and intervals that follow from its draws."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -67,6 +68,13 @@ class Calibration:
         """Whether the runs vary weights, and show that the learner heeds them."""
         power = self.model.describe().get("weight_power", [0])[0]
         return self.runs.vary_weights and bool(power > _LEAST_WEIGHT_POWER)
+
+    @cached_property
+    def misfit(self) -> float:
+        """The mean absolute error of a group's accuracy, in the larger half of the runs."""
+        runs = self.runs[self.runs.sizes >= np.median(self.runs.sizes)]
+        errors = np.abs(self.expected(runs.counts, runs.weights)[:, :OVERALL] - runs.accuracy)
+        return float(np.nanmean(errors)) + 1e-6
 
     def draw(
         self, counts: Floats, weights: Floats | None, test_counts: Floats | None = None, *, doubt: bool = True

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration
-from shiftlens.forecasting.response import with_mean_one
+from shiftlens.forecasting.response import balanced_weights, with_mean_one
 from shiftlens.groups import Floats, Groups
 from shiftlens.planning.offers import Offers
 
@@ -35,6 +35,10 @@ class Objective:
     def plain(self, units: Floats | float = 0.0) -> Choice:
         """Keeping everything, with equal weights."""
         return Choice(units + 0 * self.offers.cost, np.ones(len(self.have)), np.zeros(len(self.have)))
+
+    def balanced(self, choice: Choice) -> Choice:
+        """With the same total weight for every group."""
+        return choice._replace(log_weights=np.log(balanced_weights(self.training_set(choice)[0])))
 
     def training_set(self, choice: Choice) -> tuple[Floats, Floats]:
         """Its counts and weights."""

@@ -12,6 +12,7 @@ from shiftlens.forecasting.measurements import MAX_COUNT
 from shiftlens.groups import BINARY, Floats, Groups, checked
 
 ByGroup: TypeAlias = ArrayLike | Mapping[Any, Any]
+SMALLEST_FIRST = "smallest group first"
 _ROUNDED_RATES = 1.02
 _SLACK = 1 + 1e-12  # 30 samples at 0.1 each fit a budget of 3
 
@@ -116,7 +117,7 @@ class Offers:
             groups, held = index < self.first_pool, np.pad(have, (0, len(self.pools)))
             rules["proportional"] = lambda total: total * held / have.sum()
             rules["equal"] = lambda each: np.where(groups, each, 0.0)
-            rules["smallest group first"] = lambda level: (level - held) * groups
+            rules[SMALLEST_FIRST] = lambda level: (level - held) * groups
         for i, name in enumerate(self.pools, self.first_pool):
             rules[f"only {name}"] = (index == i).astype(float).__mul__
         return {name: self.filled(rule, budget) for name, rule in rules.items()}

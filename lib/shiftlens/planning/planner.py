@@ -45,12 +45,7 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < _NOTICEABLE:
             choice = free
     choice = choice if choice.units.any() else objective.plain() if _met_already(objective, goal) else free
-    spend, others = float(choice.units @ offers.cost), {}
-    if search.weighted:
-        unweighted = replace(search, weighted=False).best(goal.budget or spend, choice)
-        others = {"planned weights": free, "plan without weights": unweighted}
-        if spend and goal.budget and np.subtract(*objective.values([choice, unweighted])) < _NOTICEABLE:
-            choice, spend = unweighted, float(unweighted.units @ offers.cost)
+    spend, others = float(choice.units @ offers.cost), {"planned weights": free} if search.weighted else {}
 
     scale = goal.budget or spend or stops_paying or ladder.budgets[min(6, len(ladder.budgets) - 1)]
     steps = np.linspace(0, 2, _CURVE_POINTS) * scale

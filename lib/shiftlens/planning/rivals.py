@@ -4,12 +4,9 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.forecasting.calibration import METRICS
-from shiftlens.forecasting.response import balanced_weights
 from shiftlens.groups import Floats
 from shiftlens.planning.objective import Choice, Objective
-from shiftlens.planning.offers import Offers
-
-SMALLEST_FIRST = "smallest group first"
+from shiftlens.planning.offers import SMALLEST_FIRST, Offers
 
 
 def described(objective: Objective, choices: list[Choice]) -> pd.DataFrame:
@@ -29,23 +26,19 @@ def _rows(objective: Objective, spend: Floats, counts: Floats, weights: Floats) 
     return pd.concat([*parts, forecast], axis="columns")
 
 
-def _balanced(objective: Objective, choice: Choice) -> Choice:
-    return choice._replace(log_weights=np.log(balanced_weights(objective.training_set(choice)[0])))
-
-
 def _rules(objective: Objective, budget: float) -> dict[str, Choice]:
     units = objective.offers.rivals(objective.have, budget)
     rules = {name: objective.plain(bought) for name, bought in units.items()}
     if objective.calibration.runs.vary_weights and SMALLEST_FIRST in rules:
-        rules[f"{SMALLEST_FIRST}, balanced"] = _balanced(objective, rules[SMALLEST_FIRST])
+        rules[f"{SMALLEST_FIRST}, balanced"] = objective.balanced(rules[SMALLEST_FIRST])
     return rules
 
 
 def rivals(objective: Objective, budget: float, plan: Choice, others: dict[str, Choice]) -> pd.DataFrame:
     """Indexed by strategy. "reweighting" gives every group the same total weight."""
     choices = {"nothing": objective.plain(), "plan": plan} | _rules(objective, budget) | others
-    choices["reweighting"] = _balanced(objective, objective.plain())
-    choices["plan and reweighting"] = _balanced(objective, plan)
+    choices["reweighting"] = objective.balanced(objective.plain())
+    choices["plan and reweighting"] = objective.balanced(plan)
     rows = described(objective, list(choices.values())).set_axis(list(choices))
     if not objective.offers.first_pool:
         # A pool cannot follow these rules. They show what choosing as many samples by group would be worth.

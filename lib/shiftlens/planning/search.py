@@ -7,15 +7,17 @@ from itertools import permutations
 import numpy as np
 from scipy.optimize import minimize
 
-from shiftlens.forecasting.calibration import OVERALL
+from shiftlens.forecasting.calibration import OVERALL, WGA
 from shiftlens.groups import Floats
 from shiftlens.planning.objective import Choice, Objective
+from shiftlens.planning.offers import SMALLEST_FIRST
 
 _MOST_RUNGS = 24
 _FIRST_RUNG = 1e-4  # of the samples on the last
 _ROUGH, _FINE = 25, 150  # steps of the optimiser
 _FEW_OFFERS = 8  # for which single units are worth trading
 _WORTH_DISCARDING = 0.005  # of accuracy
+_DOUBTFUL_TO_CLEAR = (1.0, 2.5)  # leads over the rule, in multiples of the misfit to the runs
 _BEYOND_THE_RUNS = 0.3  # how far log weights may leave the range that was tried
 
 
@@ -58,6 +60,8 @@ class Search:
             lost = np.subtract(*objective.values([found, everything]))
             candidates = [everything, *candidates[2:]] if lost < _WORTH_DISCARDING else candidates
         best = self._pick([*candidates, objective.plain()])
+        if self.weighted and budget and objective.metric == WGA and offers.first_pool:
+            return self._pick([self._hedged(best, budget), self._whole(near, budget)])
         return self._traded(best, budget) if len(offers.cost) <= _FEW_OFFERS and not rough else best
 
     def ladder(self, free: Choice, most: float) -> Ladder:
@@ -82,6 +86,23 @@ class Search:
             if reaches(improved):
                 found = _first_to_reach(reaches, short, improved)
         return found
+
+    def _hedged(self, best: Choice, budget: float) -> Choice:
+        """Drawn back towards filling the smallest groups with balanced weights, unless it is clearly ahead.
+
+        A search exploits the model's errors, and most of all in weights for counts that no run has had.
+        """
+        objective = self.objective
+        rule = objective.balanced(
+            objective.plain(objective.offers.rivals(objective.have, budget)[SMALLEST_FIRST])
+        )
+        lead = np.subtract(*objective.values([best, rule])) / objective.calibration.misfit
+        trust = float(np.interp(lead, _DOUBTFUL_TO_CLEAR, (0, 1)))
+        counts, weights = objective.training_sets([rule, best])
+        totals = np.array([1 - trust, trust]) @ np.log((counts + 1) * weights)
+        blend = self._whole(best._replace(units=rule.units + trust * (best.units - rule.units)), budget)
+        blend = blend._replace(log_weights=totals - np.log(objective.training_set(blend)[0] + 1))
+        return blend._replace(log_weights=np.log(objective.training_set(blend)[1]))
 
     def _above_the_floor(self, start: Choice, budget: float, steps: int) -> Choice:
         """The floor is only a penalty to the optimiser, so it is raised until the forecast clears it."""
