@@ -234,11 +234,14 @@ SETTINGS = {
     "birds_kernel": Setting(bird_families, SVC(), 300, 150),
     "celeba_forest": Setting(celeba_hair, FOREST, 1000, 300),
     "digits_network": Setting(digits_by_stroke, NETWORK, 800, 400),
-    # These were first trained after both were frozen.
+    # These were first trained after the model was frozen. The planner has learned from them.
     "pacs_kernel": Setting(pacs_animals, SVC(), 450, 100, seed=7),
     "occupation_trees": Setting(
         adult_occupations, ExtraTreesClassifier(50, min_samples_leaf=2), 800, 300, seed=7
     ),
+    # These were first trained after both were frozen.
+    "stroke_kernel": Setting(digits_by_stroke, SVC(), 500, 200, seed=9),
+    "occupation_boosting": Setting(adult_occupations, BOOSTING, 800, 300, seed=9),
     "smile_network": Setting(celeba_smiles, NETWORK, 600, 400, seed=7),
     # The recorded PACS table was made elsewhere, without weights. This probe stands in for its learner.
     "pacs": Setting(pacs, PROBE, 896, 100),

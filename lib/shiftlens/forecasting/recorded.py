@@ -43,6 +43,8 @@ MANY_GROUP_SETTINGS = {
     "digits_network": Setting("MNIST's digits by stroke, neural network", False),
     "pacs_kernel": Setting("PACS's four animals, kernel SVM", True),
     "occupation_trees": Setting("Adult's occupations by sex, extra trees", True),
+    "stroke_kernel": Setting("MNIST's digits by stroke, kernel SVM", True),
+    "occupation_boosting": Setting("Adult's occupations by sex, gradient boosting", True),
     "smile_network": Setting("CelebA's smiles by sex and glasses, neural network", True),
 }
 

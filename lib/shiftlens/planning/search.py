@@ -17,7 +17,7 @@ _FIRST_RUNG = 1e-4  # of the samples on the last
 _ROUGH, _FINE = 25, 150  # steps of the optimiser
 _FEW_OFFERS = 8  # for which single units are worth trading
 _WORTH_DISCARDING = 0.005  # of accuracy
-_DOUBTFUL_TO_CLEAR = (1.0, 2.5)  # leads over the rule, in multiples of the misfit to the runs
+_DOUBTFUL_TO_CLEAR = (1.5, 3.5)  # leads over the rule, in multiples of the misfit to the runs
 _BEYOND_THE_RUNS = 0.3  # how far log weights may leave the range that was tried
 
 
