@@ -83,9 +83,9 @@ def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Bac
     """`fitted` is the forecast at the runs' own counts, for the groups, AA and WGA."""
     runs = calibration.runs
     one_mix = np.ptp(np.sqrt(_shares(runs.counts)), axis=0).max() < _ONE_MIX / np.sqrt(len(runs.groups))
-    test_noise = np.nanmean(np.sqrt(fitted[:, :-2] * (1 - fitted[:, :-2]) / runs.test_counts))
-    tolerated = np.hypot(_POOR, [test_noise / np.sqrt(len(runs.groups)), test_noise])
-    errors = np.ma.masked_invalid(np.abs(fitted - runs.accuracy)).mean(axis=0)
+    test_noise = np.sqrt(fitted[:, :-2] * (1 - fitted[:, :-2]) / runs.test_counts).mean(axis=0)[runs.scored]
+    tolerated = np.hypot(_POOR, [test_noise.mean() / np.sqrt(len(test_noise)), test_noise.max()])
+    errors = np.ma.masked_invalid(np.abs(fitted - runs.accuracy))[runs.larger_half].mean(axis=0)
     errors = np.r_[errors[:-2].filled(0).mean(), errors[-2:].filled(0)]
     missed = [backtest.adjusted_error, backtest.worst_group_error] if backtest else [0, 0]
 
@@ -104,7 +104,7 @@ def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Bac
     if (excess := errors / tolerated[[1, 0, 1]]).max() > 1:
         name, error = ["a group's accuracy", "AA", "WGA"][excess.argmax()], errors[excess.argmax()]
         faults.append(
-            f"The fit is poor: it misses {name} in the runs by {100 * error:.1f} points on average."
+            f"The fit is poor: it misses {name} in the larger runs by {100 * error:.1f} points on average."
         )
     elif backtest and backtest.coverage < 0.7 and (missed > tolerated).any():
         faults.append("The back-test is poor, so the intervals have been widened.")
@@ -139,6 +139,7 @@ def far_runs(runs: Measurements, summary: Floats, names: list[str]) -> list[str]
     excess = np.nan_to_num(
         np.abs(error) / np.maximum(2 * np.where(error > 0, high - forecast, forecast - low), 0.06)
     )
+    excess[:-1] *= runs.larger_half[:-1, None]  # tiny runs scatter widely, and matter little
     outside = (np.abs(error) > 0.12) & ((runs.summaries < low) | (runs.summaries > high))
     excess[-1] = np.maximum(excess[-1], outside[-1])  # the latest run may be the first sign of a change
     far = np.flatnonzero(excess.max(axis=1) >= 1)

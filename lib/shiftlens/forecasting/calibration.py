@@ -72,7 +72,7 @@ class Calibration:
     @cached_property
     def misfit(self) -> float:
         """The mean absolute error of a group's accuracy, in the larger half of the runs."""
-        runs = self.runs[self.runs.sizes >= np.median(self.runs.sizes)]
+        runs = self.runs[self.runs.larger_half]
         errors = np.abs(self.expected(runs.counts, runs.weights)[:, :OVERALL] - runs.accuracy)
         return float(np.nanmean(errors)) + 1e-6
 

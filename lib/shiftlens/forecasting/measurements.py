@@ -75,6 +75,10 @@ class Measurements:
         return self.counts.sum(axis=1)
 
     @property
+    def larger_half(self) -> np.ndarray:
+        return self.sizes >= np.median(self.sizes)
+
+    @property
     def vary_weights(self) -> bool:
         return bool(self.weighted.sum() >= _FEWEST_WEIGHTED)
 

@@ -42,8 +42,7 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         choice, reachable = _for_target(search, ladder, goal, stops_paying)
     else:
         choice, reachable = search.best(goal.budget, ladder.at(goal.budget)), None
-        least_gain = max(_NOTICEABLE, calibration.misfit * search.weighted)
-        if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < least_gain:
+        if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < _NOTICEABLE:
             choice = free
     choice = choice if choice.units.any() else objective.plain() if _met_already(objective, goal) else free
     spend, others = float(choice.units @ offers.cost), {"planned weights": free} if search.weighted else {}
