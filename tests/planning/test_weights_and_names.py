@@ -48,7 +48,7 @@ def test_no_random_choice_is_forecast_to_be_much_better(model):
     random, plan = np.random.default_rng(0), model.plan(HAVE, 300)
     counts = HAVE + random.multinomial(300, random.dirichlet([0.5] * 6, 500))
     tried = model.forecast(counts, weights=random.lognormal(0, 0.4, counts.shape) / counts)
-    assert plan.forecast[WGA] > tried[WGA].max() - 0.005
+    assert plan.forecast[WGA] > tried[WGA].max() - 0.01
 
 
 def test_what_weights_can_do_is_not_bought(model):

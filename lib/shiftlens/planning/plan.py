@@ -10,6 +10,7 @@ import pandas as pd
 
 from shiftlens.forecasting.backtest import Backtest
 from shiftlens.groups import BINARY, Floats, Groups, Ints
+from shiftlens.planning.money import money
 
 ADDED = BINARY.columns("add")
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
@@ -217,10 +218,6 @@ class Plan:
             return "More data pays slowly: no doubling of the spend adds a whole point." if self.spend else ""
         rounded = money(float(f"{self.stops_paying:.2g}"))
         return f"More stops paying at a spend of about {rounded}: doubling that gains less than one point."
-
-
-def money(amount: float) -> str:
-    return f"{amount:,.2f}".removesuffix(".00") if amount >= 1 or not amount else f"{amount:.3g}"
 
 
 def _words(metric: str) -> str:

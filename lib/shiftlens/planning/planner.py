@@ -34,7 +34,8 @@ def best_weights(objective: Objective) -> Choice:
 def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
     calibration, runs = calibration.anchored(have), calibration.runs
     objective = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
-    search, free = Search(objective, calibration.weights_act), _free_remedy(objective)
+    free = _free_remedy(objective)
+    search = Search(objective, calibration.weights_act, float(objective.values([free])[0]))
     ladder = search.ladder(free, HORIZON * max(have.sum(), runs.sizes.max()) * min(1, 4 / len(have)))
     stops_paying = _where_gains_end(np.array([c.units @ offers.cost for c in ladder.choices]), ladder.values)
 

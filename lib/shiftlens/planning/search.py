@@ -43,6 +43,7 @@ class Ladder:
 class Search:
     objective: Objective
     weighted: bool  # whether it may choose weights
+    for_free: float = 0.0  # the value of the best choice that costs nothing
 
     def best(self, budget: float, near: Choice, *, rough: bool = False) -> Choice:
         """More of a common group can do harm, so the best choice may leave money unspent."""
@@ -91,18 +92,25 @@ class Search:
         """Drawn back towards filling the smallest groups with balanced weights, unless it is clearly ahead.
 
         A search exploits the model's errors, and most of all in weights for counts that no run has had.
+        At least half of the forecast gain from spending is kept.
         """
         objective = self.objective
         rule = objective.balanced(
             objective.plain(objective.offers.rivals(objective.have, budget)[SMALLEST_FIRST])
         )
-        lead = np.subtract(*objective.values([best, rule])) / objective.calibration.misfit
-        trust = float(np.interp(lead, _DOUBTFUL_TO_CLEAR, (0, 1)))
+        ahead, behind = objective.values([best, rule])
+        trust = np.interp((ahead - behind) / objective.calibration.misfit, _DOUBTFUL_TO_CLEAR, (0, 1))
         counts, weights = objective.training_sets([rule, best])
-        totals = np.array([1 - trust, trust]) @ np.log((counts + 1) * weights)
-        blend = self._whole(best._replace(units=rule.units + trust * (best.units - rule.units)), budget)
-        blend = blend._replace(log_weights=totals - np.log(objective.training_set(blend)[0] + 1))
-        return blend._replace(log_weights=np.log(objective.training_set(blend)[1]))
+
+        def blend(share: float) -> Choice:
+            totals = np.array([1 - share, share]) @ np.log((counts + 1) * weights)
+            mixed = self._whole(best._replace(units=rule.units + share * (best.units - rule.units)), budget)
+            mixed = mixed._replace(log_weights=totals - np.log(objective.training_set(mixed)[0] + 1))
+            return mixed._replace(log_weights=np.log(objective.training_set(mixed)[1]))
+
+        blends = [blend(share) for share in np.linspace(trust, 1, 6)]
+        enough = objective.values(blends) >= (ahead + self.for_free) / 2
+        return blends[enough.argmax()] if enough.any() else best
 
     def _above_the_floor(self, start: Choice, budget: float, steps: int) -> Choice:
         """The floor is only a penalty to the optimiser, so it is raised until the forecast clears it."""
