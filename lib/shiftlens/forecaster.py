@@ -75,6 +75,7 @@ class Forecaster:
         """What one training run on each set of counts would measure.
 
         counts: a number for each group, rows of such, or a table with n_* and perhaps weight_* columns.
+            A table may instead have a row a group, with label, attribute, n and perhaps weight.
         weights: of one sample of each group; only ratios matter. `reweighted` makes the groups' totals equal.
         test_counts: give intervals for a fresh test set of this size, not for that of the runs.
         mix: the groups' counts or shares that overall accuracy is under; by default, those trained on.
@@ -158,9 +159,9 @@ class Forecaster:
     def _sets(self, counts: Any, weights: Any = None, reweighted: bool = False) -> tuple[Floats, Floats]:
         """Counts and weights, (sets, groups)."""
         groups = self.groups
-        if isinstance(counts, pd.Series) and selection.has_count_columns(counts.keys()):
+        if isinstance(counts, pd.Series) and selection.has_count_columns(counts.keys(), groups):
             counts = counts.to_frame().T.infer_objects()
-        if isinstance(counts, pd.DataFrame) and selection.has_count_columns(counts.columns):
+        if isinstance(counts, pd.DataFrame) and selection.has_count_columns(counts.columns, groups):
             counts, listed = selection.counts_and_weights(counts, groups)
             weights = listed if weights is None and not reweighted else weights
         rows = checked_counts("counts", counts, groups).reshape(-1, len(groups))

@@ -13,7 +13,7 @@ from shiftlens.cli import options
 if TYPE_CHECKING:
     import pandas as pd
 
-BY_GROUP = "a number for each group in order, or by name, as in dog=3,cat/indoors=5"
+BY_GROUP = "a number for each group in order, or by name, as in cat/indoors=5,dog=3 (3 for each group of dog)"
 _MOST_SIDE_BY_SIDE = 6  # groups
 
 
@@ -21,7 +21,9 @@ def register(commands: argparse._SubParsersAction) -> None:
     forecast = commands.add_parser("forecast", help="accuracy at counts not yet trained on")
     options.add_runs_arguments(forecast)
     asked = forecast.add_mutually_exclusive_group(required=True)
-    asked.add_argument("--at", metavar="FILE", help="a table with n_00, n_01, …, and perhaps weight_00, …")
+    asked.add_argument(
+        "--at", metavar="FILE", help="a table with n_00, weight_00, …, or with label, attribute, n and weight"
+    )
     asked.add_argument(
         "--counts", type=options.counts_by_group, action="append", help=f"{BY_GROUP}; may be repeated"
     )
@@ -50,11 +52,12 @@ def by_group(flag: str, values: Any, groups: "sl.Groups", default: float | None 
     from shiftlens.forecasting.measurements import MAX_COUNT
     from shiftlens.planning.offers import one_a_group
 
-    if isinstance(values, dict):
-        return one_a_group(flag, {key: min(n, MAX_COUNT) for key, n in values.items()}, groups, default)
     if values is None:
         return None
-    amounts = np.minimum(values, MAX_COUNT) if default == MAX_COUNT else np.array(values)
+    most = MAX_COUNT if default == MAX_COUNT else np.inf  # only availability may be unlimited
+    if isinstance(values, dict):
+        return one_a_group(flag, {key: min(n, most) for key, n in values.items()}, groups, default)
+    amounts = np.minimum(values, most)
     return one_a_group(flag, amounts.item() if amounts.size == 1 and default else amounts, groups)
 
 

@@ -65,8 +65,10 @@ def names_of(runs: pd.DataFrame, rows: Ints) -> list[str]:
     return [f"Run {row + 1}" + (f", {own.iloc[row]}" if pd.notna(own.iloc[row]) else "") for row in rows]
 
 
-def has_count_columns(columns: Iterable[object]) -> bool:
-    return any(re.match(r"\s*n([ _-]|\d)", str(column), re.IGNORECASE) for column in columns)
+def has_count_columns(columns: Iterable[object], groups: Groups) -> bool:
+    """Not fooled by a group called "N America" or "n01440764"."""
+    others = set(map(str, columns)) - {*groups.names, *groups.classes, *groups.attributes}
+    return any(re.match(r"\s*n([ _-]|\d|$)", column, re.IGNORECASE) for column in others)
 
 
 def counts_and_weights(sets: pd.DataFrame, groups: Groups) -> tuple[Floats, Floats]:

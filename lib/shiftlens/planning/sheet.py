@@ -1,11 +1,13 @@
 """Counts in hand, prices and availability, from a user's sheet."""
 
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from shiftlens.errors import InputError, unknown_name
-from shiftlens.groups import Groups
+from shiftlens.groups import JOIN, Groups
 from shiftlens.table import numbers, read_table
 from shiftlens.table.files import column_key
 
@@ -17,18 +19,26 @@ _UNLIMITED = ("inf", "any", "unlimited")
 def read_offers(source: str | Path, groups: Groups) -> dict[str, dict[str, float]]:
     """For each of have, cost and available that the sheet has, its filled cells by the groups' names.
 
-    A row names a label, an attribute value or both, in those columns or in one called group.
+    A row names a label, an attribute value or both, in those columns, in one called group, or in columns
+    with the user's own titles, such as income, race and sex.
     """
     sheet = read_table(source, expect=_NAMES + _AMOUNTS).rename(columns=column_key)
-    if sheet.filter(_NAMES).empty or sheet.filter(_AMOUNTS).empty:
+    naming = _naming_columns(sheet, groups)
+    if sheet[naming].empty or sheet.filter(_AMOUNTS).empty:
         raise InputError(
             f"{Path(source).name} needs the column label, attribute or group, and have, cost or available; "
             f"it has {', '.join(sheet):.200}."
         )
-    for column in set(sheet) - {*_NAMES, *_AMOUNTS}:
+    for column in (c for c in sheet if c not in (*naming, *_NAMES, *_AMOUNTS)):
         if "did you mean" in str(error := unknown_name(column, _AMOUNTS, "column")):
             raise error
-    keys = _keys(sheet, groups)
+        known = ", ".join(_NAMES + _AMOUNTS)
+        warnings.warn(
+            f"The column {column} of {Path(source).name} is not used; only {known} are.", stacklevel=2
+        )
+    keys = pd.Series(
+        ["/".join(filter(None, row)) for row in sheet[naming].to_numpy()], sheet.index, name="group"
+    )
     numbers.refuse_cells(keys, keys == "", "names no group")
     numbers.refuse_cells(keys, keys.duplicated(), "is listed twice")
     amounts, found = sheet.filter(_AMOUNTS), {}
@@ -40,8 +50,23 @@ def read_offers(source: str | Path, groups: Groups) -> dict[str, dict[str, float
     return found
 
 
-def _keys(sheet: pd.DataFrame, groups: Groups) -> pd.Series:
+def _naming_columns(sheet: pd.DataFrame, groups: Groups) -> list[str]:
+    """In the order of the parts of a group's name."""
     if "group" in sheet and "label" not in sheet:
-        return sheet["group"]
-    parts = sheet.filter(["label", "attribute"][: 1 + (groups.shape[1] > 1)])
-    return pd.Series(["/".join(filter(None, row)) for row in parts.to_numpy()], sheet.index, name="group")
+        return ["group"]
+    others = [column for column in sheet if column not in _NAMES + _AMOUNTS]
+
+    def holding(names: Iterable[str]) -> list[str]:
+        """The first other column that is mostly of these names. Numbers could be anything, so are not."""
+        words = {name.casefold() for name in names if not name.isdigit()}
+        for column in others:
+            if sheet[column][sheet[column] != ""].str.casefold().isin(words).mean() >= 0.5:
+                others.remove(column)
+                return [column]
+        return []
+
+    label = ["label"] if "label" in sheet else holding(groups.classes)
+    if groups.shape[1] == 1 or "attribute" in sheet:
+        return label + ["attribute"] * (groups.shape[1] > 1)
+    parts = zip(*(name.split(JOIN) for name in groups.attributes), strict=False)
+    return label + (holding(groups.attributes) or [column for names in parts for column in holding(names)])

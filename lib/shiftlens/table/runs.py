@@ -40,9 +40,14 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
 def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY) -> pd.DataFrame:
     """Read a table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results.
 
+    It may have a row a group instead, with label, attribute, n, and perhaps weight and run.
     `source` and `name` are as for `read_runs`.
     """
     table, wanted = _parsed(source, name, MAX_BYTES), groups.columns("n")
+    headers = set(map(long_form.own_name, table))
+    is_wide = not headers.isdisjoint(map(columns.canonical, wanted))
+    if "n" in headers and not headers.isdisjoint({"label", "attribute"}) and not is_wide:
+        table = _parsed(long_form.counts_by_name(table, groups), name, MAX_BYTES)
     table = table.rename(columns={columns.canonical(column): column for column in wanted})
     for column in wanted:
         if column not in table:
