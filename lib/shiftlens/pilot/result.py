@@ -11,7 +11,7 @@ import pandas as pd
 
 from shiftlens import table
 from shiftlens.errors import InputError
-from shiftlens.forecaster import Forecaster, calibrate
+from shiftlens.forecaster import Forecaster, ForecastWarning, calibrate
 from shiftlens.pilot import folder
 from shiftlens.pilot.advice import rank_by_ceiling
 from shiftlens.pilot.check import Check
@@ -51,7 +51,8 @@ class Pilot:
             reason = next(iter(self.sweep.failed.values()), "Train the design, and import its predictions.")
             raise InputError(f"The pilot has no finished run to plan from. {reason}")
         names = self.runs["encoder" if "encoder" in self.runs else "learner"].ffill()  # an import has none
-        return {str(name): calibrate(runs) for name, runs in self.runs.groupby(names, sort=False)}
+        with warnings.catch_warnings(action="ignore", category=ForecastWarning):  # `plan` gives them
+            return {str(name): calibrate(runs) for name, runs in self.runs.groupby(names, sort=False)}
 
     @property
     def ceiling_size(self) -> float:
@@ -78,8 +79,8 @@ class Pilot:
         """
         with warnings.catch_warnings(record=True) as caught:
             plan = self.model.plan(question.pop("have", self.groups["have"].to_numpy()), budget, **question)
-        for warning in caught:  # again, so that they point at the user's line
-            warnings.warn(warning.message, stacklevel=2)
+        for message in (*map(ForecastWarning, self.model.warnings), *(warning.message for warning in caught)):
+            warnings.warn(message, stacklevel=2)  # from here, so that they point at the user's line
         plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *self.notes])
         if save:
             folder.save_plan(plan, self.folder)
