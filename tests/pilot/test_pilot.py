@@ -48,6 +48,7 @@ def test_the_design_is_feasible_wide_and_varied(available):
     assert totals == pytest.approx(totals.mean(), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_embeddings_to_a_ceiling_without_touching_the_test_split(tmp_path, capsys):
     samples = gaussian_samples([900, 200, 150, 700], [200] * 4, [77] * 4)
     samples["features"][samples["split"] == 2] *= -1  # scoring these would put every accuracy below a half
