@@ -6,6 +6,7 @@ from simulated_groups import ANIMALS, HAVE, pilot
 
 import shiftlens as sl
 from shiftlens import table
+from shiftlens.cli import build_parser
 from shiftlens.cli.forecast import by_group
 from shiftlens.errors import InputError
 from shiftlens.forecasting.selection import has_count_columns
@@ -63,3 +64,9 @@ def test_a_name_is_not_taken_for_a_column_of_counts():
 def test_counts_by_name_are_not_unlimited():
     with pytest.raises(InputError, match="--have must be a finite number"):
         by_group("--have", {"cat": float("inf"), "dog": 5}, PETS)
+
+
+@pytest.mark.parametrize(("text", "counts"), [("100.5,20", [100.5, 20]), ("1.400,20", [1400, 20])])
+def test_counts_to_ask_about_need_not_be_whole(text, counts):
+    assert build_parser().parse_args(["forecast", "runs.csv", "--counts", text]).counts == [counts]
+    assert build_parser().parse_args(["plan", "runs.csv", "--budget", "1", "--have", text]).have == counts

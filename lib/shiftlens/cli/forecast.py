@@ -25,14 +25,14 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--at", metavar="FILE", help="a table with n_00, weight_00, …, or with label, attribute, n and weight"
     )
     asked.add_argument(
-        "--counts", type=options.counts_by_group, action="append", help=f"{BY_GROUP}; may be repeated"
+        "--counts", type=options.amounts_by_group, action="append", help=f"{BY_GROUP}; may be repeated"
     )
     weighting = forecast.add_mutually_exclusive_group()
     weighting.add_argument("--weights", type=options.numbers_by_group, help="of one sample of each group")
     weighting.add_argument("--reweighted", action="store_true", help="weigh all groups equally in the loss")
     forecast.add_argument(
         "--test-counts",
-        type=options.counts_by_group,
+        type=options.amounts_by_group,
         metavar="COUNTS",
         help="give intervals for a fresh test set of this size (default: the test set of the runs)",
     )

@@ -32,6 +32,13 @@ numbers = _typed("read_numbers", "number")
 numbers_by_group, counts_by_group = (_typed("read_by_group", kind) for kind in ("number", "count"))
 
 
+def amounts_by_group(text: str) -> Any:
+    """An argument type: counts to ask about, which need not be whole."""
+    with suppress(argparse.ArgumentTypeError):
+        return counts_by_group(text)
+    return numbers_by_group(text)
+
+
 def four_numbers(text: str) -> list[float]:
     """An argument type: a count, or else a share, for each of the groups 00, 01, 10, 11."""
     for read in (_typed("read_numbers", "count"), numbers):

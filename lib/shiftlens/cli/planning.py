@@ -37,11 +37,11 @@ def register(commands: argparse._SubParsersAction) -> None:
     )
     add_mix_argument(plan, "those in hand")
     plan.add_argument(
-        "--have", type=options.counts_by_group, metavar="COUNTS", help="in hand (default: a pilot's data)"
+        "--have", type=options.amounts_by_group, metavar="COUNTS", help="in hand (default: a pilot's data)"
     )
     plan.add_argument("--cost", type=options.numbers_by_group, metavar="COSTS", help="default: 1 a sample")
     plan.add_argument(
-        "--available", type=options.counts_by_group, metavar="COUNTS", help="inf for unlimited, the default"
+        "--available", type=options.amounts_by_group, metavar="COUNTS", help="inf for unlimited, the default"
     )
     plan.add_argument(
         "--offers", metavar="FILE", help="a sheet with label and attribute, and any of have, cost, available"
