@@ -187,3 +187,8 @@ def test_a_missing_file_says_where_it_was_looked_for(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(sl.InputError, match=re.escape(str(tmp_path))):
         sl.read_runs("out/runs.csv")
+
+
+def test_a_folder_without_runs_says_what_it_lacks(tmp_path):
+    with pytest.raises(ValueError, match=r"has no runs\.csv yet"):
+        sl.read_runs(tmp_path)

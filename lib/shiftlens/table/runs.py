@@ -30,8 +30,10 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
     It may have a row for each run and group instead. `name` stands for bytes in messages, and a file over
     `max_bytes` is refused. Returns a DataFrame with a row a run and accuracies from 0 to 1.
     """
-    if isinstance(source, str | Path) and (inside := Path(source, "runs.csv").expanduser()).is_file():
-        source = inside
+    if isinstance(source, str | Path) and (folder := Path(source).expanduser()).is_dir():
+        source = folder / "runs.csv"
+        if not source.is_file():
+            raise InputError(f"{folder} has no runs.csv yet; finish or import a run, or name a table's file.")
     runs = _parsed(source, name, max_bytes)
     check_runs(runs)
     return runs.reset_index(drop=True)
