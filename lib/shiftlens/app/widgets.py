@@ -104,14 +104,13 @@ class Download(JSComponent):
 class WhenDrawn(JSComponent):
     """Calls `start` once the browser shows it. What a notebook's kernel sends any earlier is lost."""
 
-    _esm = "export function render({ model }) { model.send_msg({}) }"
+    drawings = param.Integer()
 
-    def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
+    _esm = "export function render({ model }) { model.drawings += 1 }"
+
+    def __init__(self, start: Callable[..., Awaitable[Any]]) -> None:
         super().__init__(visible=False)
-        self._start = start
-
-    async def _handle_msg(self, _: Any) -> None:
-        await self._start()
+        self.param.watch(start, "drawings")
 
 
 class Browser(JSComponent):
