@@ -114,6 +114,7 @@ def test_paths_are_relative_to_the_file(sweep_file, tmp_path):
         ("setings: {epochs: 1}", "did you mean settings?"),
         ("settings: {epoch: 1}", "did you mean epochs?"),
         ("epochs: 1", "epochs belongs under settings or grid"),
+        ("random_counts: {runs: 2, total: [50, 60]}", "runs does not belong under random_counts"),
         ("grid: {seed: 3}", "grid.seed must be a list"),
         ("grid: {lr: {start: 1, stop: 2, cuont: 3}}", "did you mean count?"),
         ("grid: {seed: [0]}\ngrid: {lr: [1]}", "line 2 is not valid YAML: grid is given twice"),

@@ -192,3 +192,8 @@ def test_a_missing_file_says_where_it_was_looked_for(tmp_path, monkeypatch):
 def test_a_folder_without_runs_says_what_it_lacks(tmp_path):
     with pytest.raises(ValueError, match=r"has no runs\.csv yet"):
         sl.read_runs(tmp_path)
+
+
+def test_a_long_table_with_other_titles_is_told_the_long_form():
+    with pytest.raises(ValueError, match="give run, label, attribute, n and accuracy"):
+        sl.read_runs(b"run,class,attribute,n,acc\na,cat,in,5,0.9\n")

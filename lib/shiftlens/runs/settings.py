@@ -120,6 +120,8 @@ def explained(error: ValidationError, names: Collection[str]) -> InputError:
     fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
     path = [str(part) for part in fault["loc"] if str(part).isidentifier()]
     if fault["type"] == "extra_forbidden":
+        if len(path) > 1 and path[-1] in names:
+            return InputError(f"{path[-1]} does not belong under {path[0]}; move or rename it.")
         return unknown_name(str(fault["loc"][-1]), names)
     if cause := fault.get("ctx", {}).get("error"):
         return InputError(str(cause))

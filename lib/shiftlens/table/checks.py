@@ -53,7 +53,9 @@ def _require(runs: pd.DataFrame, part: str, forms: tuple[list[str], ...], option
     column = row.reindex(columns=nearest).isna().any().idxmax()
     choices = " or ".join(", ".join(form) if len(form) <= 4 else f"{form[0]} … {form[-1]}" for form in forms)
     if column not in runs:
-        raise InputError(f"The column {column} is missing; {part} needs {choices}.")
+        may_be_long = "n" in runs and not {"label", "attribute", "group"}.isdisjoint(runs.columns)
+        long = " With a row for each run and group, give run, label, attribute, n and accuracy." * may_be_long
+        raise InputError(f"The column {column} is missing; {part} needs {choices}.{long}")
     raise InputError(f"Row {row.index[0]}, column {column}: the cell is empty; {part} needs {choices}.")
 
 
