@@ -137,3 +137,10 @@ def test_names_stay_text_in_latex_and_markdown(runs):
     comparison = compare_methods(runs.replace({"method": {"reg": "[a]<b>|*c*"}}))
     assert r"{}[a]\textless{}b\textgreater{}\textbar{}*c* & " in comparison.to_latex()
     assert r"| [a]\<b\>\|\*c\* | " in comparison.to_markdown()
+
+
+def test_accuracies_by_group_are_enough():
+    accuracies = pd.DataFrame([[0.9, 0.5, 0.6, 0.8], [0.8, 0.7, 0.8, 0.9]] * 2, columns=ACCURACIES)
+    compared = compare_methods(accuracies.assign(method=["erm", "dro"] * 2, seed=[0, 0, 1, 1])).table
+    assert compared[AA].tolist() == pytest.approx([0.7, 0.8])
+    assert compared[f"{WGA}_gain"].iloc[1] == pytest.approx(0.2)

@@ -39,6 +39,8 @@ def compare_methods(
     and the column `select_on` chooses among candidates. No interval is corrected for the number of methods.
     """
     runs = _checked(runs, select_on, baseline)
+    if group_columns(runs, "acc") and not set(METRICS[:2]) & set(runs):
+        runs = runs.assign(**dict(zip(METRICS[:2], table.summaries_of(runs), strict=True)))
     metrics = tuple(metrics or [metric for metric in METRICS if metric in runs])
     for metric in metrics:
         if metric not in runs or not pd.api.types.is_numeric_dtype(runs[metric]):
