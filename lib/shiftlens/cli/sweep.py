@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,8 +64,11 @@ def conclude(result: "SweepResult", out: Path) -> int:
     warned = (
         Counter(result.runs["warnings"][result.runs["warnings"] != ""]) if len(result.runs) else Counter()
     )
-    for reason, count in Counter(result.failed.values()).most_common(_REASONS_SHOWN):
-        print(f"{count:,} failed: {reason}", file=sys.stderr)
+    alike = defaultdict(list)
+    for reason in result.failed.values():
+        alike[reason.partition(" (see ")[0]].append(reason)  # each names a file of its own
+    for reasons in sorted(alike.values(), key=len, reverse=True)[:_REASONS_SHOWN]:
+        print(f"{len(reasons):,} failed: {reasons[0]}", file=sys.stderr)
     if warned:
         print(
             f"{warned.total():,} with warnings (see that column), such as: {warned.most_common(1)[0][0]}",

@@ -106,7 +106,7 @@ def import_predictions(out: str | Path) -> Imported:
         ledger.publish(out)
     waiting = [run for run in runs if not (out / "runs" / run / RECORD).exists()]
     if faults:
-        raise InputError(f"{faults[0]}\n{len(faults):,} files were refused, and {new:,} imported.")
+        raise InputError(f"{faults[0]}\nFiles: {len(faults):,} refused, and {new:,} imported.")
     return Imported(out, new, len(runs) - len(waiting), waiting)
 
 
