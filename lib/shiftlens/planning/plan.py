@@ -150,6 +150,7 @@ class Plan:
         weigh = f" Train with the plan's weights{by.get(self.weighting or '', '')}." * self.is_weighted
         if not self.spend:
             return f"Add nothing: {self.why_nothing}.{weigh}"
+        weigh += " They are untested at the new counts, so pilot again once you have collected." * bool(weigh)
         samples = self._amounts(self.add)
         labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
         left = self.budget - self.spend if self.budget else 0

@@ -79,14 +79,16 @@ class Ensemble:
         return Draws(centre, noise, unsure)
 
     def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
-        steps, same = _STEP * (counts + 1), np.zeros((4, 4))
-        nudged_counts = counts + np.vstack([np.zeros(4), np.diag(steps), same])
-        nudged_weights = weights * np.exp(np.vstack([np.zeros(4), same, _STEP * np.eye(4)]))
+        steps, nudges = _STEP * (counts + 1), np.eye(9, 8, -1)[: 9 if self.runs.vary_weights else 5]
+        nudged_counts, nudged_weights = (
+            counts + steps * nudges[:, :4],
+            weights * np.exp(_STEP * nudges[:, 4:]),
+        )
         draws = self.draw(nudged_counts, nudged_weights, doubt=False)
         probit = draws.centre + draws.noise
 
         def backward(pull: Floats) -> tuple[Floats, Floats]:
-            changes = np.tensordot(probit[1:] - probit[0], pull)
+            changes = np.tensordot(probit - probit[0], pull) @ nudges
             return changes[:4] / steps, changes[4:] / _STEP
 
         return probit[0], backward

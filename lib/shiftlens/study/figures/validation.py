@@ -8,6 +8,7 @@ import pandas as pd
 from shiftlens.views.style import ACCENT, INK, MUTED, PALETTE, framed, percent
 
 _RIVALS = {"theory": ("The paper's theory", PALETTE[4]), "regression": ("Probit regression", PALETTE[5])}
+_RIVALS |= {"power_law": ("Power law", PALETTE[3])}
 
 
 def forecast_against_measured(outcomes: pd.DataFrame, **options: Any) -> hv.Overlay:
@@ -16,7 +17,8 @@ def forecast_against_measured(outcomes: pd.DataFrame, **options: Any) -> hv.Over
     measured = outcomes["measured"]
     ends = [measured.min(), measured.max()]
     layers = [hv.Curve((ends, ends), *axes).opts(color=MUTED, line_width=1, padding=0.04)]
-    for column, (label, colour) in _RIVALS.items():
+    for column in outcomes.filter(_RIVALS).dropna(axis="columns"):
+        label, colour = _RIVALS[column]
         points = hv.Scatter((measured, outcomes[column]), *axes, label=label)
         layers.append(points.opts(color=colour, size=5, marker="x", line_width=1.5))
     intervals = hv.Segments((measured, outcomes["low"], measured, outcomes["high"]), [*axes, "same", "high"])
