@@ -191,7 +191,9 @@ def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bo
     cheapest = offers.cost[offers.limit > 0].min()
     if goal.budget is not None and goal.budget < cheapest:
         return f"the budget of {money(goal.budget)} is below the cost of one sample, {money(cheapest)}"
-    return "what can be had is not worth adding"
+    return "what can be had is not worth adding" + ", once the groups are weighted" * bool(
+        choice.log_weights.any()
+    )
 
 
 def _warnings(objective: Objective, choice: Choice, after: pd.Series) -> list[str]:
