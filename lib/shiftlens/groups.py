@@ -106,8 +106,9 @@ class Groups:
         `values` are in group order, or a mapping whose keys name a class, an attribute value or both
         ("dog/outdoors"). The more specific key wins, and groups that no key names get `default`.
         """
-        keys = list(values.keys()) if hasattr(values, "keys") else None
-        if keys is not None and (isinstance(values, Mapping) or keys != list(range(len(self)))):
+        if isinstance(values, Mapping) or (
+            hasattr(values, "keys") and not self._in_order(list(values.keys()))
+        ):
             return self._by_name(name, dict(values), default)
         array = checked(name, values, 0)
         if array.shape[-1:] != (len(self),):
@@ -115,6 +116,11 @@ class Groups:
             got = array.size if array.ndim < 2 else f"shape {array.shape}"
             raise InputError(f"{name} needs {wanted} numbers, for {', '.join(self.names):.300}; got {got}.")
         return array
+
+    def _in_order(self, keys: list[Any]) -> bool:
+        """Whether a Series is a plain list: its index counts rows, or for four groups names none of them."""
+        unnamed = self.is_binary and len(keys) == 4 and not any(_folded(_text(k)) in self._keys for k in keys)
+        return unnamed or keys == list(range(len(self)))
 
     def _by_name(self, name: str, values: dict[Any, Any], default: float | None) -> Floats:
         claims: list[list[tuple[int, Any]]] = [[] for _ in range(len(self))]
@@ -134,7 +140,7 @@ class Groups:
 
     def _named_by(self, name: str, key: Any) -> tuple[list[int], int]:
         """The groups that a key covers, and how many of a group's parts it names."""
-        text = "/".join(map(str, key)) if isinstance(key, tuple) else str(key)
+        text = _text(key)
         meanings = self._keys.get(_folded(text))
         if not meanings:
             known = dict.fromkeys(part for parts in self._parts for part in parts)
@@ -164,9 +170,14 @@ class Groups:
                 key = _folded("/".join(parts[i] for i in positions))
                 keys.setdefault(key, {}).setdefault(positions, []).append(group)
         for group, (y, a) in enumerate(np.ndindex(self.shape)):
-            for spelling in (self.names[group], self.codes[group], f"{y}_{a}"):
+            columns = (f"{prefix}_{self.codes[group]}" for prefix in ("n", "n_test", "weight"))
+            for spelling in (self.names[group], self.codes[group], f"{y}_{a}", *columns):
                 keys.setdefault(_folded(spelling), {tuple(range(len(self._parts[group]))): [group]})
         return keys
+
+
+def _text(key: Any) -> str:
+    return "/".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def _folded(name: str) -> str:

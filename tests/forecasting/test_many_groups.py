@@ -117,3 +117,13 @@ def test_too_many_groups_are_refused():
     row = dict.fromkeys(groups.columns("n"), 5) | dict.fromkeys(groups.columns("acc"), 0.5)
     with pytest.raises(sl.InputError, match="1,002 groups"):
         sl.calibrate(pd.DataFrame([row]))
+
+
+def test_groups_without_classes_do_not_lose_by_their_weight():
+    regions, random = sl.Groups((), ("asia", "europe", "africa")), np.random.default_rng(0)
+    counts = random.integers(20, 400, (20, 3))
+    cells = np.hstack([counts, 0.9 - 0.8 / np.sqrt(counts) + random.normal(0, 0.005, counts.shape)])
+    model = sl.calibrate(pd.DataFrame(cells, columns=regions.columns("n") + regions.columns("acc")))
+    plain, weighted = (model.forecast([400, 400, 50], weights={"africa": w}).acc_africa[0] for w in (1, 4))
+    assert plain == pytest.approx(0.9 - 0.8 / 50**0.5, abs=0.02)
+    assert weighted > plain - 0.005

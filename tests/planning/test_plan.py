@@ -161,3 +161,8 @@ def test_labels_the_pool_that_is_rich_in_rare_groups(model):
 def test_bad_questions(model, question, message):
     with pytest.raises(sl.InputError, match=message):
         model.plan(HAVE, **question)
+
+
+def test_the_first_step_from_nothing_is_no_doubling():
+    values = np.cumsum([0.5, 0.02, 0.004, 0.008, 0.015, 0.012, 0.003, 0.002])
+    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 160

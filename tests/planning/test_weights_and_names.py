@@ -90,6 +90,11 @@ def test_a_floor_on_overall_accuracy_is_kept(model):
     assert "No plan was found" in model.plan(HAVE, 50, min_overall=0.99).warnings[0]
 
 
+def test_a_floor_that_only_spending_can_meet_is_met(model):
+    floor = model.plan(HAVE, 300, metric="overall").forecast[OVERALL] - 0.003
+    assert model.plan(HAVE, 300, min_overall=floor).forecast[OVERALL] >= floor
+
+
 def test_overall_accuracy_can_be_the_metric(model):
     by_overall, by_worst = (model.plan(HAVE, 300, metric=metric).forecast for metric in ("overall", "wga"))
     assert by_overall[OVERALL] > by_worst[OVERALL] + 0.005

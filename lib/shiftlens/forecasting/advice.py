@@ -177,7 +177,7 @@ def question_warnings(calibration: Calibration, counts: Floats, most: Floats | N
     distance = np.sqrt([((row - known) ** 2).mean(axis=-1).min() for row in _log_shares(counts)])
     if distance.max() > _FAR_IN_MIX:
         far = counts[distance.argmax()]
-        scale = min(1, runs.sizes.max() / far.sum(), (np.maximum(allowed, 1) / np.maximum(far, 1)).min())
+        scale = min(1, runs.sizes.max() / far.sum(), *(allowed / np.maximum(far, 1))[allowed > 0])
         warnings.append(with_run(f"No run has a mix like the counts {_listed(far)}.", far * scale))
     return warnings
 

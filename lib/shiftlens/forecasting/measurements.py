@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecasting.response import log_counts, with_mean_one
-from shiftlens.groups import Floats, Groups, Ints, Mix, checked
+from shiftlens.groups import Floats, Groups, Ints, checked
 from shiftlens.table.query import trained_counts
 
 MAX_GROUPS = 1000
@@ -124,9 +124,9 @@ def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:
 def checked_counts(name: str, counts: Any, groups: Groups) -> Floats:
     """Counts (..., groups), in group order or by name, that a classifier could be trained on."""
     counts = checked(name, groups.numbers(name, counts), 0, MAX_COUNT)
-    if groups.is_binary:
-        Mix.from_counts(counts)  # names an empty class
-    classes = (counts.reshape(-1, *groups.shape).sum(axis=-1) >= 1).sum(axis=-1)
-    if (classes < min(2, groups.shape[0])).any():
+    by_class = counts.reshape(-1, *groups.shape).sum(axis=-1)
+    if groups.shape[0] == 2 and (empty := (by_class == 0).any(axis=0)).any():
+        raise InputError(f"Class {groups.classes[empty.argmax()]} is empty; both classes need samples.")
+    if ((by_class >= 1).sum(axis=-1) < min(2, groups.shape[0])).any():
         raise InputError(f"{name} must be numbers of samples, not shares, and of at least two classes.")
     return counts

@@ -125,8 +125,10 @@ class Offers:
 
 def _limited(amounts: Any) -> Any:
     """None and infinity mean unlimited."""
-    if hasattr(amounts, "keys") and list(amounts.keys()) != list(range(len(amounts))):
+    if isinstance(amounts, Mapping):
         return {group: _limited(n) for group, n in amounts.items()}
+    if hasattr(amounts, "map"):  # a Series keeps its index
+        return amounts.map(_limited)
     if np.ndim(amounts):
         return [_limited(amount) for amount in amounts]
     return MAX_COUNT if amounts is None or amounts == np.inf else amounts

@@ -74,7 +74,7 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         before=before,
         forecast=after,
         curve=curve.reset_index(drop=True),
-        rivals=table.reset_index(),
+        rivals=table.copy().reset_index(),
         groups=runs.groups,
         have=have.astype(np.int64) if (have % 1 == 0).all() else have,
         cost=offers.cost[: offers.first_pool] if offers.first_pool else np.full(len(have), np.nan),
@@ -155,10 +155,12 @@ def _through(ladder: Ladder, budget: float, choice: Choice) -> Ladder:
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
     """The first rung, after the steepest step, whose doubling is not worthwhile, and not as a mere dip."""
     gains = np.diff(values)
-    if not (gains >= WORTHWHILE).any():
+    steep = gains[1:] >= WORTHWHILE  # the step from 0 is no doubling
+    if not steep.any() and not (gains[:1].sum() >= WORTHWHILE and gains[1:].sum() < 2 * WORTHWHILE):
         return 0.0
+    steepest = 1 + gains[1:].argmax() if steep.any() else 0
     with_the_next = gains + np.append(gains[1:], 0)
-    ended = (gains < WORTHWHILE) & (with_the_next < 2 * WORTHWHILE) & (np.arange(len(gains)) > gains.argmax())
+    ended = (gains < WORTHWHILE) & (with_the_next < 2 * WORTHWHILE) & (np.arange(len(gains)) > steepest)
     return float(spends[ended.argmax()]) if ended.any() else None
 
 

@@ -109,7 +109,8 @@ class Search:
             return mixed._replace(log_weights=np.log(objective.training_set(mixed)[1]))
 
         blends = [blend(share) for share in np.linspace(trust, 1, 6)]
-        enough = objective.values(blends) >= (ahead + self.for_free) / 2
+        # A value below 0 misses the floor on overall accuracy.
+        enough = objective.values(blends) >= max((ahead + self.for_free) / 2, min(ahead, 0))
         return blends[enough.argmax()] if enough.any() else best
 
     def _above_the_floor(self, start: Choice, budget: float, steps: int) -> Choice:

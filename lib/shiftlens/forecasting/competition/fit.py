@@ -9,7 +9,12 @@ from scipy.linalg import cho_solve, cholesky
 from scipy.special import ndtr, ndtri
 
 from shiftlens.errors import SolverError
-from shiftlens.forecasting.competition.formula import CONFUSION_SPREAD, PRIORS, TWO_CLASS_LEVEL, Formula
+from shiftlens.forecasting.competition.formula import (
+    CONFUSION_SPREAD,
+    PRIORS,
+    PRIORS_FOR_FEW_CLASSES,
+    Formula,
+)
 from shiftlens.forecasting.measurements import Measurements
 from shiftlens.forecasting.response import TAIL_DEGREES
 from shiftlens.groups import Floats
@@ -100,8 +105,8 @@ def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
     def indicator(index: np.ndarray, scale: Floats | float, width: int) -> sparse.csr_array:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
-    blocks = []
-    for _, *spreads in (PRIORS | {"level": TWO_CLASS_LEVEL} if classes == 2 else PRIORS).values():
+    priors, blocks = PRIORS | PRIORS_FOR_FEW_CLASSES.get(classes, {}), []
+    for _, *spreads in priors.values():
         levels = zip((0 * y, y, a, groups), spreads, strict=True)
         blocks.append(sparse.hstack([indicator(i, spread, i.max() + 1) for i, spread in levels if spread]))
     if 2 < classes <= _MOST_CONFUSED_CLASSES:
@@ -110,7 +115,7 @@ def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
         by_rival = [indicator(pair[y, k], CONFUSION_SPREAD * (y != k), len(upper[0])) for k in range(classes)]
         blocks.append(sparse.vstack(by_rival))
     expansion = sparse.csr_array(sparse.block_diag(blocks))
-    mean = np.repeat([prior.mean for prior in PRIORS.values()], len(groups))
+    mean = np.repeat([prior.mean for prior in priors.values()], len(groups))
     return np.pad(mean, (0, expansion.shape[0] - len(mean))), expansion
 
 

@@ -46,8 +46,10 @@ PRIORS = {
     "weight_saturation": Prior(0.2, 0.4),  # how much less a large weight does than a small one
     "weight_noise": Prior(0.5, 0.2),  # how far unequal weights lower the effective count
 }
-# Two classes make each other's errors, so they differ less in level than many do.
-TWO_CLASS_LEVEL = Prior(0.8, 1.0, 0.2, 0.4, 0.15)
+PRIORS_FOR_FEW_CLASSES = {
+    1: {"attribute_pull": Prior(0.3, 0.2, by_group=0.1)},  # groups by attribute alone gain from their share
+    2: {"level": Prior(0.8, 1.0, 0.2, 0.4, 0.15)},  # two classes make each other's errors, so are more alike
+}
 CONFUSION_SPREAD = 1.2  # of the logit of each pair of classes
 _POWER = 0.35
 
