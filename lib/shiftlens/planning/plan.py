@@ -154,11 +154,7 @@ class Plan:
         samples = self._amounts(self.add)
         labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
         left = self.budget - self.spend if self.budget else 0
-        rest = (
-            f" The other {money(left)} is left, since nothing more that helps can be had."
-            if left > 0.05 * self.spend
-            else ""
-        )
+        rest = f" No clear gain can be had for the other {money(left)}." * bool(left > 0.05 * self.spend)
         if not labels:
             return f"Add {samples}, for {money(self.spend)}.{rest}{weigh}"
         action = f"Label {labels}, for {money(self.spend)} in all, and "
