@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shiftlens.study.feature_learning import group_scores, method_cells
+from shiftlens import bundled
+from shiftlens.study.feature_learning import before_and_after, group_scores, method_cells
 
 
 def test_group_scores_have_wilson_intervals_and_leave_out_empty_groups():
@@ -32,3 +33,10 @@ def test_method_cells_choose_on_validation_for_each_checkpoint():
     assert cells["worst_group_accuracy_sd"].iloc[0] == pytest.approx(0.02**0.5)
     by_auc = runs.iloc[:1].assign(early_stopping=False, val_worst_auc=0.5, worst_auc=0.65, dfr_worst_auc=0.75)
     assert method_cells(by_auc)["worst_group_accuracy"].tolist() == [0.65, 0.75]
+
+
+def test_the_published_table_reads_in_points_with_no_gaps_or_flags():
+    table_1 = pd.read_csv(bundled.DATA / "published" / "feature_learning_methods.csv")
+    shown = before_and_after(table_1.query("dataset == 'celeba'"))
+    assert shown.loc["ERM"].to_dict() == {"Own head": "44.0", "After DFR": "89.4"}
+    assert "Group DRO, stopped" in shown.index and shown.notna().all(axis=None)

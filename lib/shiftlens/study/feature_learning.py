@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import ndtr
 from scipy.stats import binomtest
 
+from shiftlens.comparison.table import METHOD_LABELS, mean_and_sd
 from shiftlens.errors import InputError
 
 _CELL = ["dataset", "encoder", "method", "early_stopping", "dfr"]
@@ -43,6 +44,21 @@ def method_cells(runs: pd.DataFrame) -> pd.DataFrame:
             for dfr, scores in ((False, chosen[names[1]]), (True, chosen[names[2]])):
                 rows.append((*key, early, dfr, scores.mean(), scores.std(), len(scores)))
     return pd.DataFrame(rows, columns=[*_CELL, "worst_group_accuracy", "worst_group_accuracy_sd", "seeds"])
+
+
+def method_names(cells: pd.DataFrame) -> pd.Series:
+    """What to call each row of `method_cells`, or of the published table."""
+    return cells["method"].replace(METHOD_LABELS) + cells["early_stopping"].map(
+        {False: "", True: ", stopped"}
+    )
+
+
+def before_and_after(cells: pd.DataFrame) -> pd.DataFrame:
+    """One dataset and encoder's cells as text, in points: a row for each method, before and after DFR."""
+    text = list(map(mean_and_sd, cells["worst_group_accuracy"], cells["worst_group_accuracy_sd"]))
+    long = cells.assign(Method=method_names(cells), text=text)
+    wide = long.pivot(index="Method", columns="dfr", values="text").reindex(columns=[False, True])
+    return wide.set_axis(["Own head", "After DFR"], axis="columns").fillna("")
 
 
 # For each target of DFR: the columns of its separability and of its accuracy, and the separability's symbol.

@@ -6,6 +6,7 @@ import pandas as pd
 
 from shiftlens import bundled, table
 from shiftlens.comparison.table import METHOD_LABELS, mean_and_sd
+from shiftlens.errors import InputError
 from shiftlens.separability.estimate import estimate_separability
 from shiftlens.views.style import SHIFT_LABELS
 
@@ -20,7 +21,24 @@ def published(name: str) -> pd.DataFrame:
 def published_for(dataset: str, encoder: str) -> pd.DataFrame:
     """The benchmark rows for this dataset and the encoder's architecture; empty if the paper has none."""
     rows = published("benchmarks")
-    return rows[(rows["dataset"] == dataset) & rows["encoder"].map(lambda family: family in encoder)]
+    name = encoder.replace("-", "")  # transformers writes resnet-18
+    return rows[(rows["dataset"] == dataset) & rows["encoder"].map(lambda family: family in name)]
+
+
+def one_benchmark(
+    runs: pd.DataFrame, dataset: str | None, encoder: str | None
+) -> tuple[pd.DataFrame, str, str]:
+    """The runs of one dataset and encoder, and their names. None takes the first, and says so."""
+    names = []
+    for column, wanted in (("dataset", dataset), ("encoder", encoder)):
+        present = runs[column].unique().tolist()
+        if wanted and wanted not in present:
+            raise InputError(f"No run has {column} {wanted}; set it to one of {', '.join(present)}.")
+        names.append(wanted or present[0])
+        if others := [name for name in present if name != names[-1]]:
+            print(f"Showing {names[-1]}. Set `{column}` to see {', '.join(others)}.")
+        runs = runs[runs[column] == names[-1]]
+    return runs, names[0], names[1]
 
 
 def over_seeds(runs: pd.DataFrame, across: Sequence[str], metric: str = AA) -> pd.DataFrame:
@@ -54,6 +72,8 @@ def beside_published(ours: pd.DataFrame, paper: pd.DataFrame, metrics: Sequence[
 
 
 def with_m1(runs: pd.DataFrame) -> pd.DataFrame:
-    """Adds `m1`, fitted for each method to the group accuracies of all its seeds."""
+    """Adds `m1`, fitted for each method to the group accuracies of all its seeds. Needs four groups."""
+    if not table.groups_of(runs).is_binary:
+        return runs
     m1 = {method: estimate_separability(own, use="groups").m1 for method, own in runs.groupby("method")}
     return runs.assign(m1=runs["method"].map(m1))

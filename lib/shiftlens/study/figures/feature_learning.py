@@ -5,8 +5,7 @@ from typing import Any
 import holoviews as hv
 import pandas as pd
 
-from shiftlens.comparison.table import METHOD_LABELS
-from shiftlens.study.feature_learning import group_scores
+from shiftlens.study.feature_learning import group_scores, method_names
 from shiftlens.views.style import ACCENT, MUTED, PALETTE, RULE, framed, percent
 
 _SERIES = {  # by column: label and colour
@@ -30,10 +29,8 @@ def _dots(x: Any, y: Any, column: str, names: tuple[str, str]) -> Any:
 
 def methods_before_and_after(cells: pd.DataFrame, title: str) -> Any:
     """One dataset and encoder's rows of `method_cells`, or of the published table."""
-    names = cells["method"].replace(METHOD_LABELS) + cells["early_stopping"].map(
-        {False: "", True: ", stopped"}
-    )
-    wide = cells.assign(name=names).pivot(index="name", columns="dfr", values="worst_group_accuracy").dropna()
+    named = cells.assign(name=method_names(cells))
+    wide = named.pivot(index="name", columns="dfr", values="worst_group_accuracy").dropna()
     gains = hv.Segments((wide.index, wide[False], wide.index, wide[True]), ["Method", _WGA, "same", "after"])
     dots = [
         _dots(wide.index, wide[dfr], column, ("Method", _WGA))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from shiftlens.comparison.table import LISTED_APART, METHOD_LABELS, Comparison
 from shiftlens.study.method_tables import AA
-from shiftlens.views.style import ACCENT, INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
+from shiftlens.views.style import ACCENT, INK, METRIC_LABELS, MUTED, PALETTE, framed, legend_above, percent
 
 _SEPARABILITIES = {
     "label_distance": "Distance between the class centres",
@@ -16,10 +16,17 @@ _SEPARABILITIES = {
 
 
 def gains(comparison: Comparison, paper: pd.DataFrame, metric: str = AA) -> hv.Overlay:
-    """Each method's difference from the baseline with its interval, and the paper's difference."""
+    """Each method's difference from the baseline with its interval, and the paper's difference.
+
+    The interval covers the seeds and, if its size is known, the test set, as in the comparison's own table.
+    """
     ours = comparison.table.set_index("method").drop([comparison.baseline, LISTED_APART], errors="ignore")
     names = [METHOD_LABELS.get(method, method) for method in ours.index]
-    gain, low, high = (100 * ours[f"{metric}_gain{end}"] for end in ("", "_low", "_high"))
+    gain = 100 * ours[f"{metric}_gain"]
+    low, high = (
+        100 * ours[f"{metric}_gain_total_{end}"].fillna(ours[f"{metric}_gain_{end}"])
+        for end in ("low", "high")
+    )
     axes = "Method", f"Points above {METHOD_LABELS.get(comparison.baseline, comparison.baseline)}"
     theirs = paper.set_index("method")[metric].reindex([comparison.baseline, *ours.index]).to_numpy()
     layers = [
@@ -30,36 +37,33 @@ def gains(comparison: Comparison, paper: pd.DataFrame, metric: str = AA) -> hv.O
         ),
         hv.HLine(0).opts(color=INK, line_width=1),
     ]
-    return framed(
-        hv.Overlay(layers), title=METRIC_LABELS[metric], xlabel="", xrotation=35, legend_position="top_left"
-    )
+    return framed(hv.Overlay(layers), title=METRIC_LABELS[metric], xlabel="", xrotation=35, **legend_above(2))
 
 
-def separability_panels(runs: pd.DataFrame, title: str) -> hv.Layout:
-    """AA against each measure of the label's separability that the runs have."""
-    panels = [_against_accuracy(runs, measure) for measure in _SEPARABILITIES if measure in runs]
+def separability_panels(runs: pd.DataFrame, title: str, metric: str = AA) -> hv.Layout:
+    """`metric` against each measure of the label's separability that the runs have."""
+    panels = [_against_accuracy(runs, measure, metric) for measure in _SEPARABILITIES if measure in runs]
     return hv.Layout(panels).opts(title=title, toolbar=None, shared_axes=False)
 
 
-def _against_accuracy(runs: pd.DataFrame, measure: str) -> hv.Overlay:
+def _against_accuracy(runs: pd.DataFrame, measure: str, metric: str) -> hv.Overlay:
     """A point for each method's mean, the least-squares line through them, and their correlation."""
-    means = runs.groupby("method", sort=False)[[measure, AA]].mean()
-    axes = _SEPARABILITIES[measure], METRIC_LABELS[AA]
+    means = runs.groupby("method", sort=False)[[measure, metric]].mean()
+    axes = _SEPARABILITIES[measure], METRIC_LABELS[metric]
     ends = means[measure].agg(["min", "max"]).to_numpy()
-    line = hv.Curve((ends, np.polyval(np.polyfit(means[measure], means[AA], 1), ends)), *axes)
+    line = hv.Curve((ends, np.polyval(np.polyfit(means[measure], means[metric], 1), ends)), *axes)
     points = [
         hv.Scatter([tuple(mean)], *axes, label=METHOD_LABELS.get(method, method)).opts(
             color=PALETTE[position % len(PALETTE)], size=10
         )
         for position, (method, mean) in enumerate(zip(means.index, means.to_numpy(), strict=True))
     ]
-    last = measure == "m1"
     return framed(
         hv.Overlay([line.opts(color=MUTED, line_width=1), *points]),
-        title=f"r = {means[measure].corr(means[AA]):+.2f}",
+        title=f"r = {means[measure].corr(means[metric]):+.2f}",
         yformatter=percent(),
         padding=0.1,
-        width=420 if last else 290,
-        legend_position="right",
-        show_legend=last,
+        width=340,
+        height=380,
+        **legend_above(3),
     )
