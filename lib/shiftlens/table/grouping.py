@@ -56,16 +56,16 @@ def stored_names(runs: pd.DataFrame) -> list[Groups]:
 def split_by_groups(runs: pd.DataFrame) -> list[tuple[Groups, pd.DataFrame]]:
     """The rows of each shape of groups, judged by their filled cells. One table may hold several datasets."""
     places = numbered_columns(runs, "n", "acc", "n_test")
-    reach = np.zeros((len(runs), 2), dtype=np.int64)
     for column, place in places.items():
         if (place[0] + 1) * (place[1] + 1) > _MOST_GROUPS:
             raise InputError(f"The column {column} would mean over {_MOST_GROUPS:,} groups; rename it.")
-        np.maximum(reach, np.outer(runs[column].notna(), np.add(place, 1)), out=reach)
+    filled, ends = runs[list(places)].notna().to_numpy(dtype=bool), np.array([*places.values()], dtype=np.int32) + 1
+    reach = np.column_stack([(filled * end).max(axis=1, initial=0) for end in ends.reshape(-1, 2).T])
     by_shares = runs.reindex(columns=["beta", "zeta"]).notna().any(axis=1).to_numpy()
     shapes = np.maximum(reach, np.where((by_shares | (reach[:, 0] == 0))[:, None], 2, [2, 1]))
     names = named_groups(runs)
-    filled = runs.reindex(columns=[f"acc_{name}" for name in names]).notna().any(axis=1).to_numpy()
-    shapes[filled & (reach[:, 0] == 0) & ~by_shares] = 0
+    by_name = runs.reindex(columns=[f"acc_{name}" for name in names]).notna().any(axis=1).to_numpy()
+    shapes[by_name & (reach[:, 0] == 0) & ~by_shares] = 0
     return [
         (Groups.numbered(*shape) if shape.any() else Groups((), tuple(names)), runs[(shapes == shape).all(1)])
         for shape in np.unique(shapes, axis=0)

@@ -20,6 +20,7 @@ from shiftlens.forecasting.response import TAIL_DEGREES
 from shiftlens.groups import Floats
 
 _MOST_CONFUSED_CLASSES = 50  # beyond this there are more pairs than a pilot can tell apart
+_MOST_DETAILED_GROUPS = 300  # beyond this a group has only its own level and luck, which keeps the fit quick
 _TYPICAL_NOISE = np.array([0.3, 0.005, 0.5])  # the variances of `noise_parts`, each worth two observations
 _MOST_STEPS = 200
 _MARGIN = 0.002
@@ -106,7 +107,9 @@ def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
     priors, blocks = PRIORS | PRIORS_FOR_FEW_CLASSES.get(classes, {}), []
-    for _, *spreads in priors.values():
+    for name, (_, *spreads) in priors.items():
+        if len(groups) > _MOST_DETAILED_GROUPS and name != "level" and spreads[0]:
+            spreads[-1] = 0
         levels = zip((0 * y, y, a, groups), spreads, strict=True)
         blocks.append(sparse.hstack([indicator(i, spread, i.max() + 1) for i, spread in levels if spread]))
     if 2 < classes <= _MOST_CONFUSED_CLASSES:
