@@ -59,7 +59,8 @@ def split_by_groups(runs: pd.DataFrame) -> list[tuple[Groups, pd.DataFrame]]:
     for column, place in places.items():
         if (place[0] + 1) * (place[1] + 1) > _MOST_GROUPS:
             raise InputError(f"The column {column} would mean over {_MOST_GROUPS:,} groups; rename it.")
-    filled, ends = runs[list(places)].notna().to_numpy(dtype=bool), np.array([*places.values()], dtype=np.int32) + 1
+    filled = runs[list(places)].notna().to_numpy(dtype=bool)
+    ends = np.array([*places.values()], dtype=np.int32) + 1
     reach = np.column_stack([(filled * end).max(axis=1, initial=0) for end in ends.reshape(-1, 2).T])
     by_shares = runs.reindex(columns=["beta", "zeta"]).notna().any(axis=1).to_numpy()
     shapes = np.maximum(reach, np.where((by_shares | (reach[:, 0] == 0))[:, None], 2, [2, 1]))
