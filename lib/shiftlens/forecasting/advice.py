@@ -6,6 +6,7 @@ from shiftlens.forecasting.backtest import Backtest
 from shiftlens.forecasting.binary.priors import NETWORK
 from shiftlens.forecasting.calibration import AA, OVERALL, Calibration
 from shiftlens.forecasting.measurements import Measurements
+from shiftlens.forecasting.response import shares_of
 from shiftlens.groups import Floats, Groups, Ints
 
 _FOUR_GROUP_MIXES = np.array(
@@ -35,10 +36,10 @@ def helpful_run(calibration: Calibration, question: Floats | None = None, most: 
         tilts = np.random.default_rng(0).lognormal(0, 0.8, (3, len(runs.groups)))
         mixes = np.vstack([tilts, np.ones(len(runs.groups)), runs.counts.mean(axis=0)])
     if question is None:
-        question = _shares(mixes) * 8 * largest
+        question = shares_of(mixes) * 8 * largest
     else:
         mixes = np.vstack([mixes, question])
-    candidates = np.vstack([_shares(mixes) * largest * factor for factor in (0.25, 1, 4)])
+    candidates = np.vstack([shares_of(mixes) * largest * factor for factor in (0.25, 1, 4)])
     candidates = np.ceil(candidates).clip(max=np.floor(runs.counts.max(axis=0) if most is None else most))
 
     asked = calibration.draw(question, None)
@@ -60,10 +61,6 @@ def _centred(draws: Floats) -> Floats:
     return draws - draws.mean(axis=-1, keepdims=True)
 
 
-def _shares(counts: Floats) -> Floats:
-    return counts / counts.sum(axis=-1, keepdims=True)
-
-
 def _listed(counts: Floats) -> str:
     if len(counts) > _MOST_LISTED:
         return f"of {counts.min():,.0f} to {counts.max():,.0f} a group"
@@ -82,7 +79,7 @@ def some_groups(groups: Groups, chosen: np.ndarray) -> str:
 def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Backtest | None) -> list[str]:
     """`fitted` is the forecast at the runs' own counts, for the groups, AA and WGA."""
     runs = calibration.runs
-    one_mix = np.ptp(np.sqrt(_shares(runs.counts)), axis=0).max() < _ONE_MIX / np.sqrt(len(runs.groups))
+    one_mix = np.ptp(np.sqrt(shares_of(runs.counts)), axis=0).max() < _ONE_MIX / np.sqrt(len(runs.groups))
     test_noise = np.sqrt(fitted[:, :-2] * (1 - fitted[:, :-2]) / runs.test_counts).mean(axis=0)[runs.scored]
     tolerated = np.hypot(_POOR, [test_noise.mean() / np.sqrt(len(test_noise)), test_noise.max()])
     errors = np.ma.masked_invalid(np.abs(fitted - runs.accuracy))[runs.larger_half].mean(axis=0)
@@ -193,4 +190,4 @@ def weight_warnings(calibration: Calibration) -> list[str]:
 
 
 def _log_shares(counts: Floats) -> Floats:
-    return np.log(_shares(counts) + 0.04 / counts.shape[-1])
+    return np.log(shares_of(counts) + 0.04 / counts.shape[-1])

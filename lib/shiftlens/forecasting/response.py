@@ -73,3 +73,12 @@ def balanced_weights(counts: Floats) -> Floats:
 
 def log_counts(counts: Floats) -> Floats:
     return np.log(counts + 2)
+
+
+def shares_of(values: Floats) -> Floats:
+    return values / values.sum(axis=-1, keepdims=True)
+
+
+def bend(x: Floats) -> Floats:
+    """Like |x|, but smooth."""
+    return np.sqrt(1 + x * x) - 1

@@ -12,6 +12,7 @@ from shiftlens import table
 from shiftlens.forecaster import ForecastWarning, calibrate
 from shiftlens.groups import Ints
 from shiftlens.pilot.ledger import Ledger
+from shiftlens.planning.plan import metric_in_words
 
 _FALSE_ALARMS = 0.05  # over all the groups together
 _NAMED = 5
@@ -34,7 +35,7 @@ class Check:
     table: pd.DataFrame
 
     def __str__(self) -> str:
-        name = self.metric.replace("worst_group", "worst-group").replace("_", " ")
+        name = metric_in_words(self.metric)
         figures = f"{name} was forecast at {self.forecast:.1%} and measured {self.measured:.1%}"
         if self.held:
             return f"The saved plan's forecast held for every group: {figures}."

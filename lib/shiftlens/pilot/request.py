@@ -10,6 +10,7 @@ import pandas as pd
 from shiftlens import datasets
 from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings, Features, ImageFiles, Texts
 from shiftlens.errors import InputError
+from shiftlens.forecasting.measurements import MAX_GROUPS
 from shiftlens.pilot.elsewhere import Elsewhere
 from shiftlens.pilot.estimators import Estimator
 from shiftlens.pilot.learners import Function, Learner, load_learner
@@ -17,7 +18,7 @@ from shiftlens.pilot.notebook import Notebook
 from shiftlens.pilot.probe import FixedFeatures, Probe, with_defaults
 from shiftlens.runs.settings import parse_settings
 
-MAX_GROUPS, MAX_ROWS = 1000, 5_000_000
+MAX_ROWS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)

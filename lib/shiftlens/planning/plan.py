@@ -133,7 +133,7 @@ class Plan:
 
     @property
     def _target(self) -> str:
-        return f"{self.target:.1%} {_words(self.metric)}"
+        return f"{self.target:.1%} {metric_in_words(self.metric)}"
 
     def _verdict(self) -> str:
         if self.reachable is not False:
@@ -177,11 +177,11 @@ class Plan:
             "" if self.measured_now is None else f" Runs at today's counts measured {self.measured_now:.1%}."
         )
         if not self.spend and not self.is_weighted:
-            return f"The forecast {_words(self.metric)} is {forecast}.{measured}"
+            return f"The forecast {metric_in_words(self.metric)} is {forecast}.{measured}"
         least, most = (100 * end for end in self.gain_interval)
         return (
-            f"That takes {_words(self.metric)} from {self.before[self.metric]:.1%} to {forecast}, a gain of "
-            f"{100 * self.gain:.1f} points ({least:.1f} to {most:.1f}).{measured}"
+            f"That takes {metric_in_words(self.metric)} from {self.before[self.metric]:.1%} to {forecast}, "
+            f"a gain of {100 * self.gain:.1f} points ({least:.1f} to {most:.1f}).{measured}"
         )
 
     def _chance(self) -> str:
@@ -221,7 +221,7 @@ class Plan:
         return f"More stops paying at a spend of about {rounded}: doubling that gains less than one point."
 
 
-def _words(metric: str) -> str:
+def metric_in_words(metric: str) -> str:
     return metric.replace("worst_group", "worst-group").replace("_", " ")
 
 

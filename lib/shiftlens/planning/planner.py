@@ -45,7 +45,8 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         choice, reachable = search.best(goal.budget, ladder.at(goal.budget)), None
         if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < _NOTICEABLE:
             choice = free
-    choice = choice if choice.units.any() else objective.plain() if _met_already(objective, goal) else free
+    if not choice.units.any():
+        choice = objective.plain() if _reaches(objective, goal, objective.plain()) else free
     spend, others = float(choice.units @ offers.cost), {"planned weights": free} if search.weighted else {}
 
     scale = goal.budget or spend or stops_paying or ladder.budgets[min(6, len(ladder.budgets) - 1)]
@@ -117,10 +118,6 @@ def _reaches(objective: Objective, goal: Goal, choice: Choice) -> bool:
 
 def _chance(objective: Objective, target: float, choice: Choice) -> float:
     return float(np.mean(_paired_outcomes(objective, choice)[1, objective.metric] >= target))
-
-
-def _met_already(objective: Objective, goal: Goal) -> bool:
-    return _reaches(objective, goal, objective.plain())
 
 
 def _for_target(

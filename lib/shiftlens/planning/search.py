@@ -49,7 +49,8 @@ class Search:
         """More of a common group can do harm, so the best choice may leave money unspent."""
         objective, offers = self.objective, self.objective.offers
         near = near if self.weighted else near._replace(log_weights=0 * near.log_weights)
-        rules = [objective.plain(units) for units in offers.rivals(objective.have, budget).values()]
+        by_rule = offers.rivals(objective.have, budget)
+        rules = [objective.plain(units) for units in by_rule.values()]
         starts = [self._whole(near, budget, stretch=True), *(near._replace(units=r.units) for r in rules)]
         start = max(
             starts, key=lambda choice: objective.smooth(choice, objective.floor)[0] + choice.units.any()
@@ -62,7 +63,9 @@ class Search:
             candidates = [everything, *candidates[2:]] if lost < _WORTH_DISCARDING else candidates
         best = self._pick([*candidates, objective.plain()])
         if self.weighted and budget and objective.metric == WGA and offers.first_pool:
-            return self._pick([self._hedged(best, budget), self._whole(near, budget)])
+            return self._pick(
+                [self._hedged(best, by_rule[SMALLEST_FIRST], budget), self._whole(near, budget)]
+            )
         return self._traded(best, budget) if len(offers.cost) <= _FEW_OFFERS and not rough else best
 
     def ladder(self, free: Choice, most: float) -> Ladder:
@@ -88,16 +91,14 @@ class Search:
                 found = _first_to_reach(reaches, short, improved)
         return found
 
-    def _hedged(self, best: Choice, budget: float) -> Choice:
+    def _hedged(self, best: Choice, smallest_first: Floats, budget: float) -> Choice:
         """Drawn back towards filling the smallest groups with balanced weights, unless it is clearly ahead.
 
         A search exploits the model's errors, and most of all in weights for counts that no run has had.
         At least half of the forecast gain from spending is kept.
         """
         objective = self.objective
-        rule = objective.balanced(
-            objective.plain(objective.offers.rivals(objective.have, budget)[SMALLEST_FIRST])
-        )
+        rule = objective.balanced(objective.plain(smallest_first))
         ahead, behind = objective.values([best, rule])
         trust = np.interp((ahead - behind) / objective.calibration.misfit, _DOUBTFUL_TO_CLEAR, (0, 1))
         counts, weights = objective.training_sets([rule, best])

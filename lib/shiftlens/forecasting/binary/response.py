@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from shiftlens.forecasting.binary.priors import KINDS, PRIOR, WEIGHT_PRIOR
 from shiftlens.forecasting.measurements import LEAST_ERROR, Measurements
-from shiftlens.forecasting.response import log_counts, with_mean_one
+from shiftlens.forecasting.response import bend, log_counts, with_mean_one
 from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats
 from shiftlens.theory.finite import FinitePrediction, predict_with_spectrum
 
@@ -110,7 +110,7 @@ class Curve:
         log_l2 = p["log_l2"] + p["l2_growth"] * total + p["l2_drift"] * _fading(total, reach=1.2)
         l2 = np.exp(log_l2.clip(-7, 25))[..., 0]
         if "weight_power" in p:
-            bent = np.log(weights) - p["weight_saturation"] * (np.hypot(1, np.log(weights)) - 1)
+            bent = np.log(weights) - p["weight_saturation"] * bend(np.log(weights))
             weights = np.exp(p["weight_power"] * bent)
         evened = _loss_weights(counts * weights, p["class_balance"], p["group_balance"])
         theory = predict_with_spectrum(counts, spectrum, l2, weights * evened, near)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
+from shiftlens.forecasting.response import bend, shares_of
 from shiftlens.groups import Floats
 
 
@@ -54,17 +55,8 @@ CONFUSION_SPREAD = 1.2  # of the logit of each pair of classes
 _POWER = 0.35
 
 
-def _bend(x: Floats) -> Floats:
-    """Like |x|, but smooth."""
-    return np.sqrt(1 + x * x) - 1
-
-
 def _pooled(values: Floats, share: Floats) -> Floats:
     return values + share * (values.sum(axis=-1, keepdims=True) - values)
-
-
-def _shares(values: Floats) -> Floats:
-    return values / values.sum(axis=-1, keepdims=True)
 
 
 def _unpooled(slopes: Floats, share: Floats) -> Floats:
@@ -118,13 +110,13 @@ class Terms:
         log_size = np.log(self._effective * (rivals @ self._effective) / (central * (rivals @ central))) / 2
 
         self._log_weights = np.log(weights)
-        bent = self._log_weights - p["weight_saturation"] * _bend(self._log_weights)
+        bent = self._log_weights - p["weight_saturation"] * bend(self._log_weights)
         self._felt = np.exp(p["weight_power"] * bent)
         self._mass = _pooled(counts * self._felt, self._lead_share) + 0.5
         self._ratio = np.log(self._mass / (rivals @ self._mass))
         self._by_attribute = (counts * self._felt).sum(axis=-2, keepdims=True) + 1
-        presence = np.log(_shares(self._by_attribute) / _shares(formula.central_counts.sum(axis=0) + 1))
-        self._lead = self._ratio - p["saturation"] * _bend(self._ratio) + p["attribute_pull"] * presence
+        presence = np.log(shares_of(self._by_attribute) / shares_of(formula.central_counts.sum(axis=0) + 1))
+        self._lead = self._ratio - p["saturation"] * bend(self._ratio) + p["attribute_pull"] * presence
 
         self._unlearned, self._faded = np.exp(-_POWER * log_size), np.exp(-p["fading"] * log_size)
         most = formula.most_counts + 1
@@ -148,11 +140,11 @@ class Terms:
             _unpooled(by_effective * exponent / total, self._size_share) * weights**power
             for power, (total, exponent) in enumerate(zip(self._sums, self._exponents, strict=True))
         ]
-        by_ratio = pull * self._faded * (1 - p["saturation"] * self._ratio / (1 + _bend(self._ratio)))
+        by_ratio = pull * self._faded * (1 - p["saturation"] * self._ratio / (1 + bend(self._ratio)))
         by_mass = by_ratio / self._mass - rivals.T @ (by_ratio / (rivals @ self._mass))
         by_presence = (pull * self._faded * p["attribute_pull"]).sum(axis=0)
         by_attribute = by_presence / self._by_attribute - by_presence.sum() / self._by_attribute.sum()
         by_felt = (_unpooled(by_mass, self._lead_share) + by_attribute) * self._felt
-        bending = 1 - p["weight_saturation"] * self._log_weights / (1 + _bend(self._log_weights))
+        bending = 1 - p["weight_saturation"] * self._log_weights / (1 + bend(self._log_weights))
         by_weights = counts * (by_power[1] + 2 * by_power[2] + by_felt * p["weight_power"] * bending)
         return (sum(by_power) + by_felt + by_dilution).ravel(), by_weights.ravel()
