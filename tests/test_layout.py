@@ -10,7 +10,7 @@ WINGS = [
     ["theory", "separability", "comparison", "forecasting", "planning", "forecaster", "views", "app"],
     ["datasets", "diagnosis", "training", "runs"],
 ]
-ON_TOP = ["pilot", "study", "cli"]
+ON_TOP = ["pilot", "study", "_released", "cli"]
 ONLY_IN = {
     "torch": {"training"},
     "panel": {"app"},
@@ -53,5 +53,5 @@ def test_no_modules_import_each_other_in_a_circle():
 
 
 def test_every_part_of_the_package_has_a_place():
-    parts = set(map(part_of, MODULES)) - {"shiftlens", "_released"}
+    parts = set(map(part_of, MODULES)) - {"shiftlens"}
     assert parts == {*SHARED, *WINGS[0], *WINGS[1], *ON_TOP}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from shiftlens._released import spelled_out
 from shiftlens.cli import build_parser
 
 HERE = Path(__file__).parent
@@ -43,3 +44,15 @@ def test_name_keeps_its_path_and_arguments(line):
 def test_command_keeps_its_flags(line):
     command = build_parser()._subparsers._group_actions[0].choices[line[0]]
     assert set(line[1:]) <= set(command._option_string_actions)
+
+
+@pytest.mark.parametrize("line", lines_of("flags.txt"), ids=lambda line: line[0])
+def test_every_short_form_of_a_flag_keeps_its_meaning(line):
+    command, *flags = line
+    now = build_parser()._subparsers._group_actions[0].choices[command]._option_string_actions
+    for flag in flags:
+        for short in (flag[:end] for end in range(3, len(flag))):
+            if sum(other.startswith(short) for other in flags) == 1:
+                typed = spelled_out([command, f"{short}=1"])[1].removesuffix("=1")
+                meanings = [typed] if typed in now else [name for name in now if name.startswith(typed)]
+                assert [now[name] for name in meanings] == [now[flag]]

@@ -62,7 +62,7 @@ class Scenario(param.Parameterized):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         self.param.preset.objects = list(presets())
-        self.start_from(str(self._checked("preset", values.get("preset", FIRST_PRESET))))
+        self.start_from(str(self.parse("preset", values.get("preset", FIRST_PRESET))))
         self.param.update(**values)
 
     @property
@@ -91,29 +91,30 @@ class Scenario(param.Parameterized):
         """Set a number to what a visitor typed."""
         parameter = self.param[name]
         kind: Kind = "count" if isinstance(parameter, param.Integer) else "number"
-        setattr(self, name, self._checked(name, read_number(text, parameter.label.split()[0], kind)))
+        setattr(self, name, self.parse(name, read_number(text, parameter.label.split()[0], kind)))
 
     def read_query(self, query: Mapping[str, str]) -> list[str]:
         """Apply a link's valid settings on top of its preset, and say what is wrong with the others."""
         values, problems = {}, []
         for name in filter(query.__contains__, self.names):
             try:
-                values[name] = self._checked(name, query[name])
+                values[name] = self.parse(name, query[name])
             except InputError as error:
                 problems.append(ignored(str(error)))
         self.start_from(str(values.get("preset", self.preset)))
         self.param.update(**values)
         return problems
 
-    def _checked(self, name: str, given: float | str) -> float | str:
+    def parse(self, name: str, text: float | str) -> float | str:
+        """The value that `text`, from a link or already read as a number, gives the setting `name`."""
         parameter = self.param[name]
         if isinstance(parameter, param.Selector):
-            if given not in parameter.objects:
-                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {given!r:.60}.")
-            return given
+            if text not in parameter.objects:
+                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
+            return text
         symbol, (low, high) = parameter.label.split()[0], parameter.bounds
-        value = float(pd.to_numeric(given, errors="coerce"))
+        value = float(pd.to_numeric(text, errors="coerce"))
         if not low <= value <= high:
-            got = repr(given) if isinstance(given, str) else written(value)
+            got = repr(text) if isinstance(text, str) else written(value)
             raise InputError(f"{symbol} must be from {written(low)} to {written(high)}; got {got:.60}.")
         return round(value) if isinstance(parameter, param.Integer) else value

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
+from shiftlens._released import spelled_out
 from shiftlens.cli import (
     app,
     compare,
@@ -45,7 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = build_parser().parse_args(spelled_out(sys.argv[1:] if argv is None else argv))
     warnings.formatwarning = _once_each()
     try:
         return arguments.run(arguments) or 0

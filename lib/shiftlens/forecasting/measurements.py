@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecasting.response import log_counts, with_mean_one
-from shiftlens.groups import Floats, Groups, Ints, checked
+from shiftlens.groups import BINARY, Floats, Groups, Ints, checked
 from shiftlens.table.query import trained_counts
 
 MAX_GROUPS = 1000
@@ -121,7 +121,7 @@ def binomial_variance(probit: Floats, test_counts: Floats) -> Floats:
     return error * (1 - error) / test_counts * 2 * np.pi * np.exp(ndtri(error) ** 2)
 
 
-def checked_counts(name: str, counts: Any, groups: Groups) -> Floats:
+def checked_counts(name: str, counts: Any, groups: Groups = BINARY) -> Floats:
     """Counts (..., groups), in group order or by name, that a classifier could be trained on."""
     counts = checked(name, groups.numbers(name, counts), 0, MAX_COUNT)
     by_class = counts.reshape(-1, *groups.shape).sum(axis=-1)

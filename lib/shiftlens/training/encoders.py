@@ -43,7 +43,7 @@ class Standardize(nn.Module):
 class Pooled(nn.Module):
     """A transformers model's first or last token or the mean of its tokens, or the mean of a feature map."""
 
-    def __init__(self, network: Any, pooling: str) -> None:
+    def __init__(self, network: Any, pooling: str = "first") -> None:
         super().__init__()
         self.network, self.pooling = network, pooling
         resizable = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters

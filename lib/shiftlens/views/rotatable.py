@@ -20,12 +20,14 @@ _COLOUR_BAR = {
 _MARKER = "#e6194b"
 
 
-def rotatable_simplex(grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool) -> dict[str, Any]:
+def rotatable_simplex(
+    grid: Mix, values: Floats, *, scale: Scale, here: Mix, cut: bool, camera: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """A Plotly figure of a grid from `Mix.grid`, with a dot at `here` and, if `cut`, nothing above it."""
     if cut:
         layers = max(1, int(np.searchsorted(grid.beta[0, 0], here.beta + 1e-9)))
         grid, values = grid[:, :, :layers], values[:, :, :layers]
-    return {"data": [_solid(grid, values, scale), _frame(), _names()], "layout": _layout(here)}
+    return {"data": [_solid(grid, values, scale), _frame(), _names()], "layout": _layout(here, camera)}
 
 
 def _solid(grid: Mix, values: Floats, scale: Scale) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def _dot(here: Mix) -> list[dict[str, Any]]:
     ]
 
 
-def _layout(here: Mix) -> dict[str, Any]:
+def _layout(here: Mix, camera: dict[str, Any] | None) -> dict[str, Any]:
     axis = {"visible": False, "range": [-1.4, 1.4]}
     return {
         "template": "none",
@@ -96,7 +98,7 @@ def _layout(here: Mix) -> dict[str, Any]:
         "scene": {
             **dict.fromkeys(("xaxis", "yaxis", "zaxis"), axis),
             "aspectmode": "cube",
-            "camera": {"eye": dict(zip("xyz", EYE.tolist(), strict=True))},
+            "camera": camera or {"eye": dict(zip("xyz", EYE.tolist(), strict=True))},
             "annotations": _dot(here),
         },
     }
