@@ -70,3 +70,16 @@ def test_the_cache_is_written_once_and_a_checkpoint_holds_the_whole_network(phot
 def test_too_many_blocks_are_refused_with_the_count(photos, tmp_path):
     with pytest.raises(InputError, match="test_resnet has 4 blocks"):
         build_model(photos, recipe_for(tmp_path, "test_resnet", trained_blocks=5))
+
+
+@pytest.mark.parametrize("encoder", ["test_resnet", "test_vit"])
+def test_a_cached_step_computes_no_frozen_block_and_leaves_the_network_whole(photos, tmp_path, encoder):
+    recipe, rows = recipe_for(tmp_path, encoder, trained_blocks=1), np.arange(4)
+    model, calls = build_model(photos, recipe, device="cpu"), []
+    for block in model.encoder.frozen_blocks:
+        next(block.children()).register_forward_hook(lambda *_: calls.append(1))
+    cached = model.encode(rows)
+    assert not calls
+    images = build_model(photos, recipe_for(tmp_path, encoder), device="cpu").inputs.batch(rows, False)
+    assert model.encoder.network(images).detach().numpy() == pytest.approx(cached, abs=0.01)
+    assert calls

@@ -47,7 +47,9 @@ class LastBlocks(nn.Module):
         self.trained = [part for module in later for part in module.modules()]  # the first is that block
         for module in later:
             module.requires_grad_(True)
+        self.frozen_blocks = blocks[:-count]
         self.stand_in: Tensor | None = None  # one image, once batches hold activations in place of images
+        self.stand_in_outputs: list[Any] = []  # of each frozen block
 
     def train(self, mode: bool = True) -> Self:
         self.training = mode
@@ -58,10 +60,26 @@ class LastBlocks(nn.Module):
     def forward(self, batch: Any) -> Tensor:
         if self.stand_in is None:
             return self.network(batch)
-        # A network cannot be started in its middle. So one image runs through the frozen part, and the
-        # batch's activations take its place at the first trained block.
-        with self.trained[0].register_forward_pre_hook(lambda _, given: (batch, *given[1:])):
+        # A network cannot be started in its middle. So one image goes in, the frozen blocks repeat what they
+        # once made of it, and the batch's activations take its place at the first trained block.
+        with (
+            self.trained[0].register_forward_pre_hook(lambda _, given: (batch, *given[1:])),
+            ExitStack() as shortcuts,
+        ):
+            for block, output in zip(self.frozen_blocks, self.stand_in_outputs, strict=True):
+                vars(block)["forward"] = lambda *_, known=output, **__: known
+                shortcuts.callback(vars(block).pop, "forward")
             return self.network(self.stand_in)
+
+    @torch.no_grad()
+    def start_midway(self, image: Tensor) -> None:
+        """From now on, batches hold activations. The values of `image` do not matter."""
+        outputs: dict[nn.Module, Any] = {}
+        with ExitStack() as hooks:
+            for block in self.frozen_blocks:
+                hooks.enter_context(block.register_forward_hook(lambda b, _, out: outputs.update({b: out})))
+            self.network(image)
+        self.stand_in, self.stand_in_outputs = image, [outputs.get(block) for block in self.frozen_blocks]
 
     @torch.no_grad()
     def activations(self, images: Tensor) -> Tensor:
@@ -134,7 +152,7 @@ def last_blocks(
         for source in filter(None, (plain, mirrored)):
             source.read_ahead(rows)
 
-    encoder.stand_in = example[:1]
+    encoder.start_midway(example[:1])
     return Inputs(batch, inputs.device, max(128, inputs.evaluation_batch), read_ahead=read_ahead), encoder
 
 
@@ -143,7 +161,7 @@ def _starts_midway(encoder: LastBlocks, images: Tensor) -> bool:
     """False for a network whose last blocks need more from the frozen part than the first one's input."""
     try:
         whole, activations = encoder(images), encoder.activations(images)
-        encoder.stand_in = torch.zeros_like(images[:1])
+        encoder.start_midway(torch.zeros_like(images[:1]))
         resumed = encoder(activations)
         return resumed.shape == whole.shape and torch.allclose(resumed, whole, atol=1e-3, rtol=1e-3)
     except (RuntimeError, IndexError, TypeError):
