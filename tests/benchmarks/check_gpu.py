@@ -10,7 +10,7 @@ import bench_training
 
 if not bench_training.GPU:
     sys.exit("torch finds no CUDA GPU here, so there is nothing to check.")
-tests = Path(__file__).parents[1] / "training" / "test_devices.py"
+tests = Path(__file__).parents[1] / "training"
 failed = subprocess.run([sys.executable, "-m", "pytest", "-q", tests, "-k", "cuda"], check=False).returncode
 with tempfile.TemporaryDirectory() as temporary:
     os.environ["SHIFTLENS_CACHE"] = temporary

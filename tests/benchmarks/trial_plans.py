@@ -1,12 +1,15 @@
 """Train on the planned datasets and on their rivals, to see whether the plans hold.
 
-    python tests/benchmarks/trial_plans.py OUT_FOLDER data/results/forecast_plans.csv
+    python tests/benchmarks/trial_plans.py OUT_FOLDER data/results/forecast_plans.csv [SETTING ...]
 
-Plans come from each setting's small runs alone. Waterbirds must be under SHIFTLENS_DATA.
+Plans come from each setting's small runs alone. Waterbirds must be under SHIFTLENS_DATA. Naming settings
+replaces only their rows.
 """
 
 import sys
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,21 +20,35 @@ from shiftlens.runs import run_sweep
 from shiftlens.runs.sweep_file import read_sweep
 from shiftlens.study.validation import METRICS
 
-# Counts in hand, further samples available, and seeds.
+# The cost of each group, and the budget as a multiple of the trial's.
+PRICES = {"equal": ([1, 1, 1, 1], 1), "unequal": ([1, 2, 8, 1], 2)}
+ESSENTIAL = ("nothing", "plan", "smallest group first")
+
+
+class Trial(NamedTuple):
+    have: list
+    available: list | None
+    budget: int = 400
+    seeds: range = range(100, 110)
+    metrics: list = METRICS
+    strategies: tuple = (*ESSENTIAL, "proportional", "equal", "reweighting")
+
+
 TRIALS = {
-    "waterbirds": ([1400, 74, 22, 423], [4520, 2531, 509, 1109], range(100, 110)),
-    "mnist": ([700, 60, 25, 215], None, range(100, 110)),
+    "waterbirds": Trial([1400, 74, 22, 423], [4520, 2531, 509, 1109]),
+    "mnist": Trial([700, 60, 25, 215], None),
+    "waterbirds_dinov2_tuned": Trial(
+        [700, 37, 11, 212], [5220, 2568, 520, 1320], 200, range(100, 106), METRICS[1:], ESSENTIAL
+    ),
 }
-PRICES = {"equal": ([1, 1, 1, 1], 400), "unequal": ([1, 2, 8, 1], 800)}
-STRATEGIES = ["nothing", "plan", "proportional", "equal", "smallest group first", "reweighting"]
 
 
 def planned(name):
-    have, available, seeds = TRIALS[name]
-    model = sl.calibrate(pilot_runs(name))
-    for (costs, (cost, budget)), metric in product(PRICES.items(), METRICS):
-        rivals = model.plan(have, budget, cost=cost, available=available, metric=metric).rivals
-        for (_, row), seed in product(rivals[rivals.strategy.isin(STRATEGIES)].iterrows(), seeds):
+    trial, model = TRIALS[name], sl.calibrate(pilot_runs(name))
+    for (costs, (cost, multiple)), metric in product(PRICES.items(), trial.metrics):
+        offers = {"cost": cost, "available": trial.available}
+        rivals = model.plan(trial.have, multiple * trial.budget, metric=metric, **offers).rivals
+        for (_, row), seed in product(rivals[rivals.strategy.isin(trial.strategies)].iterrows(), trial.seeds):
             labels = {"setting": name, "costs": costs, "metric": metric, "strategy": row.strategy}
             forecast = {f"forecast{end}": row[metric + end] for end in ("", "_low", "_high")}
             yield labels | {"spend": row.spend, "seed": seed} | dict(row[table.COUNTS]) | forecast
@@ -46,12 +63,15 @@ def trained(name, out):
         settings | {"counts": counts, "seed": seed, "balance": balance}
         for *counts, seed, balance in rows[keys].drop_duplicates().to_numpy().tolist()
     ]
-    results = run_sweep(runs, out, workers=1).runs
+    results = run_sweep(runs, Path(out, name), workers=1).runs
+    results["balance"] = results.get("balance", "none")  # a network has no such setting
     return rows.merge(
         results[[*keys, *table.ACCURACIES, *table.TEST_COUNTS, *METRICS]], on=keys, validate="m:1"
     )
 
 
 if __name__ == "__main__":
-    out, destination = sys.argv[1:]
-    sl.write_runs(pd.concat(trained(name, out) for name in TRIALS).round(4), destination)
+    out, destination, *names = sys.argv[1:]
+    tables = [trained(name, out).round(4) for name in names or TRIALS]
+    kept = [sl.read_runs(destination).query("setting not in @names")] if names else []
+    sl.write_runs(pd.concat(kept + tables), destination)

@@ -1,8 +1,16 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from shiftlens.datasets import Dataset, Features, ImageFiles, Texts
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return request.param
 
 
 def labelled(inputs, counts):

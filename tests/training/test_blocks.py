@@ -22,8 +22,8 @@ def recipe_for(folder, encoder, **settings):
     return Recipe(encoder=encoder, weights=str(file), **shared | {"lr": 0.003} | settings)
 
 
-def trained(photos, recipe, **options):
-    model = build_model(photos, recipe, device="cpu")
+def trained(photos, recipe, device="cpu", **options):
+    model = build_model(photos, recipe, device=device)
     train(model, photos, photos.rows(TRAIN), recipe, **options)
     return model
 
@@ -46,14 +46,18 @@ def test_only_the_last_blocks_change(photos, tmp_path, encoder, count, moved, au
 
 @pytest.mark.parametrize("encoder", ["test_resnet", "test_vit", "test_convnext"])
 @pytest.mark.parametrize("augmentation", ["none", "flip"])
-def test_cached_activations_train_the_same_model(photos, tmp_path, monkeypatch, encoder, augmentation):
-    recipe, rows = recipe_for(tmp_path, encoder, trained_blocks=2, augmentation=augmentation), np.arange(32)
-    start, cached = build_model(photos, recipe, device="cpu").encode(rows), trained(photos, recipe)
+def test_cached_activations_train_the_same_model(
+    photos, tmp_path, monkeypatch, device, encoder, augmentation
+):
+    recipe = recipe_for(tmp_path, encoder, trained_blocks=2, augmentation=augmentation, precision="float32")
+    rows = np.arange(32)
+    start, cached = build_model(photos, recipe, device=device).encode(rows), trained(photos, recipe, device)
     monkeypatch.setattr(blocks, "_starts_midway", lambda *_: False)
-    uncached = trained(photos, recipe)
+    uncached = trained(photos, recipe, device)
     assert cached.encoder.stand_in is not None and uncached.encoder.stand_in is None
     expected = uncached.encode(rows)
-    assert np.linalg.norm(cached.encode(rows) - expected) < 0.02 * np.linalg.norm(start - expected)
+    tolerance = 0.02 if device == "cpu" else 0.1  # a GPU may convolve in TF32
+    assert np.linalg.norm(cached.encode(rows) - expected) < tolerance * np.linalg.norm(start - expected)
 
 
 def test_the_cache_is_written_once_and_a_checkpoint_holds_the_whole_network(photos, tmp_path, monkeypatch):

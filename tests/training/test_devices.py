@@ -12,10 +12,6 @@ from shiftlens.training.evaluation import evaluate
 from shiftlens.training.methods import Method
 from shiftlens.training.models import build_model
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 TRAINED = [name for name in METHODS if name != "linear_probe"]
 
 
@@ -52,6 +48,14 @@ def test_augmentation_runs_on_a_second_device(photos, monkeypatch, policy):
     step_on_a_fake_device(photos, monkeypatch, augmentation=policy)
 
 
+def test_augmix_and_erasing_stay_on_the_images_device():
+    """They read their random draws, which fake tensors lack. Meta tensors leave those on the CPU."""
+    image = torch.empty(3, 8, 8, dtype=torch.uint8, device="meta")
+    assert {operation().device.type for operation in augment.augmix_operations(image, 0.1)} == {"meta"}
+    for policy in (augment.augmix, augment.random_erasing):
+        assert policy(torch.empty(8, 3, 8, 8, device="meta")).is_meta
+
+
 def test_the_fake_device_catches_a_tensor_left_on_the_cpu(photos, monkeypatch):
     careless = Method(lambda batch, _: (batch.losses * torch.ones(len(batch.y))).mean())
     monkeypatch.setitem(METHODS, "careless", careless)
@@ -75,7 +79,6 @@ def relative_gap(photos, first, second, **settings):
     return float((ends[0] - ends[1]).norm() / (ends[0] - start).norm())
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", TRAINED)
 def test_every_method_trains_in_mixed_precision(photos, device, method):
     _, history = trained(photos, device, method=method, precision="bfloat16")
@@ -83,7 +86,6 @@ def test_every_method_trains_in_mixed_precision(photos, device, method):
     assert history.curves[0]["loss"] == pytest.approx(exact.curves[0]["loss"], rel=0.05, abs=0.02)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_half_precision_ends_near_full_precision(photos, device, precision):
     half = {"precision": precision, "device": device}
@@ -98,14 +100,12 @@ def test_float16_keeps_gradients_that_would_underflow_without_scaling(photos, mo
     assert (half - exact).norm() < 0.1 * (exact - start).norm()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("policy", ["default", "mixup", "random_erasing", "augmix"])
 def test_a_finished_run_is_read_back_on_its_device(photos, tmp_path, device, policy):
     settings = {"augmentation": policy, "precision": "float16", "checkpoint": tmp_path / "run.safetensors"}
     assert torch.equal(trained(photos, device, **settings)[0], trained(photos, device, **settings)[0])
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", ["erm", "irm", "coral", "mmd", "group_dro", "reg", "nc"])
 def test_accumulation_changes_no_loss(photos, device, method):
     parts = {"accumulate": 3, "device": device, "precision": "float32"}
@@ -140,7 +140,6 @@ def test_rows_that_were_read_ahead_are_not_read_again(monkeypatch):
     assert len(reads) == 2
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("share", [0, 0.25])
 def test_rows_arrive_whether_or_not_the_array_fits(monkeypatch, device, share):
     monkeypatch.setattr(devices, "_GPU_SHARE", share)

@@ -89,7 +89,7 @@ def plan_trial_scores(trials: pd.DataFrame) -> pd.DataFrame:
     rows = {}
     for key, runs in trials.groupby(["setting", "costs", "metric"], sort=False):
         by_seed = 100 * runs.pivot_table("measured", "seed", "strategy", sort=False)
-        best = by_seed.drop(columns=["plan", "nothing", "reweighting"]).mean().idxmax()
+        best = by_seed.drop(columns=["plan", "nothing", "reweighting"], errors="ignore").mean().idxmax()
         lead = by_seed["plan"] - by_seed[best]
         rows[key] = {**by_seed.mean(), "lead": lead.mean(), "lead_standard_error": lead.sem()}
     return pd.DataFrame(rows).T.rename_axis(["setting", "costs", "metric"])
