@@ -31,21 +31,23 @@ class Trial(NamedTuple):
     budget: int = 400
     seeds: range = range(100, 110)
     metrics: list = METRICS
+    prices: tuple = tuple(PRICES)
     strategies: tuple = (*ESSENTIAL, "proportional", "equal", "reweighting")
 
 
+NETWORK = Trial([700, 37, 11, 212], [5220, 2568, 520, 1320], 200, metrics=METRICS[1:], strategies=ESSENTIAL)
 TRIALS = {
     "waterbirds": Trial([1400, 74, 22, 423], [4520, 2531, 509, 1109]),
     "mnist": Trial([700, 60, 25, 215], None),
-    "waterbirds_dinov2_tuned": Trial(
-        [700, 37, 11, 212], [5220, 2568, 520, 1320], 200, range(100, 106), METRICS[1:], ESSENTIAL
-    ),
+    "waterbirds_dinov2_tuned": NETWORK._replace(seeds=range(100, 106), prices=("equal",)),
+    "waterbirds_last_block": NETWORK._replace(prices=("equal",)),
 }
 
 
 def planned(name):
     trial, model = TRIALS[name], sl.calibrate(pilot_runs(name))
-    for (costs, (cost, multiple)), metric in product(PRICES.items(), trial.metrics):
+    for costs, metric in product(trial.prices, trial.metrics):
+        cost, multiple = PRICES[costs]
         offers = {"cost": cost, "available": trial.available}
         rivals = model.plan(trial.have, multiple * trial.budget, metric=metric, **offers).rivals
         for (_, row), seed in product(rivals[rivals.strategy.isin(trial.strategies)].iterrows(), trial.seeds):

@@ -195,3 +195,11 @@ def test_refuses_mixed_settings_and_runs_without_sizes(runs):
         sl.calibrate(runs.assign(encoder=["a", "b"] * 12))
     with pytest.raises(sl.InputError, match="how many samples"):
         sl.calibrate(pd.DataFrame({"shift": ["class_imbalance"], "zeta": [0.9], AA: [0.9]}))
+
+
+@pytest.mark.parametrize("written", ["False", "FALSE", "false"])
+def test_a_table_that_names_a_fine_tuned_network_is_not_forecast_as_a_linear_learner(written):
+    runs = pilot_runs("waterbirds_dinov2_tuned")
+    kinds = possible_kinds(sl.read_runs(runs.assign(frozen=written).to_csv(index=False).encode()))
+    assert kinds == ["network, features improve with size", "balances classes or groups"]
+    assert possible_kinds(runs.assign(frozen=True)) == [*KINDS]

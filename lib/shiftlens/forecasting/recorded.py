@@ -30,6 +30,8 @@ SETTINGS = {
     "adult": Setting("Adult census, logistic regression", True),
     "mnist_cnn": Setting("MNIST-concat, small CNN", False, _DIGITS),
     "waterbirds_finetuned": Setting("Waterbirds, fine-tuned ResNet-18", False, _BIRDS),
+    "waterbirds_dinov2_tuned": Setting("Waterbirds, DINOv2's last block", False, _BIRDS),
+    "waterbirds_last_block": Setting("Waterbirds, ResNet-18's last block", True, _BIRDS),
 }
 MANY_GROUP_SETTINGS = {
     "digits": Setting("MNIST's 10 digits, logistic regression", False),

@@ -80,7 +80,7 @@ KINDS = {
 
 
 def possible_kinds(runs: pd.DataFrame) -> list[str]:
-    """All kinds, less those that a table rules out by naming a linear probe and its penalty."""
+    """All kinds, less those that a table rules out by naming a fine-tuned network, or a probe and its penalty."""
     settings = runs.iloc[0].dropna()
     ruled_out = []
     if settings.get("method") == "linear_probe":
@@ -89,4 +89,6 @@ def possible_kinds(runs: pd.DataFrame) -> list[str]:
             ruled_out.append("linear, penalty grows with size")
         elif "l2" in settings:
             ruled_out += ["linear, fixed penalty", "linear, whitened features"]
+    elif str(settings.get("frozen")).lower() == "false":  # small runs cannot show that features will improve
+        ruled_out += [kind for kind in KINDS if kind.startswith("linear")]
     return [kind for kind in KINDS if kind not in ruled_out]
