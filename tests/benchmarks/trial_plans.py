@@ -35,12 +35,14 @@ class Trial(NamedTuple):
     strategies: tuple = (*ESSENTIAL, "proportional", "equal", "reweighting")
 
 
-NETWORK = Trial([700, 37, 11, 212], [5220, 2568, 520, 1320], 200, metrics=METRICS[1:], strategies=ESSENTIAL)
+NETWORK = Trial(
+    [700, 37, 11, 212], [5220, 2568, 520, 1320], 200, range(100, 106), METRICS[1:], ("equal",), ESSENTIAL
+)
 TRIALS = {
     "waterbirds": Trial([1400, 74, 22, 423], [4520, 2531, 509, 1109]),
     "mnist": Trial([700, 60, 25, 215], None),
-    "waterbirds_dinov2_tuned": NETWORK._replace(seeds=range(100, 106), prices=("equal",)),
-    "waterbirds_last_block": NETWORK._replace(prices=("equal",)),
+    "waterbirds_dinov2_tuned": NETWORK,
+    "waterbirds_last_block": NETWORK,
 }
 
 

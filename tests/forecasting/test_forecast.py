@@ -7,6 +7,7 @@ import shiftlens as sl
 from shiftlens import table
 from shiftlens.forecasting import selection
 from shiftlens.forecasting.binary.priors import KINDS, possible_kinds
+from shiftlens.forecasting.recorded import pilot_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
