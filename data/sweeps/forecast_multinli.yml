@@ -13,7 +13,6 @@ settings:
   attribute_column: negation
   test_per_group: 80
   encoder: sentence-transformers/all-MiniLM-L6-v2
-  pooling: first  # as the recorded runs had; this model is meant to be pooled by the mean
   max_tokens: 64
   frozen: true
   method: linear_probe
