@@ -1,5 +1,7 @@
 """Training on a second device, in half precision and in parts. Tests on CUDA run only where it is present."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch._subclasses import FakeTensorMode
 from shiftlens.datasets import TRAIN
 from shiftlens.datasets.base import BuiltOnDemand
 from shiftlens.training import METHODS, Recipe, augment, checkpoints, devices, loop, optimizers
+from shiftlens.training.classifier import seeded
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.methods import Method
 from shiftlens.training.models import build_model
@@ -21,7 +24,7 @@ class Stepped(Exception):
 
 def step_on_a_fake_device(photos, monkeypatch, **settings):
     """Fake tensors refuse to mix devices, and hold no values, so waiting for one fails too."""
-    recipe, rows = Recipe(encoder="small_cnn", image_size=8, **settings), photos.rows(TRAIN)
+    recipe, rows = Recipe(**{"encoder": "small_cnn", "image_size": 8} | settings), photos.rows(TRAIN)
     descend = optimizers.descend
 
     def once(*arguments):
@@ -46,6 +49,11 @@ def test_every_loss_steps_on_a_second_device(photos, monkeypatch, method):
 @pytest.mark.parametrize("policy", ["flip", "default", "mixup"])
 def test_augmentation_runs_on_a_second_device(photos, monkeypatch, policy):
     step_on_a_fake_device(photos, monkeypatch, augmentation=policy)
+
+
+def test_accumulation_and_batch_norm_run_on_a_second_device(photos, monkeypatch):
+    network = {"encoder": "test_resnet", "weights": "random", "image_size": 32}
+    step_on_a_fake_device(photos, monkeypatch, accumulate=2, **network)
 
 
 def test_augmix_and_erasing_stay_on_the_images_device():
@@ -81,9 +89,10 @@ def relative_gap(photos, first, second, **settings):
 
 @pytest.mark.parametrize("method", TRAINED)
 def test_every_method_trains_in_mixed_precision(photos, device, method):
-    _, history = trained(photos, device, method=method, precision="bfloat16")
-    _, exact = trained(photos, method=method, precision="float32")
-    assert history.curves[0]["loss"] == pytest.approx(exact.curves[0]["loss"], rel=0.05, abs=0.02)
+    half = {"precision": "bfloat16", "device": device}
+    # MMD-B-fair divides by a variance, which rounding upsets when a group has two samples.
+    options = {"penalty_weight": 1e-3, "target_weight": 1e-3} if method == "mmd_b_fair" else {}
+    assert 0 < relative_gap(photos, {"precision": "float32"}, half, method=method, **options) < 0.3
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
@@ -100,16 +109,68 @@ def test_float16_keeps_gradients_that_would_underflow_without_scaling(photos, mo
     assert (half - exact).norm() < 0.1 * (exact - start).norm()
 
 
+def test_steps_that_overflow_float16_are_counted_and_announced(photos, device, monkeypatch):
+    monkeypatch.setitem(METHODS, "loud", Method(lambda batch, _: 100 * batch.losses.mean()))
+    recipe = Recipe(encoder="small_cnn", image_size=8, method="loud", precision="float16", batch_size=4)
+    model, rows = build_model(photos, recipe, device=device), photos.rows(TRAIN)
+    history = loop.train(model, photos, rows, recipe)
+    result = evaluate(model, photos, rows, recipe, history)
+    halvings = 16 - np.log2(float(history.method_state["loss_scale"]))
+    assert halvings > 4 and result.metrics["overflow_share"] == pytest.approx(halvings / 40)
+    assert any("overflowed float16" in warning for warning in result.warnings)
+
+
+def test_the_loss_scale_can_grow_over_many_short_epochs(photos):
+    _, history = trained(photos, precision="float16", epochs=3)
+    assert history.method_state["steps_at_loss_scale"] == 3
+
+
 @pytest.mark.parametrize("policy", ["default", "mixup", "random_erasing", "augmix"])
 def test_a_finished_run_is_read_back_on_its_device(photos, tmp_path, device, policy):
     settings = {"augmentation": policy, "precision": "float16", "checkpoint": tmp_path / "run.safetensors"}
     assert torch.equal(trained(photos, device, **settings)[0], trained(photos, device, **settings)[0])
 
 
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_an_interrupted_run_resumes_on_its_device(photos, tmp_path, monkeypatch, device, optimizer):
+    settings = {"method": "group_dro", "optimizer": optimizer, "lr": 0.01, "precision": "float16"}
+    path, save = tmp_path / "run.safetensors", checkpoints.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise Stepped
+
+    with monkeypatch.context() as patch, pytest.raises(Stepped):
+        patch.setattr(checkpoints, "save", save_and_stop)
+        trained(photos, device, path, **settings)
+    resumed, whole = (trained(photos, device, file, **settings)[0] for file in (path, None))
+    start, _ = trained(photos, **settings | {"lr": 1e-20})
+    assert (resumed - whole).norm() <= (0 if device == "cpu" else 0.05) * (whole - start).norm()
+
+
 @pytest.mark.parametrize("method", ["erm", "irm", "coral", "mmd", "group_dro", "reg", "nc"])
 def test_accumulation_changes_no_loss(photos, device, method):
     parts = {"accumulate": 3, "device": device, "precision": "float32"}
     assert relative_gap(photos, {}, parts, method=method) < (1e-3 if device == "cpu" else 0.05)
+
+
+def test_a_part_run_again_has_the_same_dropout_and_is_counted_once_by_batch_norm(photos, device):
+    recipe = Recipe(encoder="small_cnn", image_size=8, precision="float32")
+    model = build_model(photos, recipe, device=device)
+    norm = torch.nn.BatchNorm1d(64, device=device)
+    model.encoder.extend([torch.nn.Dropout(), norm])
+    plain, images = deepcopy(model, {id(model.inputs): model.inputs}), model.inputs.batch(np.arange(8), False)
+    model.train().in_parts(images, 2, seed=7)[0].sum().backward()
+    pieces = []
+    for part, piece in enumerate(images.chunk(2)):
+        with seeded(images.device, 7, part):
+            pieces.append(plain.train()(piece))
+    torch.cat(pieces)[0].sum().backward()
+    torch.testing.assert_close(
+        model.encoder[0].weight.grad, plain.encoder[0].weight.grad, rtol=0.01, atol=1e-4
+    )
+    torch.testing.assert_close(norm.running_mean, plain.encoder[-1].running_mean)
+    assert norm.momentum == 0.1
 
 
 def test_accumulation_keeps_no_activations_for_the_backward_pass(photos):

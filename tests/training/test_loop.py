@@ -154,6 +154,15 @@ def test_dfr_by_epoch_repairs_the_last_layer_and_encodes_each_split_once_an_epoc
     )
 
 
+def test_dfr_is_scored_on_overlapping_groups_too(vectors):
+    data = replace(vectors, overlapping={"rare": vectors.group == 2, "all": vectors.y >= 0})
+    scores = fit(data, dfr=True)[1].metrics
+    assert scores["dfr_overlap_acc_rare"] == scores["dfr_acc_10"] != scores["acc_10"]
+    assert scores["dfr_overlap_wga"] == pytest.approx(
+        min(scores["dfr_acc_10"], scores["dfr_adjusted_accuracy"])
+    )
+
+
 def test_data_like_cxr_is_scored_and_stopped_by_worst_auc(vectors):
     a = np.where(vectors.split == TRAIN, UNKNOWN, vectors.a * vectors.y)
     dataset = replace(vectors, a=a, metric="auc")

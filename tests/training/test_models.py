@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import timm
@@ -8,7 +10,7 @@ from shiftlens import datasets
 from shiftlens.cli import main
 from shiftlens.datasets import TEST, TRAIN
 from shiftlens.errors import InputError
-from shiftlens.training import Recipe, classifier, tokens
+from shiftlens.training import Recipe, classifier, pooling, tokens
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.features import fixed_features
 from shiftlens.training.loop import train
@@ -20,9 +22,9 @@ TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "in
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "bad", "good", "film", "no"]
 
 
-def trained(dataset, rows=None, checkpoint=None, **settings):
+def trained(dataset, rows=None, checkpoint=None, device="cpu", **settings):
     recipe, rows = Recipe(**settings), dataset.rows(TRAIN) if rows is None else rows
-    model = build_model(dataset, recipe, device="cpu")
+    model = build_model(dataset, recipe, device=device)
     history = train(model, dataset, rows, recipe, checkpoint=checkpoint)
     return model, evaluate(model, dataset, rows, recipe, history).metrics
 
@@ -120,12 +122,14 @@ def test_unusable_encoders_weights_and_devices_are_named(photos, tmp_path):
         build_model(photos, Recipe(), device="gpu")
 
 
-def test_frozen_features_are_the_encoders_and_are_extracted_once(photos, monkeypatch):
-    settings = {"encoder": "test_resnet", "weights": "random", "image_size": 32}
-    expected = build_model(photos, Recipe(**settings), device="cpu").encode(np.arange(32))
-    assert np.array_equal(fixed_features(photos, Recipe(frozen=True, **settings), "cpu"), expected)
+def test_frozen_features_are_the_encoders_and_are_extracted_once(photos, monkeypatch, tmp_path, device):
+    monkeypatch.setenv("SHIFTLENS_CACHE", str(tmp_path))
+    settings = {"encoder": "test_resnet", "weights": "random", "image_size": 32, "precision": "float32"}
+    expected = build_model(photos, Recipe(**settings), device=device).encode(np.arange(32))
+    found = fixed_features(photos, Recipe(frozen=True, **settings), device)
+    assert np.allclose(found, expected, rtol=0, atol=0 if device == "cpu" else 1e-3)
     monkeypatch.delattr(classifier, "save_frozen_features")
-    model, _ = trained(photos, frozen=True, method="coral", hidden=5, **settings)
+    model, _ = trained(photos, device=device, frozen=True, method="coral", hidden=5, **settings)
     assert [tuple(weights.shape) for weights in model.parameters()] == [(5, 96), (5,), (2, 5), (2,)]
 
 
@@ -159,6 +163,30 @@ def test_a_decoder_is_read_at_its_last_token(sentences, tmp_path):
     )
     with pytest.raises(InputError, match="set pooling"):
         build_model(sentences, Recipe(encoder=encoder, pooling="first"))
+
+
+@pytest.mark.parametrize("family", ["bloom", "mamba"])
+def test_a_decoder_that_does_not_say_so_is_never_read_at_its_first_token(sentences, tmp_path, family):
+    encoder = text_model(tmp_path, family)
+    with pytest.raises(InputError, match="set pooling to last"):
+        build_model(sentences, Recipe(encoder=encoder))
+    assert build_model(sentences, Recipe(encoder=encoder, pooling="last")).encode(np.arange(32)).std(0).any()
+
+
+def test_a_model_that_needs_a_second_text_is_named(sentences, tmp_path):
+    with pytest.raises(InputError, match="T5Model cannot encode a text by itself"):
+        build_model(sentences, Recipe(encoder=text_model(tmp_path, "t5")))
+
+
+def test_a_sentence_model_whose_pooling_cannot_be_fetched_is_not_guessed_at(sentences, tmp_path, monkeypatch):
+    config = Path(text_model(tmp_path, "bert"), "config.json")
+    monkeypatch.setattr(pooling, "_download", lambda _, name: config if name == config.name else None)
+    with pytest.raises(InputError, match="set pooling"):
+        Recipe(encoder="sentence-transformers/any").identity(sentences)
+    assert (
+        Recipe(encoder="sentence-transformers/any", pooling="mean").identity(sentences)["pooling"] == "mean"
+    )
+    assert "pooling" not in Recipe(encoder="google-bert/any").identity(sentences)
 
 
 @pytest.mark.parametrize(
@@ -197,10 +225,11 @@ def test_swin_and_mae_give_the_mean_of_all_patches(photos, tmp_path, family):
     assert model.encode(rows) == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_text_model_trains_its_last_block_in_parts(sentences, tmp_path):
+def test_a_text_model_trains_its_last_block_in_parts(sentences, tmp_path, device):
     settings = {"encoder": text_model(tmp_path, "deberta-v2"), "trained_blocks": 1, "accumulate": 2}
-    before = build_model(sentences, Recipe(**settings)).encoder.state_dict()
-    after = trained(sentences, epochs=1, precision="bfloat16", **settings)[0].encoder.state_dict()
+    before = build_model(sentences, Recipe(**settings), device=device).encoder.state_dict()
+    model, _ = trained(sentences, device=device, epochs=1, precision="bfloat16", **settings)
+    after = model.encoder.state_dict()
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed and all(".layer.0." in name for name in changed)
 

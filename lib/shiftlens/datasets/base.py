@@ -240,6 +240,12 @@ class Dataset:
             row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,
         )
 
+    def overlap_metrics(self, correct: NDArray, rows: Ints) -> dict[str, float]:
+        """The accuracy of each overlapping group in these rows, and the worst. Most datasets have none."""
+        members = {name: correct[mask[rows]] for name, mask in (self.overlapping or {}).items()}
+        scores = {f"overlap_acc_{name}": float(own.mean()) for name, own in members.items() if len(own)}
+        return scores | {"overlap_wga": min(scores.values())} if scores else {}
+
     def group_counts(self, rows: Ints) -> Ints:
         group = self.group[rows]
         return np.bincount(group[group != UNKNOWN], minlength=len(self.groups))

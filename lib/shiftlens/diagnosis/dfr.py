@@ -150,9 +150,13 @@ def dfr_metrics(
         }
 
     head, names = retrained(y), dataset.group_names
-    label = accuracy_by_group(head.predict(features[scored]) == y[scored], group[scored], len(names))
+    correct = head.predict(features[scored]) == y[scored]
+    label = accuracy_by_group(correct, group[scored], len(names))
     metrics = {f"dfr_acc_{name}": float(value) for name, value in zip(names, label.accuracy, strict=True)}
     metrics |= {"dfr_wga": label.worst, "dfr_adjusted_accuracy": label.adjusted, "dfr_c": head.c}
+    metrics |= {
+        f"dfr_{name}": value for name, value in dataset.overlap_metrics(correct, rows[scored]).items()
+    }
     if len(np.unique(a[fitted & (group != UNKNOWN)])) > 1:
         attribute = accuracy_by_group(retrained(a).predict(features[scored]) == a[scored], group[scored])
         metrics |= {"dfr_s_wga": attribute.worst, "dfr_s_adjusted_accuracy": attribute.adjusted}

@@ -94,7 +94,7 @@ class Measurements:
     @cached_property
     def scored(self) -> np.ndarray:
         """The groups that AA and WGA are over. The theory fills in any of four that no run measured."""
-        return ~np.isnan(self.group_accuracy).all(axis=0) | self.groups.is_binary
+        return np.asarray(~np.isnan(self.group_accuracy).all(axis=0) | self.groups.is_binary)
 
     def distance(self, counts: Floats, weights: Floats | None = None) -> Floats:
         """To the nearest run, in log counts and weights. One k times as large is log k away."""

@@ -48,7 +48,7 @@ def standard_draws(random: np.random.Generator, rows: int, draws: int) -> Floats
     half = random.standard_normal((rows, draws // 2))
     if 2 * rows > half.shape[1]:
         return half / np.sqrt((half**2).mean(axis=1, keepdims=True))
-    return np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    return np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half).astype(float, copy=False)
 
 
 def heavy_tails(random: np.random.Generator, size: int) -> Floats:

@@ -67,7 +67,7 @@ class Ledger:
     def table(self, own: Sequence[Record] | None = None) -> pd.DataFrame:
         own = self.records() if own is None else own
         names = table.name_columns(self.groups)
-        merged = [
+        merged: list[Record] = [
             record | {"settings": record["settings"] | record["results"] | names, "results": {}}
             for record in own
         ]

@@ -56,11 +56,12 @@ def environment(device: str | None) -> Record:
     """The versions and hardware of this process, without importing anything new."""
     torch = sys.modules.get("torch")
     device = None if device == "auto" else device
-    on_gpu = torch is not None and torch.cuda.is_initialized() and (device or "cuda").startswith("cuda")
+    other = device if torch and device and not device.startswith("cuda") else None
+    on_gpu = torch is not None and not other and torch.cuda.is_initialized()
     packages = {"shiftlens": "shiftlens", "numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn"}
     packages |= {name: name for name in ("torch", "torchvision", "timm", "transformers")}
     return {
-        "device": torch.cuda.get_device_name(device) if torch and on_gpu else device or "cpu",
+        "device": torch.cuda.get_device_name(device) if torch and on_gpu else other or "cpu",
         "visible_gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "threads": max((pool["num_threads"] for pool in threadpool_info()), default=1),
         "machine": f"{platform.system()} {platform.machine()}",

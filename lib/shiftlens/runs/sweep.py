@@ -136,6 +136,10 @@ def _fill_caches(schedule: Schedule, todo: list[ScheduledRun], device: str | Non
     """Decode images and run frozen encoders here, once, with every core and with progress in view."""
     for settings_id in dict.fromkeys(run.settings_id for run in todo):
         run, data = schedule.examples[settings_id]
+        if device not in (None, "auto", "cpu") and run.method != "linear_probe":
+            from shiftlens.training.classifier import choose_device
+
+            choose_device(device)  # refuses one that this machine lacks
         fill_cache(data, run, device)
 
 

@@ -49,10 +49,11 @@ class Classifier(nn.Module):
         ):
             return self.encoder(batch).float()
 
-    def in_parts(self, batch: Any, parts: int) -> Tensor:
+    def in_parts(self, batch: Any, parts: int, seed: int = 0) -> Tensor:
         """The batch's features, with the memory of one of `parts` equal parts of it.
 
         A loss still sees the whole batch: each part runs again in the backward pass, where gradients add up.
+        `seed` gives both passes the same dropout, which torch would not see to on MPS.
         """
         named = isinstance(batch, dict)
         size = len(batch["input_ids"] if named else batch)
@@ -62,7 +63,28 @@ class Classifier(nn.Module):
         pieces = [
             {name: values[cut] for name, values in batch.items()} if named else batch[cut] for cut in cuts
         ]
-        return torch.cat([checkpoint(self, piece, use_reentrant=False) for piece in pieces])
+
+        def features(part: int, piece: Any) -> Tensor:
+            with seeded(self.inputs.device, seed, part):
+                return self(piece)
+
+        options: dict[str, Any] = {"use_reentrant": False, "preserve_rng_state": False}
+        options["context_fn"] = lambda: (nullcontext(), self._keeping_statistics())
+        return torch.cat([checkpoint(features, *numbered, **options) for numbered in enumerate(pieces)])
+
+    @contextmanager
+    def _keeping_statistics(self) -> Iterator[None]:
+        """Batch norm has seen these samples once already."""
+        momenta: dict[Any, Any] = {
+            part: part.momentum for part in self.modules() if hasattr(part, "momentum")
+        }
+        try:
+            for norm in momenta:
+                norm.momentum = 0.0
+            yield
+        finally:
+            for norm, momentum in momenta.items():
+                norm.momentum = momentum
 
     @torch.no_grad()
     def encode(self, rows: Ints, out: NDArray | None = None) -> NDArray[np.float32]:
@@ -93,6 +115,8 @@ def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, p
     out = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), model.head.in_features))
     model.encode(np.arange(len(out)), out)
     out.flush()
+    del model
+    torch.cuda.empty_cache()  # other processes will train on this card
 
 
 def choose_device(name: str | None) -> torch.device:

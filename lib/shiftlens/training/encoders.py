@@ -49,7 +49,7 @@ class Pooled(nn.Module):
         resizable = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
         self.image_options = {"interpolate_pos_encoding": True} if resizable else {}
         if network.main_input_name == "input_ids":
-            self.first_sees_all = not any(getattr(part, "is_causal", False) for part in network.modules())
+            self.first_sees_all = _first_token_sees_the_last(network)
         else:
             self.first_sees_all = any(_CLASS_TOKEN.search(name) for name, _ in network.named_parameters())
 
@@ -60,12 +60,26 @@ class Pooled(nn.Module):
             return hidden.mean(dim=(2, 3))
         if self.pooling == "first":
             if not self.first_sees_all:
-                raise InputError("This encoder's first token does not sum up its input; set pooling to mean.")
+                better = "last" if isinstance(inputs, dict) else "mean"
+                raise InputError(
+                    f"This encoder's first token does not sum up its input; set pooling to {better}."
+                )
             return hidden[:, 0]
         counted = inputs["attention_mask"] if isinstance(inputs, dict) else hidden.new_ones(hidden.shape[:2])
         if self.pooling == "last":
             counted = counted - functional.pad(counted[:, 1:], (0, 1))  # padding is on the right
         return (hidden * counted[..., None]).sum(dim=1) / counted.sum(dim=1, keepdim=True).clamp(min=1)
+
+
+@torch.no_grad()
+def _first_token_sees_the_last(network: Any) -> bool:
+    """Tried out, since decoders have no one way to say what they are."""
+    texts = torch.tensor([[[2] * 7 + [last]] for last in (3, 4)], device=network.device)
+    try:
+        hidden = [network.eval()(ids, attention_mask=torch.ones_like(ids)).last_hidden_state for ids in texts]
+    except ValueError as error:
+        raise InputError(f"{type(network).__name__} cannot encode a text by itself: {error}") from error
+    return not torch.allclose(hidden[0][0, 0], hidden[1][0, 0], rtol=0, atol=1e-6)
 
 
 def trainable_layer(width: int, hidden: int) -> nn.Module:

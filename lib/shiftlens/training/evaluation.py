@@ -50,8 +50,9 @@ def evaluate(
     measured = _all_metrics(model, dataset, rows, recipe, encoded, split, seed)
     if recipe.early_stopping == "also":
         measured |= _early_stopped(model, dataset, rows, recipe, history, split, seed, measured)
-    for share in ("inactive_share", "skipped_share"):
-        measured[share] = float(np.mean([epoch[share] for epoch in history.curves]))
+    for share in ("inactive_share", "skipped_share", "overflow_share"):
+        if by_epoch := [epoch[share] for epoch in history.curves if share in epoch]:
+            measured[share] = float(np.mean(by_epoch))
     measured |= history.metrics
     if features_file:
         features, held_out = _held_out(model, dataset, encoded, split)
@@ -168,6 +169,8 @@ def _method_warnings(dataset: Dataset, rows: Ints, recipe: Recipe, measured: dic
         warnings.append(f"{method} skipped {share:.0%} of its batches for lack of a group; raise batch_size.")
     elif (share := measured["inactive_share"]) > 0.5:
         warnings.append(f"{method}'s penalty was inactive in {share:.0%} of batches, for lack of a group.")
+    if (share := measured.get("overflow_share", 0)) > 0.1:
+        warnings.append(f"{share:.0%} of the steps overflowed float16 and were lost; set another precision.")
     if measured.get("jtt_errors") == 0:
         warnings.append("JTT's first stage made no training errors, so this run is ERM; lower first_stage.")
     if recipe.needs_attribute and (names := empty(dataset.group_counts(rows))):

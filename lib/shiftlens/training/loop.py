@@ -101,7 +101,7 @@ def _train_epoch(
     batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
     mixes = recipe.identity(dataset).get("augmentation") == "mixup"
     steps, total, updates, inactive = recipe.epochs * len(batches), torch.zeros((), device=device), 0, 0
-    scaler = optimizers.loss_scaler(model, history.method_state.get("loss_scale"))
+    scaler, overflows = optimizers.loss_scaler(model, history.method_state), torch.zeros_like(total)
     model.train()
     bar = tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
     for position, chosen in enumerate(bar):
@@ -111,7 +111,7 @@ def _train_epoch(
         inputs, targets = model.inputs.batch(chosen, True), on_device(dataset.y[chosen], device)
         if mixes:
             inputs, targets = augment.mixup(inputs, targets, len(dataset.class_names))
-        features = model.in_parts(inputs, recipe.accumulate)
+        features = model.in_parts(inputs, recipe.accumulate, int(generator.integers(2**63)))
         labels = dataset.y[chosen], dataset.a[chosen], dataset.group[chosen]
         batch = losses.Batch(
             features, model.head(features), targets, *labels, *counts, step / steps, history.method_state
@@ -119,12 +119,10 @@ def _train_epoch(
         loss, active = _loss(batch, recipe)
         inactive += not active
         if loss is not None:
-            optimizers.descend(
-                optimizer, scaler, loss, learning_rate(recipe, step, steps), recipe.max_grad_norm
-            )
+            rate = learning_rate(recipe, step, steps)
+            overflows += optimizers.descend(optimizer, scaler, loss, rate, recipe.max_grad_norm)
             total, updates = total + loss.detach(), updates + 1
-    if scaler.is_enabled():
-        history.method_state["loss_scale"] = torch.tensor(scaler.get_scale())
+    history.method_state |= optimizers.scaler_state(scaler)
     if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
         raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")
     return {
@@ -132,7 +130,7 @@ def _train_epoch(
         "loss": total.item() / updates if updates else math.nan,
         "inactive_share": inactive / len(batches),
         "skipped_share": 1 - updates / len(batches),
-    }
+    } | ({"overflow_share": overflows.item() / len(batches)} if scaler.is_enabled() else {})
 
 
 def _loss(batch: losses.Batch, recipe: Recipe) -> losses.Penalised:

@@ -34,20 +34,13 @@ def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows:
     shares_known = shares.sum() == len(train_rows)
     shares[list(dataset.unscored_groups)] = 0
     scored = groups.count.any()
-    metrics |= overlap_metrics(correct, dataset, rows)
+    metrics |= dataset.overlap_metrics(correct, rows)
     return metrics | {
         "adjusted_accuracy": groups.adjusted if scored else np.nan,
         "worst_group_accuracy": groups.worst if scored else np.nan,
         "test_accuracy": float(np.mean(correct)),
         "train_weighted_accuracy": groups.weighted(shares) if shares_known else np.nan,
     }
-
-
-def overlap_metrics(correct: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:
-    """The accuracy of each overlapping group that these rows hold, and the worst. Most datasets have none."""
-    members = {name: mask[rows] for name, mask in (dataset.overlapping or {}).items()}
-    scores = {f"overlap_acc_{name}": float(correct[own].mean()) for name, own in members.items() if own.any()}
-    return scores | {"overlap_wga": min(scores.values())} if scores else {}
 
 
 def auc_metrics(logits: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:

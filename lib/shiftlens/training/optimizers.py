@@ -10,6 +10,8 @@ from torch.optim import Optimizer
 from shiftlens.training.classifier import Classifier
 from shiftlens.training.recipe import Recipe
 
+_SCALER_STATE = {"loss_scale": "scale", "steps_at_loss_scale": "_growth_tracker"}
+
 
 def optimizer_for(model: Classifier, recipe: Recipe) -> Optimizer:
     text = model.inputs.lengths is not None  # text models' biases and norms are exempt from decay
@@ -32,17 +34,26 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     return recipe.lr * factors[recipe.schedule]
 
 
-def loss_scaler(model: Classifier, earlier: Tensor | None) -> GradScaler:
-    """Keeps small gradients from vanishing in float16, starting from an `earlier` epoch's scale."""
+def loss_scaler(model: Classifier, earlier: dict[str, Tensor]) -> GradScaler:
+    """Keeps small gradients from vanishing in float16. It goes on from an `earlier` `scaler_state`."""
     needed = model.mixed_precision and model.half_type == torch.float16
-    return GradScaler(
-        model.inputs.device.type, 2.0**16 if earlier is None else float(earlier), enabled=needed
-    )
+    scaler = GradScaler(model.inputs.device.type, enabled=needed)
+    kept = {name: earlier[key].item() for key, name in _SCALER_STATE.items() if key in earlier}
+    scaler.load_state_dict(scaler.state_dict() | kept)
+    return scaler
+
+
+def scaler_state(scaler: GradScaler) -> dict[str, Tensor]:
+    state = scaler.state_dict()  # empty unless it is needed
+    return {key: torch.tensor(state[name]) for key, name in _SCALER_STATE.items() if state}
 
 
 def descend(
     optimizer: Optimizer, scaler: GradScaler, loss: Tensor, lr: float, max_norm: float | None
-) -> None:
+) -> Tensor:
+    """Returns whether the gradients overflowed float16, so that no step was taken."""
+    one = loss.new_ones(())
+    scale = scaler.scale(one)  # get_scale would wait for the device
     scaler.scale(loss).backward()
     if max_norm:
         scaler.unscale_(optimizer)
@@ -54,3 +65,4 @@ def descend(
     scaler.step(optimizer)
     scaler.update()
     optimizer.zero_grad()
+    return scaler.scale(one) < scale

@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from shiftlens.errors import InputError
+
 _DECODER = re.compile(r"ForCausalLM|(?<!With)LMHead|GPT|Llama|Qwen|Mistral|Gemma")  # its class names
 _NO_CLASS_TOKEN = re.compile("swin|siglip|ijepa|vit_mae")  # its type; MAE's is never trained to summarise
 _SENTENCE_MODES = {"cls": "first", "mean": "mean", "last": "last"}
@@ -16,6 +18,11 @@ def natural_pooling(encoder: str) -> str:
     """How this transformers model, a name or a folder, was meant to be pooled: first, mean or last."""
     config = _stored_json(encoder, "config.json")
     sentences = _stored_json(encoder, "1_Pooling/config.json") if "vocab_size" in config else {}
+    if config and not sentences and encoder.startswith("sentence-transformers/"):
+        raise InputError(
+            f"Could not fetch 1_Pooling/config.json, which says how {encoder} is pooled. "
+            "Connect to the model hub once, or set pooling; most such models use mean."
+        )
     # sentence-transformers writes either a flag for each mode, or the mode's name.
     chosen = " ".join(f"{key} {value}" for key, value in sentences.items() if value)
     for word, pooling in _SENTENCE_MODES.items():

@@ -80,7 +80,7 @@ KINDS = {
 
 
 def possible_kinds(runs: pd.DataFrame) -> list[str]:
-    """All kinds, less those that a table rules out by naming a fine-tuned network, or a probe and its penalty."""
+    """All kinds, less those that a table rules out by naming a fine-tuned network or a probe's penalty."""
     settings = runs.iloc[0].dropna()
     ruled_out = []
     if settings.get("method") == "linear_probe":
