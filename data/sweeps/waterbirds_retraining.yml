@@ -12,6 +12,6 @@ settings:
   early_stopping: also
 runs:
   - {method: erm, dfr_every: 1}
-  - {method: group_dro, dfr_every: 1}
+  - {method: group_dro, schedule: constant, dfr_every: 1}
   - {method: rwg}
   - {method: rwy}
