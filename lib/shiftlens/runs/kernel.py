@@ -18,7 +18,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from shiftlens.runs import records
-from shiftlens.runs.notebook import example_settings
+from shiftlens.runs.notebook import code_digest, example_settings
 from shiftlens.runs.schedule import Step, shared_settings
 
 _START_ATTEMPTS = 3
@@ -34,8 +34,11 @@ class Job:
     device: str | None
     time_limit: int | None
     show_output: bool
-    notebook_code: str
-    notebook_id: str | None  # if its code was edited
+    notebook_id: str | None = None  # if its code was edited
+
+    @property
+    def code_digest(self) -> str:
+        return code_digest(self.notebook)
 
     def folder(self, step: Step) -> Path:
         return records.step_folder(self.out, [run.run_id for run in step])
@@ -119,7 +122,7 @@ def _parameters(job: Job, steps: list[Step], output: Path) -> dict[str, Any]:
             "write_table": False,
             "provenance": {
                 "notebook": output.name,
-                "notebook_code": job.notebook_code,
+                "notebook_code": job.code_digest,
                 "notebook_id": job.notebook_id,
             },
         }

@@ -102,9 +102,8 @@ def run_sweep(
     uses_gpus = device in ANY_GPU and not all(run.is_probe for run in schedule.runs)
     gpus = visible_gpus() if uses_gpus else []
     count = workers or default_workers(gpus, all(run.is_cheap for run in schedule.runs))
-    job = Job(
-        out, source, plugins, device, time_limit, progress and count == 1 and not scheduler, code, notebook_id
-    )
+    show_output = progress and count == 1 and not scheduler
+    job = Job(out, source, plugins, device, time_limit, show_output, notebook_id)
     if repeated := len(runs) - len(schedule.runs):
         print(
             f"{repeated:,} runs differ from another in no setting they use, so count once.", file=sys.stderr
