@@ -126,6 +126,10 @@ class Visitor:
     def rotate(self, touch=False):
         """Turn the simplex, letting go outside it. Returns where that left the camera."""
         self.simplex.scroll_into_view_if_needed()
+        # Plotly scripts the camera for half a second after each redraw, and ignores a drag meanwhile.
+        self.page.wait_for_function(
+            "plot => plot._fullLayout.scene._scene.camera.view.lastT() < performance.now()", arg=self.simplex
+        )
         place, before = self.simplex.bounding_box(), self.camera()
         y = place["y"] + place["height"] / 2
         first, *others = (place["x"] + across * place["width"] for across in (0.3, 0.2, 0.1, -0.1))
@@ -142,8 +146,11 @@ class Visitor:
                 self.page.mouse.move(x, y)
             self.page.mouse.up()
         self.page.wait_for_function(
-            "([plot, x]) => Math.abs(plot._fullLayout.scene._scene.getCamera().eye.x - x) > 0.05",
-            arg=[self.simplex, before["x"]],
+            """([plot, before]) => {
+                const {x, y} = plot._fullLayout.scene._scene.getCamera().eye
+                return Math.hypot(x - before.x, y - before.y) > 0.05
+            }""",
+            arg=[self.simplex, before],
         )
         return self.camera()
 
