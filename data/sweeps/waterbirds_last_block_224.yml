@@ -1,6 +1,6 @@
 version: 1
 description: >
-  ERM as in waterbirds_last_block, but at the separability paper's 224 px, to show what the smaller images cost.
+  The methods of waterbirds_last_block, with the settings chosen there, but at the separability paper's 224 px.
   Needs the text extra.
 settings:
   dataset: waterbirds
@@ -13,5 +13,14 @@ settings:
   epochs: 2
   validate_every: 0
   dfr: true
+runs:
+  - {method: erm}
+  - {method: group_dro, C: 3}
+  - {method: reg, penalty_weight: 3}
+  - {method: nc, penalty_weight: 3}
+  - {method: irm, penalty_weight: 1}
+  - {method: coral, penalty_weight: 1}
+  - {method: mmd, penalty_weight: 0.1}
+  - {method: mmd_b_fair, penalty_weight: 1}
 grid:
   seed: [0, 1, 2]
