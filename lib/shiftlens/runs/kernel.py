@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,9 @@ class Job:
     show_output: bool
     notebook_id: str | None = None  # if its code was edited
 
-    @property
+    @cached_property
     def code_digest(self) -> str:
+        """It depends on the plugins' options, so the sweep reads it before the job goes to a worker."""
         return code_digest(self.notebook)
 
     def folder(self, step: Step) -> Path:

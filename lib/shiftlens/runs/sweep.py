@@ -15,7 +15,7 @@ from tqdm import tqdm
 from shiftlens.errors import InputError
 from shiftlens.runs import records
 from shiftlens.runs.design import Sweep
-from shiftlens.runs.notebook import UNEDITED, code_digest, identity_of, read_notebook
+from shiftlens.runs.notebook import UNEDITED, identity_of, read_notebook
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.schedule import Schedule, ScheduledRun, Step, make_schedule, pack
 from shiftlens.runs.settings import RunSettings
@@ -93,7 +93,7 @@ def run_sweep(
             raise InputError(f"{name} must be at least 1; got {value}.")
     out, source = Path(out).expanduser().absolute(), read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
-    code, notebook_id = code_digest(source), identity_of(source, out)
+    notebook_id = identity_of(source, out)
     schedule = make_schedule(runs, progress, notebook_id=notebook_id)
     (out / "notebooks").mkdir(parents=True, exist_ok=True)
     done = {records.id_of(record): record.get("notebook_code") for record in records.read_records(out)}
@@ -108,6 +108,7 @@ def run_sweep(
         print(
             f"{repeated:,} runs differ from another in no setting they use, so count once.", file=sys.stderr
         )
+    code = job.code_digest
     if edited := sum(done.get(run.run_id, code) not in {code, *UNEDITED} for run in schedule.runs):
         print(
             f"{edited:,} finished runs may be from other notebook code; a new folder redoes them.",
