@@ -6,7 +6,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from released.listing import notebook_parameters
 
+from shiftlens import bundled
 from shiftlens._released import spelled_out
 from shiftlens.cli import build_parser
 
@@ -56,3 +58,14 @@ def test_every_short_form_of_a_flag_keeps_its_meaning(line):
                 typed = spelled_out([command, f"{short}=1"])[1].removesuffix("=1")
                 meanings = [typed] if typed in now else [name for name in now if name.startswith(typed)]
                 assert [now[name] for name in meanings] == [now[flag]]
+
+
+@pytest.mark.parametrize("line", lines_of("paths.txt"), ids=lambda line: line[0])
+def test_module_keeps_its_functions_and_classes(line):
+    module = import_module(line[0])
+    assert [name for name in line[1:] if not callable(getattr(module, name, None))] == []
+
+
+@pytest.mark.parametrize("line", lines_of("parameters.txt"), ids=lambda line: line[0])
+def test_notebook_keeps_its_parameters(line):
+    assert set(line[1:]) <= set(notebook_parameters(bundled.NOTEBOOKS / line[0]))
