@@ -98,7 +98,7 @@ def test_the_gain_of_weights_is_measured_on_rows_that_did_not_choose_them(people
             evaluation["signal"] + 2 * np.average(train["signal"], weights=train["weight"]) > 0, "yes", "no"
         )
 
-    monkeypatch.setattr("shiftlens.pilot.rounds.calibrate", calibrate)
+    monkeypatch.setattr("shiftlens.pilot._rounds.calibrate", calibrate)
     result = pilot(people((900, 120, 120, 300)), right_where_told, runs=15)
     assert [table.test_counts_of(runs)[0].tolist() for runs in tables] == [[150, 20, 20, 50]] * 2 + [
         [300, 40, 40, 100]

@@ -37,9 +37,27 @@ _MOVED = {
     "analysis.validation": "forecasting.recorded study.validation",
     "app.controls": "app.widgets",
     "cli.pilot": "cli.piloting",
+    "datasets.keys": "datasets._keys",
+    "pilot.attributes": "pilot._attributes",
+    "pilot.check": "pilot._check",
+    "pilot.estimators": "learners._estimator",
+    "pilot.folder": "pilot._folder",
+    "pilot.history": "pilot._history",
+    "pilot.identity": "learners._sameness",
+    "pilot.learners": "learners._base learners._function",
+    "pilot.ledger": "pilot._ledger pilot._publishing",
+    "pilot.mixes": "pilot.design pilot._first_release",
+    "pilot.notebook": "learners._notebook",
+    "pilot.probe": "learners._probe",
+    "pilot.released": "pilot._first_release",
+    "pilot.request": "learners._request",
+    "pilot.rounds": "pilot._rounds",
+    "pilot.rows": "pilot._rows",
+    "pilot.scoring": "pilot._ledger",
+    "pilot.workers": "learners._workers",
     "runs.importers": "pilot.importers",
     "runs.pilot": "pilot.run",
-    "runs.pilot_mixes": "pilot.mixes",
+    "runs.pilot_mixes": "pilot.design pilot._first_release",
     "runs.plan": "runs.schedule",
     "runs.report": "study.report",
     "training.dfr": "diagnosis.dfr",
@@ -72,6 +90,7 @@ _LEFT = {
         "own_path": "datasets.own_files",
         "read_own_table": "datasets.own_files",
     },
+    "datasets.features": dict.fromkeys(["encoded", "MAX_CATEGORIES", "MAX_ONE_HOT"], "datasets._encoding"),
     "datasets.own": {f"{kind}_table": _RETIRED for kind in ("feature", "image", "text")},
     "groups": dict.fromkeys(["group_index", "group_names", "per_group"], _RETIRED),
     "runs.plan": {
@@ -89,7 +108,9 @@ _LEFT = {
 _ABBREVIATIONS = {
     "forecast": {"--w": "--where"},
     "plan": {"--m": "--metric", "--c": "--cost", "--co": "--cost"},
-    "pilot": {"--split-": "--split-column", "--p": "--positive-label", "--i": "--image-size"},
+    "pilot": {"--split-": "--split-column", "--p": "--positive-label", "--i": "--image-size"}
+    | {"--b": "--budget"}
+    | {"--learner"[:end]: "--learner" for end in range(4, 9)},
 }
 
 

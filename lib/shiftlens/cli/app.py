@@ -26,7 +26,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from shiftlens.app.server import serve
-    from shiftlens.pilot.folder import counts_in_hand, notes_of
+    from shiftlens.pilot._folder import counts_in_hand, notes_of
 
     runs = arguments.runs
     pilot = {} if runs is None else {"have": counts_in_hand(runs), "notes": notes_of(runs)}

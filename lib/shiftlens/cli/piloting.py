@@ -36,6 +36,11 @@ _OTHERS: dict[str, dict[str, dict[str, Any]]] = {
         "tag_sheet": {"metavar": "FILE", "type": path, "help": "a table with the attribute of some images"},
         "split_by": {"metavar": "NAME", "help": "rows that share this column's value are held out together"},
         "positive_label": {"metavar": "CLASS", "help": "this class against all the others"},
+        "bands": {
+            "metavar": "AGE=30,50",
+            "help": "where to cut numeric attributes; several between semicolons",
+        },
+        "keep_copies": {"action": "store_true", "help": "rows that repeat others are separate samples"},
         "infer_attributes": {"action": "store_true", "help": "guess the attribute where it is missing"},
     },
     "learner": {
@@ -43,6 +48,7 @@ _OTHERS: dict[str, dict[str, dict[str, Any]]] = {
             "metavar": "FILE.py:NAME",
             "help": "your estimator or function (default: a linear probe)",
         },
+        "learner_id": {"metavar": "NAME", "help": "keep the stored runs of this name, without a comparison"},
         "design_only": {"action": "store_true", "help": "write each run's rows, to train them elsewhere"},
         "image_size": {"type": int, "help": "in pixels (default: 224)"},
         "notebook": {"type": path, "help": "an edited copy of train.ipynb to train with"},
@@ -113,7 +119,7 @@ def _pilot(arguments: argparse.Namespace) -> int:
     if pilot.waiting:
         design, evaluation = (arguments.out / name for name in ("design.csv", "evaluation.csv"))
         print(f"\n{design} lists {pilot.waiting:,} runs to train. Each predicts the rows of {evaluation},")
-        print("into the file that it names, with the columns row and prediction.")
+        print("into the file that it names, with the column row, and prediction or a score for each class.")
         print(f"\nNext: {shlex.join(['shiftlens', 'import', str(arguments.out)])}")
     elif not status:
         _advise(pilot, arguments.budget, arguments.out)
@@ -125,7 +131,7 @@ def _naming_flags() -> Iterator[None]:
     """The readers' errors and warnings name settings, which this command has as flags."""
 
     def reworded(text: object) -> str:
-        names = "|".join([*_COLUMNS, *_OTHERS["data"]])
+        names = "|".join(name for name in (*_COLUMNS, *_OTHERS["data"], "learner_id") if name != "bands")
         return re.sub(
             rf"\b({names})\b(?![=.]\w)",
             lambda m: "--" + m[0].removesuffix("_column").replace("_", "-"),

@@ -70,7 +70,7 @@ def _pool(text: str) -> "sl.Pool":
 
 
 def _plan(arguments: argparse.Namespace) -> None:
-    from shiftlens.pilot import folder
+    from shiftlens.pilot import _folder as folder
 
     if arguments.by and (arguments.save or arguments.report):
         raise InputError("--save and --report take one plan; select its runs with --where, not --by.")
@@ -91,7 +91,8 @@ def _plan(arguments: argparse.Namespace) -> None:
         found[0][2].to_html(arguments.report)
         print(f"The report is {arguments.report}", file=sys.stderr)
     if arguments.save:
-        print(f"The plan is saved in {folder.save_plan(found[0][2], arguments.runs)}", file=sys.stderr)
+        runs = options.selected_runs(arguments).reindex(columns=["run_id"])["run_id"].dropna().tolist()
+        print(f"The plan is saved in {folder.save_plan(found[0][2], arguments.runs, runs)}", file=sys.stderr)
     if arguments.json:
         records = [values | plan.record() | report for values, _, plan, report in found]
         options.print_json(records if arguments.by else records[0])
@@ -101,7 +102,7 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 def _by_group(arguments: argparse.Namespace, groups: "sl.Groups") -> dict[str, Any]:
     from shiftlens.forecasting.measurements import MAX_COUNT
-    from shiftlens.pilot.folder import counts_in_hand
+    from shiftlens.pilot._folder import counts_in_hand
     from shiftlens.planning.sheet import read_offers
 
     sheet = read_offers(arguments.offers, groups) if arguments.offers else {}

@@ -142,14 +142,15 @@ class Columns:
     attributes: tuple[str, ...] = ()
     features: tuple[str, ...] = ()  # none for images
     split: str | None = None
-    left_out: Mapping[str, str] = field(default_factory=dict)  # columns that seem to be no features, and why
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns named like identifiers, and why
+    doubtful: Mapping[str, str] = field(default_factory=dict)  # features that may be identifiers, and why
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Samples with a class `y`, an attribute value `a` and a `split`, each a number from 0.
 
-    `read_data` also fills in `table`, `columns` and `row_keys`.
+    `read_data` also fills in `table`, `columns`, `row_keys` and `input_keys`.
     """
 
     name: str
@@ -173,6 +174,8 @@ class Dataset:
     training_sets: Mapping[int, Ints] | None = None
     # Further groups that are only scored, each as a mask of rows. They may overlap.
     overlapping: Mapping[str, NDArray[np.bool_]] | None = None
+    # From what a learner reads alone, so equal for copies of a row, and after a change of label or attribute.
+    input_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __post_init__(self) -> None:
         if "fingerprint" not in dir(self.inputs):  # `hasattr` would compute it
@@ -238,6 +241,7 @@ class Dataset:
             overlapping=self.overlapping and {name: mask[rows] for name, mask in self.overlapping.items()},
             table=self.table.iloc[rows] if len(self.table) else self.table,
             row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,
+            input_keys=self.input_keys[rows] if len(self.input_keys) else self.input_keys,
         )
 
     def overlap_metrics(self, correct: NDArray, rows: Ints) -> dict[str, float]:

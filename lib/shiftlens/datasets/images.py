@@ -54,6 +54,11 @@ class ImageFiles:
         return digest(contents, self.fit, *sorted(self.whites.items() - FIRST_WHITES.items()))
 
     @cached_property
+    def contents(self) -> list[str]:
+        """A hash of each file's bytes."""
+        return _file_hashes([self.root / name for name in self.names])
+
+    @cached_property
     def whites(self) -> Mapping[str, int]:
         """The value that is white in images with more than 8 bits a pixel, by how they are stored."""
         if self.given_whites is not None:
@@ -94,22 +99,29 @@ def read_image(path: Path, mode: str = "RGB", whites: Mapping[str, int] | None =
 
 
 def files_digest(paths: Sequence[Path]) -> str:
-    """A hash of the files' bytes, which are read again only when a size or a modification time changes."""
+    """A hash of the files' bytes."""
     _refuse([str(path) for path in paths if not path.is_file()], "missing")
+    return digest(_file_hashes(paths))
+
+
+def _file_hashes(paths: Sequence[Path]) -> list[str]:
+    """The files are read again only when one has been written to. A missing file's name stands in for it."""
 
     def write(partial: Path) -> None:
         progress = tqdm(paths, "Checking images", delay=2, leave=False)
-        partial.write_text(digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in progress]))
+        contents = (path.read_bytes() if path.is_file() else os.fsencode(path.name) for path in progress)
+        partial.write_text(" ".join(hashlib.sha256(content).hexdigest() for content in contents))
 
-    return cached_file(f"{_CACHE}/{_stamps(paths)}.txt", write).read_text()
+    return cached_file(f"{_CACHE}/{_stamps(paths)}.hashes", write).read_text().split()
 
 
 def _stamps(paths: Sequence[Path]) -> str:
     stamps = hashlib.sha256()
     for path in paths:
+        stamps.update(os.fsencode(path.absolute()))
         with suppress(OSError):
-            status = path.stat()
-            stamps.update(os.fsencode(f"{path.absolute()} {status.st_size} {status.st_mtime_ns}\n"))
+            status = path.stat()  # a copy may keep the modification time, but cannot keep ctime
+            stamps.update(f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode())
     return stamps.hexdigest()[:20]
 
 

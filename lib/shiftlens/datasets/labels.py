@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from shiftlens.datasets._bands import banded, cut_points, offer
 from shiftlens.datasets.base import (
     TRAIN,
     UNKNOWN,
@@ -24,6 +25,7 @@ from shiftlens.table.numbers import refuse_cells
 
 MAX_GROUPS = 10_000
 _ALWAYS_CATEGORIES = 50
+_ENOUGH_FOR_QUARTILES = 20_000
 
 
 def missing_spellings(settings: DataSettings) -> tuple[str, ...]:
@@ -49,7 +51,9 @@ def labelled_dataset(
 ) -> Dataset:
     """Rows that share a value of `split_by`, or else of `units`, stay in one split."""
     labels = text_of(table[columns.label])
-    y, class_names = _categories(labels, settings)
+    y, class_names = _categories(
+        labels, settings, "Numeric targets are not supported: make classes of them, or check label_column."
+    )
     unlabelled = pd.Series(y == UNKNOWN, table.index)
     refuse_cells(labels, unlabelled & (labels == ""), "is not a label; fill it in or remove the row")
     refuse_cells(labels, unlabelled, "stands for a missing label. Remove the row, or set missing_values")
@@ -88,11 +92,11 @@ def labelled_dataset(
     )
 
 
-def _categories(cells: pd.Series, settings: DataSettings) -> tuple[Ints, tuple[str, ...]]:
+def _categories(cells: pd.Series, settings: DataSettings, fix: str) -> tuple[Ints, tuple[str, ...]]:
     if (count := cells.nunique()) > max(_ALWAYS_CATEGORIES, len(cells) / 2):
         raise InputError(
             f"Column {cells.name} has {count:,} values in {len(cells):,} rows, so they are no categories. "
-            "Put measurements into a few bands, or check label_column and attribute_column."
+            + fix
         )
     return encode(cells, missing_spellings(settings))
 
@@ -101,12 +105,18 @@ def _attribute_codes(
     table: pd.DataFrame, columns: tuple[str, ...], settings: DataSettings
 ) -> tuple[Ints, tuple[str, ...]]:
     """One value for each combination that occurs. A row that lacks any of its parts has none."""
+    cuts = cut_points(settings.bands, columns)
     if not columns:
         return np.zeros(len(table), np.int64), ("all",)
     combined, names = np.zeros(len(table), np.int64), [""]
     for column in columns:
         cells = text_of(table[column])
-        codes, values = _categories(cells, settings)
+        if cuts.get(column):
+            codes, values = banded(cells, cuts[column], missing_spellings(settings))
+        else:
+            example = offer(cells.iloc[:_ENOUGH_FOR_QUARTILES])
+            fix = f"Set bands to {example}, or check" if example else "Check"
+            codes, values = _categories(cells, settings, f"{fix} attribute_column.")
         _warn_of_unknown(cells[codes == UNKNOWN])
         known = (combined != UNKNOWN) & (codes != UNKNOWN)
         pairs, combined[known] = np.unique(combined[known] * len(values) + codes[known], return_inverse=True)

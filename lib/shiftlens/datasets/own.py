@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from shiftlens.datasets.base import Dataset, Features, Texts, notice
+from shiftlens.datasets._encoding import encoded
+from shiftlens.datasets.base import Columns, Dataset, Features, Texts, notice
 from shiftlens.datasets.cell_types import typed_table
 from shiftlens.datasets.columns import (
     USUAL_NAMES,
@@ -13,7 +14,7 @@ from shiftlens.datasets.columns import (
     column_for,
     columns_of,
 )
-from shiftlens.datasets.features import candidate_features, encoded, without_identifiers
+from shiftlens.datasets.features import candidate_features, without_identifiers
 from shiftlens.datasets.image_folders import (
     files_under,
     find_images,
@@ -27,6 +28,7 @@ from shiftlens.datasets.own_files import given_path, own_path, read_own_table, t
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.text import NEGATION_NAMES, has_negation
+from shiftlens.errors import InputError
 from shiftlens.table.files import column_key
 from shiftlens.table.numbers import refuse_cells
 
@@ -142,4 +144,19 @@ def _texts(table: pd.DataFrame, settings: DataSettings) -> Dataset:
     if derived:
         dataset = replace(dataset, a=table["negation"], attribute_names=NEGATION_NAMES)
     typed = typed_table(table, missing_spellings(settings), features=())
+    if settings.text_column is None:
+        _warn_of_unread_columns(typed, columns, settings)
     return replace(dataset, table=typed.assign(**written))
+
+
+def _warn_of_unread_columns(table: pd.DataFrame, columns: Columns, settings: DataSettings) -> None:
+    """Only its name made this a table of texts, and numbers beside the text may be meant as features."""
+    try:
+        others = table[candidate_features(table, columns, settings)].select_dtypes("number")
+    except InputError:  # there are none
+        return
+    if not others.columns.empty:
+        notice(
+            f"Only {' and '.join(columns.features)} is taken as the input, and not {', '.join(others):.200}. "
+            "Set feature_columns to use those, or text_column to confirm it."
+        )

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from shiftlens.datasets._encoding import as_pandas
+from shiftlens.datasets._keys import with_keys
 from shiftlens.datasets.base import Columns, Dataset, Features, Texts
 from shiftlens.datasets.images import ImageFiles
-from shiftlens.datasets.keys import row_keys
 from shiftlens.datasets.own import kind_of_table, own_dataset_name, own_table, table_dataset
 from shiftlens.datasets.own_files import own_path
 from shiftlens.datasets.registry import LOADERS, loaded, relabelled_and_held_out
@@ -27,17 +28,19 @@ def read_data(
 ) -> Dataset:
     """A dataset with its own splits, its `table` of the user's rows, its `columns` and its `row_keys`.
 
-    `source` is a DataFrame, the path of a table, an .npz file or a folder of images, or a dataset's name.
+    `source` is a table of pandas, Polars or Arrow, the path of a table, an .npz file or a folder of images,
+    or a dataset's name.
     `label` names the column to predict. `attribute` names the column or columns that define the groups,
     or is `[]` for none. Left out, both are looked for under their usual names. `settings` are any of
     `DataSettings`, such as `split_column`, `feature_columns` or `missing_values`.
     """
+    source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
         chosen = _parsed(_with_columns(label, attribute, settings))
         return relabelled_and_held_out(_of_frame(source, chosen), chosen)
     chosen = _parsed(_located(source) | _with_columns(label, attribute, settings))
     dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
-    dataset = replace(dataset, table=dataset.table.reset_index(drop=True), row_keys=row_keys(dataset))
+    dataset = replace(with_keys(dataset), table=dataset.table.reset_index(drop=True))
     if dataset.table.empty:
         dataset = _with_table(dataset)
     return relabelled_and_held_out(dataset, chosen)
@@ -53,8 +56,9 @@ def data_settings(
 
 def _located(source: str | Path) -> dict[str, Any]:
     if not isinstance(source, str | Path):
+        fix = " Call its collect() first." if hasattr(source, "collect") else ""
         raise InputError(
-            f"The data must be a DataFrame, a path or a dataset's name; got a {type(source).__name__}."
+            f"The data must be a DataFrame, a path or a dataset's name; got a {type(source).__name__}.{fix}"
         )
     path = Path(source).expanduser()
     if str(source) in LOADERS and not path.exists():
@@ -101,7 +105,7 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     own = frame if len(typed) == len(frame) else frame[rows.isin(typed.index)]
     added = [name for name in typed if name not in frame or (name == "path" and not dataset.columns.features)]
     own = own.assign(**{name: typed[name].to_numpy() for name in added})
-    return replace(dataset, table=own, row_keys=row_keys(dataset))
+    return replace(with_keys(dataset), table=own)
 
 
 def _with_table(dataset: Dataset) -> Dataset:

@@ -58,7 +58,11 @@ def load_as_given(settings: DataSettings) -> Dataset:
 
 def loaded(settings: DataSettings) -> Dataset:
     """What the dataset's own function returns."""
-    named = [name for name, value in settings if value and name.endswith(("_column", "_columns", "split_by"))]
+    named = [
+        name
+        for name, value in settings
+        if value and name.endswith(("_column", "_columns", "split_by", "bands"))
+    ]
     if named and settings.dataset in _WITH_FIXED_COLUMNS:
         raise InputError(
             f"{settings.dataset} has fixed columns. Leave {named[0]} out, or set dataset to image_table, "

@@ -1,5 +1,6 @@
 """The settings that choose a dataset, its training mix and what is evaluated."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pandas.api.types import is_list_like
@@ -44,6 +45,7 @@ class DataSettings(BaseModel):
     column_names: tuple[str, ...] | None = None  # for a table with no header, or the levels of image folders
     missing_values: tuple[str, ...] | None = None  # what stands for "unknown", besides an empty cell
     tag_sheet: str | None = None  # a table about some files of an image folder, if it is not in that folder
+    bands: str | None = None  # where to cut numeric attributes, as in "age=30,50;hours=40"
 
     # The training mix, in one of three forms. With none, the training split keeps its own mix.
     counts: tuple[NonNegativeInt, ...] | None = None
@@ -70,6 +72,17 @@ class DataSettings(BaseModel):
     @classmethod
     def _names_as_text(cls, names: Any) -> Any:
         return (",".join(map(str, names)) or "none") if is_list_like(names) else names
+
+    @field_validator("bands", mode="before")
+    @classmethod
+    def _bands_as_text(cls, bands: Any) -> Any:
+        if not isinstance(bands, Mapping):
+            return bands
+        if not all(map(is_list_like, bands.values())):
+            raise InputError(
+                f"bands needs cut points for each column, as in {{'age': [30, 50]}}; got {bands}."
+            )
+        return ";".join(f"{name}={','.join(map(str, cuts))}" for name, cuts in bands.items())
 
     @field_validator("feature_columns", "ignore_columns", "column_names", "missing_values", mode="before")
     @classmethod

@@ -31,6 +31,12 @@ def features_file(source: str | Path) -> Path:
     if not path.is_dir():
         return path
     found = list(path.glob(FEATURES_FILE)) or sorted(path.glob(f"runs/*/{FEATURES_FILE}"))
+    if not found and (path / "pilot.json").exists():
+        raise InputError(
+            f"{path} is a pilot without {FEATURES_FILE}, which only our linear probe saves. An estimator or "
+            "a function has no last layer that we could retrain: pilot without one, or give an .npz file "
+            "with features, y and a. For our networks, give a run's folder under training/."
+        )
     if not found:
         raise InputError(
             f"{path} holds no {FEATURES_FILE}. The run is unfinished, or one of many probes fitted together: "

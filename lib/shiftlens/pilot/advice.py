@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from shiftlens.datasets import UNKNOWN, VALIDATION
 from shiftlens.forecaster import Forecaster
 from shiftlens.groups import Floats, Groups, Ints
-from shiftlens.pilot.ledger import Ledger, held_back_accuracy
-from shiftlens.pilot.rows import ENOUGH_TO_EVALUATE, MOST_HELD_OUT, Rows
+from shiftlens.pilot._ledger import Ledger, held_back_accuracy
+from shiftlens.pilot._rows import ENOUGH_TO_EVALUATE, MOST_HELD_OUT, Rows
 from shiftlens.planning.plan import Plan
 
 _Z_90 = 1.645
@@ -87,7 +87,7 @@ def unused_validation(rows: Rows) -> str | None:
     if not (unused := len(np.setdiff1d(validation, rows.evaluated))):
         return None
     if rows.evaluated_on == "fold":
-        return "The validation split is not used; evaluate_on=validation, in a new folder, would use it."
+        return "The validation split is not used; evaluate_on=validation would use it."
     return (
         f"{unused:,} new validation rows are not used, so that rounds compare. A new folder would use them."
     )
@@ -95,7 +95,7 @@ def unused_validation(rows: Rows) -> str | None:
 
 def measured_remedy(ledger: Ledger) -> str | None:
     """What the tuned weights really gained, on rows that had no part in choosing them if there are any."""
-    latest = [record for record in ledger.records() if record["settings"]["pool"] == ledger.pools[-1]]
+    latest = [record for record in ledger.current if record["settings"]["round"] == ledger.study.round]
     kinds = {r["settings"].get("weights_chosen_on", r["settings"]["purpose"]): r for r in latest}
     if {"as is", "balanced", "half"} <= kinds.keys():
         plain, balanced, tuned = (held_back_accuracy(kinds[kind]) for kind in ("as is", "balanced", "half"))

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from shiftlens.groups import Floats, Ints
-from shiftlens.pilot.mixes import SIZE_RANGE, SMALLEST, fill
 
+SIZE_RANGE = 40  # the largest run over the smallest
+SMALLEST = 24
+_LEAST_IN_GROUP = 3
 _LARGEST_VARIED = 0.7  # of the data in hand; a larger set has no room for another mix
 _JITTER = 0.7  # the SD of a share's logarithm, from each of the class, the attribute value and the group
 
@@ -85,3 +87,10 @@ def _varied_weights(
 def _noise(shape: tuple[int, int], random: np.random.Generator) -> Floats:
     parts = [random.normal(size=size) for size in ((shape[0], 1), (1, shape[1]), shape)]
     return (parts[0] + parts[1] + parts[2]).ravel()
+
+
+def fill(available: Ints, size: float, weights: Floats) -> Ints:
+    """About `size` samples in these proportions. What a group cannot supply goes to the others."""
+    scales = np.geomspace(1, 1e4, 2000)[:, None] * size / weights.sum()
+    counts = np.minimum(np.maximum(np.rint(scales * weights), _LEAST_IN_GROUP), available)
+    return counts[np.abs(counts.sum(axis=1) - size).argmin()].astype(np.int64)

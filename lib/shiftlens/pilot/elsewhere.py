@@ -1,73 +1,156 @@
 """Training done elsewhere: each run's rows are written out, and its predictions are read back."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from shiftlens import table
+from shiftlens.datasets import Dataset
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups
-from shiftlens.pilot import folder, ledger
+from shiftlens.groups._scores import Scores
+from shiftlens.learners._answers import codes_of, read_answer
+from shiftlens.learners._base import Answer, Learner
+from shiftlens.pilot import _folder, _ledger
+from shiftlens.pilot._folder import Columns, State
+from shiftlens.pilot._ledger import Truth
+from shiftlens.pilot._publishing import RUNS, publish
+from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
-from shiftlens.pilot.learners import Learner, Outcomes
-from shiftlens.pilot.rows import Rows
-from shiftlens.pilot.scoring import Evaluation
-from shiftlens.pilot.workers import Workers
 from shiftlens.runs.records import RECORD
 from shiftlens.storage import replacing
 from shiftlens.table.files import column_key
-from shiftlens.table.numbers import refuse_cells, whole_numbers
+from shiftlens.table.numbers import across, decimal_marks, decimals, refuse_cells, whole_numbers
 
 _MANIFEST = "design/manifest.json"
 _PREDICTION = ("prediction", "predictions", "pred", "predicted", "y_pred")
+_BEFORE_A_CLASS = re.compile(r"^(score|logit|prob|proba|probability|p)[ _]", re.IGNORECASE)
+
+
+class _Listing(BaseModel):
+    """The evaluation rows, under the numbers that one order of the user's table gave them."""
+
+    row: list[int]
+    y: list[int]
+    group: list[int]
+    held_back: list[bool]
+    groups: dict[str, tuple[str, ...]]
+    truth: str
+    keys: list[int] | None = None  # version 1 stored none
+
+
+class _Job(BaseModel):
+    columns: Columns
+    listing: int
+
+
+class _Manifest(BaseModel):
+    """A job is a run as one listing numbers its rows, and is named like its files."""
+
+    listings: list[_Listing] = []
+    jobs: dict[str, _Job] = {}
+    imported: dict[str, str] = {}  # a digest of each job's file, as it was read
+    due: list[str] = []  # the jobs in design.csv
+
+    @classmethod
+    def of(cls, out: Path) -> Self:
+        stored = _folder.read(out / _MANIFEST)
+        if stored.get("version") == 1:
+            stored = _migrated(stored, out)
+        return _folder.parsed(cls, stored, out / _MANIFEST)
+
+
+def _migrated(stored: dict[str, Any], out: Path) -> dict[str, Any]:
+    study = next((study for study in State.of(out).studies if study.begun_in == 1), None)
+    listing, runs = (
+        stored.get("evaluation", {}) | {"truth": study and study.evaluation},
+        stored.get("runs", {}),
+    )
+    # While runs were waiting, each pilot wrote this file and the keys in the same order.
+    waiting = [run for name, run in runs.items() if not (out / "runs" / name / RECORD).exists()]
+    if study and any(run["settings_id"] == own["settings_id"] for run in waiting for own in study.learners):
+        listing["keys"] = _folder.read_keys(out, study.evaluation).tolist()
+    jobs = {name: {"columns": columns, "listing": 0} for name, columns in runs.items()}
+    return stored | {"listings": [listing], "jobs": jobs, "due": list(jobs)}
 
 
 class Elsewhere(Learner):
     weighting = "weight column"
+    is_the_users = False  # it is, but cannot be trained here to see whether it has changed
 
-    def __init__(self, out: Path) -> None:
-        self.out, self.columns = out, {"learner": "trained elsewhere"}
+    def __init__(self, out: Path, data: Dataset) -> None:
+        self.out, self.data, self.columns = out, data, {"learner": "trained elsewhere"}
 
-    def train(self, runs: Sequence[Run], rows: Rows, workers: Workers) -> Outcomes:
-        out, truth = self.out, rows.evaluation
+    def write(self, runs: Sequence[Run], rows: Rows, truth: Truth) -> None:
+        """A run whose rows now have other numbers gets files of another name, so that none is misread."""
+        out, manifest = self.out, _Manifest.of(self.out)
         for name in ("design", "predictions"):
             (out / name).mkdir(exist_ok=True)
+        listing = _Listing(
+            **{name: getattr(truth, name).tolist() for name in ("keys", "y", "group", "held_back")},
+            row=rows.evaluated.tolist(),
+            groups={"classes": rows.data.groups.classes, "attributes": rows.data.groups.attributes},
+            truth=truth.name,
+        )
+        if listing not in manifest.listings:
+            manifest.listings.append(listing)
+        files = {"evaluation.csv": _text(rows.listing(rows.evaluated))}
+        manifest.due = []
         for run in runs:
             train, weights = rows.draw(run)
-            _write(rows.listing(train).assign(weight=weights), out / "design" / f"{run.id}.csv")
-        _write(rows.listing(rows.evaluated), out / "evaluation.csv")
-        files = [(run.id, run.seed, f"design/{run.id}.csv", f"predictions/{run.id}.csv") for run in runs]
-        _write(pd.DataFrame(files, columns=["run", "seed", "train", "predictions"]), out / "design.csv")
+            text = _text(rows.listing(train).assign(weight=weights))
+            job = _Job(columns=run.columns, listing=manifest.listings.index(listing))
+            name = self._name(manifest, job, text)
+            _ledger.write_trained(out, run.id, rows.data.row_keys[train])
+            manifest.jobs[name], files[f"design/{name}.csv"] = job, text
+            manifest.due.append(name)
+        listed = {"run": manifest.due, "seed": [run.seed for run in runs]}
+        for column, place in (("train", "design"), ("predictions", "predictions")):
+            listed[column] = [f"{place}/{name}.csv" for name in manifest.due]
+        _folder.write(out / _MANIFEST, manifest.model_dump())
+        for name, text in (files | {"design.csv": _text(pd.DataFrame(listed))}).items():
+            with replacing(out / name) as partial:
+                partial.write_text(text, "utf-8", newline="")
+        replaced = {run.id for run in runs}
+        for name, job in manifest.jobs.items():
+            is_outdated = manifest.listings[job.listing] != listing or job.columns["run_id"] in replaced
+            if is_outdated and name not in manifest.due:
+                (out / "design" / f"{name}.csv").unlink(missing_ok=True)  # its numbers mean other rows now
 
-        earlier = folder.read(out / _MANIFEST)
-        listed = {name: getattr(truth, name).tolist() for name in ("y", "group", "held_back")}
-        listed |= {"row": rows.evaluated.tolist(), "classes": truth.classes, "groups": asdict(truth.groups)}
-        still_valid = earlier.get("evaluation", {}).get("row") == listed["row"]
-        described = (earlier["runs"] if still_valid else {}) | {run.id: run.columns for run in runs}
-        imported = earlier.get("imported", {})
-        folder.write(out / _MANIFEST, {"evaluation": listed, "runs": described, "imported": imported})
-        return iter(())
+    def _name(self, manifest: _Manifest, job: _Job, text: str) -> str:
+        run_id = job.columns["run_id"]
+        earlier = [name for name, other in manifest.jobs.items() if other.columns["run_id"] == run_id]
+        for name in earlier:
+            file = self.out / "design" / f"{name}.csv"
+            if (
+                manifest.jobs[name].listing == job.listing
+                and file.exists()
+                and file.read_text("utf-8") == text
+            ):
+                return name
+        return f"{run_id}_{len(earlier) + 1}" if earlier else run_id
 
 
-def _write(frame: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as partial:
-        frame.to_csv(partial, index=False)
+def _text(frame: pd.DataFrame) -> str:
+    return frame.to_csv(index=False, lineterminator="\n")
 
 
 @dataclass(frozen=True)
 class Imported:
     folder: Path
-    new: int  # runs read this time
-    finished: int
+    new: int  # runs that this call added to the table, or changed in it
+    finished: int  # runs in the table
     waiting: list[str]  # the runs that have no predictions yet
 
     def __str__(self) -> str:
-        state = f"Imported {self.new:,} runs; {self.finished:,} are in {self.folder / ledger.RUNS}"
+        state = f"Imported {self.new:,} runs; {self.finished:,} are in {self.folder / RUNS}"
         if self.waiting:
             return f"{state}, and {len(self.waiting):,} still lack predictions, such as {self.waiting[0]}."
         return (
@@ -79,47 +162,91 @@ class Imported:
 def import_predictions(out: str | Path) -> Imported:
     """Score the files in `out/predictions` that are new or changed, and add their runs to `out/runs.csv`.
 
-    Each is named after its run, and has the columns `row` and `prediction`. A faulty file raises
-    `InputError` once the others have been imported.
+    Each is named after its run. It has the column `row`, and `prediction` or a column of scores for each
+    class. A faulty file raises `InputError` once the others have been imported.
     """
     out = Path(out).expanduser()
     if not (out / _MANIFEST).is_file():
         raise InputError(f"{out} holds no design to import; write one with `shiftlens pilot --design-only`.")
-    with folder.locked(out):
-        manifest, faults, new = folder.read(out / _MANIFEST), [], 0
-        listed, runs, imported = (manifest[part] for part in ("evaluation", "runs", "imported"))
-        arrays = (np.array(listed[name]) for name in ("y", "group", "held_back"))
-        truth = Evaluation(Groups(**listed["groups"]), tuple(listed["classes"]), *arrays)
+    with _folder.locked(out):
+        manifest, study, faults, read = _Manifest.of(out), State.of(out).studies[-1], [], set()
+        if study.learners[0].get("learner") != "trained elsewhere":
+            raise InputError(
+                f"Another learner has been piloted in {out} since the design was written. "
+                "Run the pilot with --design-only again, and then import."
+            )
         files = sorted((out / "predictions").glob("[!.~]*.*"))
         for file in files:
-            contents = digest(np.fromfile(file, np.uint8))
-            if imported.get(file.stem) == contents and (out / "runs" / file.stem / RECORD).exists():
-                continue
             try:
-                if file.stem not in runs or sum(other.stem == file.stem for other in files) > 1:
+                if file.stem not in manifest.jobs or sum(other.stem == file.stem for other in files) > 1:
                     raise InputError("Give each run one file, named as design.csv lists it.")
-                ledger.store(out, runs[file.stem], truth.score(_predictions(file, listed["row"])))
-                imported[file.stem], new = contents, new + 1
+                if _import(file, manifest, out):
+                    read.add(manifest.jobs[file.stem].columns["run_id"])
             except InputError as error:
                 faults.append(f"{file}: {error}")
-        folder.write(out / _MANIFEST, manifest)
-        ledger.publish(out)
-    waiting = [run for run in runs if not (out / "runs" / run / RECORD).exists()]
+        _folder.write(out / _MANIFEST, manifest.model_dump())
+        listed = set(
+            publish(out, study, _ledger.read_records(out, study)).get("run_id", pd.Series()).dropna()
+        )
     if faults:
-        raise InputError(f"{faults[0]}\nFiles: {len(faults):,} refused, and {new:,} imported.")
-    return Imported(out, new, len(runs) - len(waiting), waiting)
+        raise InputError(f"{faults[0]}\nFiles: {len(faults):,} refused, and {len(read & listed):,} imported.")
+    waiting = [name for name in manifest.due if not _is_finished(manifest.jobs[name], out)]
+    return Imported(out, len(read & listed), len(listed), waiting)
 
 
-def _predictions(file: Path, evaluated: list[int]) -> Any:
+def _is_finished(job: _Job, out: Path) -> bool:
+    return (out / "runs" / job.columns["run_id"] / RECORD).exists()
+
+
+def _import(file: Path, manifest: _Manifest, out: Path) -> bool:
+    """False if the file has been read before."""
+    job, contents = manifest.jobs[file.stem], digest(np.fromfile(file, np.uint8))
+    if manifest.imported.get(file.stem) == contents and _is_finished(job, out):
+        return False
+    listing = manifest.listings[job.listing]
+    groups = Groups(**listing.groups)
+    scores = _predictions(file, listing.row, groups.classes)
+    keys = np.arange(len(listing.row)) if listing.keys is None else np.array(listing.keys)
+    truth = Truth(
+        listing.truth, keys, np.array(listing.y), np.array(listing.group), np.array(listing.held_back)
+    )
+    _ledger.store(out, job.columns, Answer(scores), truth, groups)
+    if listing.keys is None:
+        (out / "runs" / job.columns["run_id"] / _ledger.SCORES).unlink()
+    manifest.imported[file.stem] = contents
+    return True
+
+
+def _predictions(file: Path, evaluated: list[int], classes: tuple[str, ...]) -> Scores:
     """In the order of the evaluation rows."""
     given = table.read_table(file, expect=["row", *_PREDICTION])
     found = [column for column in given if column_key(column) in _PREDICTION]
-    if len(found) != 1 or "row" not in map(column_key, given):
-        raise InputError(f"It needs the columns row and prediction, and has {', '.join(given):.150}.")
+    others = [column for column in given if column_key(column) not in ("row", *_PREDICTION)]
+    codes, bare = codes_of(others, classes), codes_of([_BEFORE_A_CLASS.sub("", c) for c in others], classes)
+    scored = {
+        column: code
+        for column, code in zip(others, np.where(codes < 0, bare, codes), strict=True)
+        if code >= 0
+    }
+    has_scores = sorted(scored.values()) == list(range(len(classes)))
+    if "row" not in map(column_key, given) or len(found) > 1 or not (found or has_scores):
+        raise InputError(
+            "It needs the columns row and prediction, or row and one column of scores for each class "
+            f"({', '.join(classes):.100}), and has {', '.join(given):.150}."
+        )
     cells = given[table.find_column(given, "row")]
     rows = whole_numbers(cells)
     refuse_cells(cells, ~rows.isin(evaluated), "is not a row of evaluation.csv; copy that file's row column")
     refuse_cells(cells, rows.duplicated(), "is there twice; keep one prediction for each row")
     if len(rows) < len(evaluated):
         raise InputError(f"It has {len(rows):,} of the {len(evaluated):,} evaluation rows; predict them all.")
-    return given[found[0]].set_axis(rows.astype(int)).loc[evaluated]
+
+    def answer(cells: Any) -> Scores:
+        ordered = cells.to_numpy()[pd.Index(rows.astype(int)).get_indexer(evaluated)]
+        return read_answer(ordered, len(evaluated), classes, np.array(list(scored.values())))
+
+    if not has_scores:
+        return answer(given[found[0]])
+    marks = decimal_marks(given[list(scored)])
+    scores = answer(across(given[list(scored)], lambda cells: decimals(cells, marks)))
+    return Scores(answer(given[found[0]]).predicted, scores.values) if found else scores

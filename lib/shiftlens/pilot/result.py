@@ -12,9 +12,10 @@ import pandas as pd
 from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecaster import Forecaster, ForecastWarning, calibrate
-from shiftlens.pilot import folder
+from shiftlens.pilot import _folder
+from shiftlens.pilot._check import Check
+from shiftlens.pilot._ledger import read_scores
 from shiftlens.pilot.advice import rank_by_ceiling
-from shiftlens.pilot.check import Check
 from shiftlens.planning.plan import Plan
 from shiftlens.runs.sweep import SweepResult
 
@@ -38,21 +39,48 @@ class Pilot:
     notes: list[str] = field(default_factory=list)
     check: Check | None = None
     waiting: int = 0  # runs that are to be trained elsewhere
+    _evaluated: pd.Series = field(
+        default_factory=pd.Series, repr=False
+    )  # the rows' keys, by the table's index
+    _asides: list[str] = field(default_factory=list, repr=False)  # the notes that a plan need not repeat
 
     @property
     def runs(self) -> pd.DataFrame:
         """The runs table: this learner's runs of every round, and any that were imported beside them."""
         return self.sweep.runs
 
+    def scores(self, run: str = "as is") -> pd.DataFrame:
+        """What a run said about each evaluation row, under the index that the row has in your table.
+
+        `run` is a run_id, or a purpose for the latest run that has it. The columns are `prediction`, and a
+        score under each class's name if the learner gave any.
+        """
+        listed = self.runs.reindex(columns=["run_id", "purpose"])
+        if (ids := listed["run_id"][(listed == run).any(axis=1)]).empty:
+            raise InputError(f"The pilot has no run {run!r}; give a run_id or a purpose of its runs table.")
+        classes = pd.Index(self.groups["label"].unique())
+        if (stored := read_scores(self.folder, ids.iloc[-1], len(classes))) is None:
+            raise InputError(f"Run {ids.iloc[-1]} kept no scores; an earlier release or a notebook made it.")
+        places = pd.Index(stored.keys).get_indexer(self._evaluated)
+        scores, index = stored.scores[places[places >= 0]], self._evaluated.index[places >= 0]
+        values = pd.DataFrame(scores.values, index, None if scores.values is None else classes)
+        values.insert(0, "prediction", classes[scores.predicted], allow_duplicates=True)
+        return values
+
     @cached_property
-    def models(self) -> dict[str, Forecaster]:
-        """A forecaster for each encoder or learner, by its name."""
+    def _own_runs(self) -> dict[str, pd.DataFrame]:
         if self.runs.empty:
             reason = next(iter(self.sweep.failed.values()), "Train the design, and import its predictions.")
             raise InputError(f"The pilot has no finished run to plan from. {reason}")
-        names = self.runs["encoder" if "encoder" in self.runs else "learner"].ffill()  # an import has none
+        names = self.runs.reindex(columns=["encoder", "learner"]).astype(object)
+        names = names["encoder"].fillna(names["learner"]).groupby(self.runs["settings_id"]).transform("first")
+        return {str(name): runs for name, runs in self.runs.groupby(names, sort=False)}
+
+    @cached_property
+    def models(self) -> dict[str, Forecaster]:
+        """A forecaster for each encoder or learner, by its name."""
         with warnings.catch_warnings(action="ignore", category=ForecastWarning):  # `plan` gives them
-            return {str(name): calibrate(runs) for name, runs in self.runs.groupby(names, sort=False)}
+            return {name: calibrate(runs) for name, runs in self._own_runs.items()}
 
     @property
     def ceiling_size(self) -> float:
@@ -68,7 +96,11 @@ class Pilot:
     @property
     def model(self) -> Forecaster:
         """The forecaster of these runs. Of several encoders, it is the one with the highest ceiling."""
-        return self.models[self.ceilings.index[0] if len(self.models) > 1 else next(iter(self.models))]
+        return self.models[self._best]
+
+    @property
+    def _best(self) -> str:
+        return self.ceilings.index[0] if len(self.models) > 1 else next(iter(self.models))
 
     def plan(self, budget: float | None = None, *, save: bool = False, **question: Any) -> Plan:
         """What to collect, and the weights to use: the best within `budget`, or the cheapest for a `target`.
@@ -81,9 +113,10 @@ class Pilot:
             plan = self.model.plan(question.pop("have", self.groups["have"].to_numpy()), budget, **question)
         for message in (*map(ForecastWarning, self.model.warnings), *(warning.message for warning in caught)):
             warnings.warn(message, stacklevel=2)  # from here, so that they point at the user's line
-        plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *self.notes])
+        notes = [note for note in self.notes if note not in self._asides]
+        plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *notes])
         if save:
-            folder.save_plan(plan, self.folder)
+            _folder.save_plan(plan, self.folder, self._own_runs[self._best]["run_id"].dropna().tolist())
         return plan
 
     def record(self) -> dict[str, Any]:

@@ -1,30 +1,42 @@
 """A pilot: small runs of a user's learner on their own data, chosen to calibrate the forecaster."""
 
+import re
+import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Features
+from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
-from shiftlens.pilot import advice, folder, history, ledger
-from shiftlens.pilot.attributes import place_untagged
-from shiftlens.pilot.check import Check, check_plan
-from shiftlens.pilot.ledger import Ledger
-from shiftlens.pilot.mixes import SMALLEST
-from shiftlens.pilot.probe import Probe, width_of
-from shiftlens.pilot.released import take_over
-from shiftlens.pilot.request import read_request
+from shiftlens.learners._base import Answer, Learner
+from shiftlens.learners._notebook import Notebook
+from shiftlens.learners._probe import Probe
+from shiftlens.learners._request import read_request
+from shiftlens.learners._workers import Workers
+from shiftlens.pilot import _folder, _history, _ledger, advice
+from shiftlens.pilot._attributes import place_untagged
+from shiftlens.pilot._check import Check, check_plan, runs_behind
+from shiftlens.pilot._first_release import take_over
+from shiftlens.pilot._folder import SavedPlan, State
+from shiftlens.pilot._identity import Books, identify
+from shiftlens.pilot._ledger import Ledger, Truth
+from shiftlens.pilot._publishing import publish
+from shiftlens.pilot._recognition import Known
+from shiftlens.pilot._rounds import CannotWork, Round, Tally
+from shiftlens.pilot._rows import Rows
+from shiftlens.pilot.design import SMALLEST
+from shiftlens.pilot.elsewhere import Elsewhere
 from shiftlens.pilot.result import Pilot
-from shiftlens.pilot.rounds import Round, Tally
-from shiftlens.pilot.rows import Rows, choose_evaluation
-from shiftlens.pilot.workers import Workers
-from shiftlens.runs.plugins import import_plugins
+from shiftlens.runs.records import Record
 from shiftlens.runs.sweep import SweepResult
 
 RUNS = 51
-_AFRESH = "The evaluation rows, features or groups have changed, so the pilot began afresh."
+_UNFINISHED = "The latest pilot into this folder did not finish"
 
 
 def run_pilot(
@@ -45,98 +57,218 @@ def run_pilot(
     plugins: Sequence[str] = (),
     notebook: str | Path | None = None,
     progress: bool = True,
+    learner_id: str | None = None,
+    keep_copies: bool = False,
     **settings: Any,
 ) -> Pilot:
     """Train a learner on varied sizes, mixes and weights of your data, into the folder `out`.
 
     Call it again to resume. On grown data it keeps the evaluation rows and the earlier runs, and checks any
-    saved plan. A run that fails is listed in `sweep.failed` of the result, and does not stop the others.
+    saved plan. A run that fails is listed in `sweep.failed` of the result, and does not stop the others,
+    unless the learner fails from the start.
 
-    data: a DataFrame, a table's or .npz file's path, an image folder, or a dataset's name.
+    data: a table of pandas, Polars or Arrow, a table's or .npz file's path, an image folder, or a dataset.
     label, attribute: the columns of the class, and of the attribute or attributes that make the groups.
-    learner: a scikit-learn estimator, a function `(train, evaluation, seed) -> predictions`, or either by
-        name ("mine.py:model"). By default it is a linear probe, or the `method` that `settings` name.
+    learner: a scikit-learn estimator, a function `(train, evaluation, seed) -> classes or scores`, or
+        either by name ("mine.py:model"). By default it is a linear probe, or the `method` in `settings`.
     design_only: train nothing, and write each run's rows and weights for training elsewhere.
     infer_attributes: guess the attribute of the training rows that have none.
     encoders: for images and texts. Each gets its own runs.
     runs: how many to train (51). largest: the most rows in one (100,000; a probe 20,000; a network 4,000).
     workers: runs at a time. scheduler: the address of a Dask scheduler to run them on.
     device, plugins, notebook: as in a sweep, for our own learners.
-    settings: any other setting of a run, such as split_column, feature_columns, seed or epochs.
+    learner_id: your name for the learner. Stored runs of that name are kept, and no others. Without it, one
+        stored run is trained again to see whether the learner has changed.
+    keep_copies: treat rows that repeat others as separate samples, even where chance cannot explain them.
+    settings: any other setting of a run, such as split_column, feature_columns, bands, seed or epochs.
     """
     if not 4 <= (RUNS if runs is None else runs) <= 1000 or (largest is not None and largest < SMALLEST):
         raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {SMALLEST} samples.")
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1; got {workers}.")
+    if design_only and learner is not None:
+        raise InputError("A design is for training elsewhere; ask for that, or give a learner.")
+    if design_only and (notebook or settings.get("method")):
+        raise InputError("Give a learner of your own, or a method or notebook for ours, but not both.")
+    if learner_id is not None and not (learner_id := str(learner_id).strip()):
+        raise InputError(
+            "learner_id needs a name; leave it out to have the learner compared with a stored run."
+        )
     out = Path(out).expanduser().absolute()
     options = {"device": device, "plugins": plugins, "notebook": notebook, "progress": progress}
-    import_plugins(plugins)
     settings = {"label_column": label, "attribute_column": attribute} | settings
-    request = read_request(data, out, settings, encoders, options)
+    state = State.of(out)
+    guessed = [frozenset(study.features) for study in state.studies if study.begun_in == 1]
+    request = read_request(data, learner, settings, encoders, options, guessed)
 
-    stored = folder.read(out / folder.STATE)
-    evaluated = history.earlier_evaluation(request.data, out, stored) if stored else None
-    state = {} if evaluated is None else stored
-    # A new category must not change the probe's penalty, which would make it another learner.
-    width = state.get("width", width_of(request.data))
-    learners = request.learners(learner, design_only, width)
-    may_be_released = not stored and learner is None and not design_only
-    released = take_over(request, runs, largest, workers) if may_be_released else None
-    if evaluated is not None:
-        rows = Rows.of(request.data, evaluated, state["evaluated_on"])
-    elif released:
-        rows = Rows.of(request.data, released.evaluated, released.evaluated_on)
-    else:
-        rows = Rows.of(request.data, *choose_evaluation(request.data, settings.get("evaluate_on"), largest))
-    notes = [] if state == stored else [_AFRESH]
+    studies = state.studies
+    if not studies and learner is None and not design_only:
+        studies = list(filter(None, [take_over(request, out, runs, largest, workers)]))
+    begun = _history.begin(request, studies, out, largest, keep_copies)
+    study, rows, notes = begun.study, begun.rows, begun.notes
+    request = replace(request, data=rows.data, folder=out / "rows")
     inferred = infer_attributes and len(rows.untagged) > 0
+    learners = [Elsewhere(out, rows.data)] if design_only else request.learners(study.width)
     if learners[0].needs_attribute and not inferred:
         rows = replace(rows, untagged=rows.untagged[:0])
+    limited = [rows.up_to(largest or own.largest) for own in learners]  # refuses too low a limit
 
     at_a_time = workers or (None if scheduler else learners[0].workers)
-    with folder.locked(out), Workers(at_a_time, scheduler) as pool:
-        state = history.begin_round(
-            rows, learners, inferred, out, state, released.settings_ids if released else ()
-        )
+    with _folder.locked(out), Workers(at_a_time, scheduler) as pool:
+        _history.enter(study, rows)
+        _folder.write_keys(out, study.pool, rows.pool_keys)
         if len(rows.untagged):
             encodes_all = isinstance(learners[0], Probe) and len(rows.trainable) <= (largest or Probe.largest)
-            rows, note = place_untagged(rows, request, inferred, encodes_all)
+            rows, note = place_untagged(rows, request, out, inferred, encodes_all)
             notes.append(note)
-        state |= {"have": rows.have.tolist(), "width": width}
-        folder.write(out / folder.STATE, state)
-
-        ledgers, tally, plan = ledger.ledgers_of(out), Tally(), folder.read(out / folder.PLAN)
-        due = bool(plan) and plan["pools"][-1] != state["pools"][-1]
+            learners = learners if design_only else replace(request, data=rows.data).learners(study.width)
+            limited = [rows.up_to(largest or own.largest) for own in learners]
+        study.have = rows.have.tolist()
+        books = Books(
+            out, study, rows, Truth.of(study.truth, rows), _ledger.read_records(out, study), inferred
+        )
+        visit = _Visit(books, State.of(out), begun.known, pool, learner_id, progress)
         try:
-            for own, book in zip(learners, ledgers, strict=True):
-                limited, planned = rows.up_to(largest or own.largest), plan["weights"] if due else None
-                round_ = Round(own, book, limited, runs or RUNS, int(settings.get("seed") or 0), planned)
-                round_.carry_out(pool, tally, progress and not own.shows_progress)
-                if isinstance(own, Probe) and (len(book.pools) > 1 or not book.released_pool):
-                    own.save_for_diagnosis(round_.rows, out, named=len(learners) > 1, source=data)
+            for own, part in zip(learners, limited, strict=True):
+                used = visit.train(own, part, runs or RUNS, int(settings.get("seed") or 0))
+                if isinstance(own, Probe) and (study.round > 1 or not study.released):
+                    _save_for_diagnosis(own, used, out, named=len(learners) > 1, source=data)
+        except CannotWork as problem:
+            visit.asides.append(f"The learner fails, so its other runs were not tried. {problem}")
+            warnings.warn(visit.asides[-1], stacklevel=2)
         finally:
-            table = ledger.publish(out)
-        check = _checked(plan, ledgers, rows) if due else None
-        notes += _findings(rows, ledgers, check, unchecked=due and not tally.waiting)
-        folder.write(out / folder.STATE, state | {"notes": notes})
-    sweep = SweepResult(table, tally.finished, tally.skipped, tally.failed)
-    features = rows.data.columns.features
-    return Pilot(sweep, rows.by_group(), rows.evaluated_on, out, features, notes, check, tally.waiting)
+            table = publish(out, study, books.records) if visit.ledgers else pd.DataFrame()
+        check = visit.check()
+        if visit.ledgers:
+            notes += visit.findings(check)
+            visit.save(notes)
+    tally, evaluated = visit.tally, rows.data.subset(rows.evaluated)
+    return Pilot(
+        SweepResult(table, tally.finished, tally.skipped, tally.failed),
+        rows.by_group(),
+        rows.evaluated_on,
+        out,
+        rows.data.columns.features,
+        visit.asides + notes,
+        check,
+        tally.waiting,
+        pd.Series(evaluated.row_keys, evaluated.table.index),
+        visit.asides,
+    )
 
 
-def _checked(plan: dict[str, Any], ledgers: list[Ledger], rows: Rows) -> Check | None:
-    """A plan does not name its encoder, so of several, the one whose forecast it repeats is checked."""
-    checks = filter(None, (check_plan(plan, book, rows.have) for book in ledgers))
-    return min(checks, key=lambda check: abs(check.forecast - check.promised), default=None)
+@dataclass
+class _Visit:
+    """One call's work in a folder. It shows its earlier learner until a new one has proved to work."""
+
+    books: Books
+    state: State
+    known: Known
+    workers: Workers
+    learner_id: str | None
+    progress: bool
+    tally: Tally = field(default_factory=Tally)
+    ledgers: list[Ledger] = field(default_factory=list)
+    asides: list[str] = field(default_factory=list)  # about this call alone
+
+    def __post_init__(self) -> None:
+        books = self.books
+        plan = SavedPlan.of(books.out)
+        self.plan = plan if plan and plan.is_due(books.rows.have) else None
+        self.behind: list[Record] = (
+            runs_behind(self.plan, books.records, books.study.groups) if self.plan else []
+        )
+        self.planner = self.behind[0]["settings"]["settings_id"] if self.behind else None
+        # A kill leaves no time to say so afterwards.
+        earlier = [note for note in self.state.notes if not note.startswith(_UNFINISHED)]
+        self.state.notes = [f"{_UNFINISHED}, so these runs may be of an earlier learner or data.", *earlier]
+        self.state.save(books.out)
+
+    def train(self, learner: Learner, rows: Rows, runs: int, seed: int) -> Rows:
+        """Returns the rows that its runs draw from."""
+        books = self.books
+        ledger, verdict = identify(learner, books, self.learner_id, self.workers, self.planner)
+        serial = len(books.earlier(learner))
+        first = ledger or books.ledger(learner, {"learner_id": f"l{digest(serial):.15}"})
+
+        def works(answer: Answer | None) -> Ledger:
+            final = first
+            # A new learner is named after its first scores, so that other folders' learners have other ids.
+            if not ledger and answer and answer.scores and not isinstance(learner, Notebook):
+                scores = answer.scores.predicted if answer.scores.values is None else answer.scores.values
+                final = books.ledger(learner, {"learner_id": f"l{digest(serial, scores):.15}"})
+            self._show(final)
+            self.asides += filter(None, [verdict, _dropped(final)])
+            return final
+
+        planned = self.plan.weights if self.plan and first.columns["settings_id"] == self.planner else None
+        round_ = Round(learner, first, rows, books.truth, runs, seed, planned)
+        round_.carry_out(self.workers, self.tally, self.progress and not learner.shows_progress, works)
+        return round_.rows
+
+    def _show(self, ledger: Ledger) -> None:
+        """Make the folder this learner's and this data's."""
+        out, study, rows = self.books.out, self.books.study, self.books.rows
+        if not self.ledgers:
+            _folder.write_keys(out, study.evaluation, rows.data.row_keys[rows.evaluated])
+            self.known.save(out, study)
+            self.books.truth.save(out)
+        self.ledgers.append(ledger)
+        earlier, study.learners = study.learners + study.rivals, [own.columns for own in self.ledgers]
+        encoders = {own.get("encoder") for own in study.learners}
+        study.rivals = [
+            own for own in earlier if None not in encoders and own.get("encoder") not in {None, *encoders}
+        ]
+        self.save([f"{_UNFINISHED}, so some of its runs are missing. Run it again."])
+        publish(out, study, self.books.records)
+
+    def save(self, notes: list[str]) -> None:
+        study = self.books.study
+        others = [other for other in self.state.studies if other.evaluation != study.evaluation]
+        State(studies=[*others, study], notes=notes).save(self.books.out)
+
+    def check(self) -> Check | None:
+        for ledger in self.ledgers:
+            if self.plan and ledger.columns["settings_id"] == self.planner:
+                return check_plan(self.plan, self.behind, ledger, self.books.rows.have)
+        return None
+
+    def findings(self, check: Check | None) -> list[str]:
+        found = [advice.small_groups(self.books.rows), advice.unused_validation(self.books.rows)]
+        for ledger in self.ledgers:
+            if remedy := advice.measured_remedy(ledger):
+                found.append(f"{ledger.columns['encoder']}: {remedy}" if len(self.ledgers) > 1 else remedy)
+        if check:
+            found.append(str(check))
+        elif self.plan and self.planner not in [ledger.columns["settings_id"] for ledger in self.ledgers]:
+            found.append("The saved plan was not checked, because it was made for another learner.")
+        elif self.plan and not self.tally.waiting:
+            found.append("The saved plan was not checked, because its run failed.")
+        return [note for note in found if note]
 
 
-def _findings(rows: Rows, ledgers: list[Ledger], check: Check | None, unchecked: bool) -> list[str]:
-    found = [advice.small_groups(rows), advice.unused_validation(rows)]
-    for book in ledgers:
-        if remedy := advice.measured_remedy(book):
-            found.append(f"{book.columns['encoder']}: {remedy}" if len(ledgers) > 1 else remedy)
-    if check:
-        found.append(str(check))
-    elif unchecked:
-        found.append("The saved plan was not checked: it was made for another learner, or its run failed.")
-    return [note for note in found if note]
+def _dropped(ledger: Ledger) -> str | None:
+    if dropped := len(ledger.own) - len(ledger.current):
+        return f"{dropped:,} stored runs used rows that have since changed or gone, and are left out."
+    return None
+
+
+def _save_for_diagnosis(probe: Probe, rows: Rows, out: Path, named: bool, source: object) -> None:
+    """Given features are saved whole. Of images and texts, only the used ones have been encoded."""
+    encoder, data = probe.recipe.encoder, rows.data
+    path = out / (f"features_{re.sub(r'[^0-9A-Za-z.]+', '_', encoder)}.npz" if named else "features.npz")
+    is_source = isinstance(source, str | Path) and path.resolve() == Path(source).expanduser().resolve()
+    if encoder == "pixels" or is_source:
+        return
+    split = data.split
+    if not isinstance(data.inputs, Features):
+        split = np.full(len(split), UNUSED)
+        split[rows.trainable], split[rows.evaluated] = TRAIN, VALIDATION
+    kept = np.flatnonzero(split != UNUSED)
+    _folder.write_arrays(
+        path,
+        features=probe.features.values(kept),
+        y=np.array(data.class_names)[data.y[kept]],
+        a=np.array([*data.attribute_names, ""])[data.a[kept]],  # unknown, -1, is left blank
+        split=split[kept],
+    )

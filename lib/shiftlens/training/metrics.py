@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shiftlens.datasets.base import UNKNOWN, Dataset, worst_auc
 from shiftlens.groups import Ints, accuracy_by_group
+from shiftlens.groups._scores import figures
 
 SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc", "overlap_wga")
 NEAR_CHANCE = 1.25  # times the accuracy of guessing
@@ -26,21 +27,12 @@ class Result:
 
 def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
     """`correct[i]` says whether dataset row `rows[i]` was classified right."""
-    names = dataset.group_names
-    groups = accuracy_by_group(correct, dataset.scored_group[rows], len(names))
-    metrics = {f"acc_{name}": float(value) for name, value in zip(names, groups.accuracy, strict=True)}
-    metrics |= {f"n_test_{name}": int(count) for name, count in zip(names, groups.count, strict=True)}
-    shares = dataset.group_counts(train_rows)
+    group, shares = dataset.scored_group[rows], dataset.group_counts(train_rows)
     shares_known = shares.sum() == len(train_rows)
     shares[list(dataset.unscored_groups)] = 0
-    scored = groups.count.any()
-    metrics |= dataset.overlap_metrics(correct, rows)
-    return metrics | {
-        "adjusted_accuracy": groups.adjusted if scored else np.nan,
-        "worst_group_accuracy": groups.worst if scored else np.nan,
-        "test_accuracy": float(np.mean(correct)),
-        "train_weighted_accuracy": groups.weighted(shares) if shares_known else np.nan,
-    }
+    by_group = accuracy_by_group(correct, group, len(dataset.groups))
+    as_trained = {"train_weighted_accuracy": by_group.weighted(shares) if shares_known else np.nan}
+    return figures(correct, group, dataset.groups) | dataset.overlap_metrics(correct, rows) | as_trained
 
 
 def auc_metrics(logits: NDArray, dataset: Dataset, rows: Ints) -> dict[str, float]:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
 from shiftlens.groups import Floats, Ints
 from shiftlens.training import metrics
+from shiftlens.training._scaling import Scaling
 from shiftlens.training.features import fixed_features, save_features
-from shiftlens.training.linear import LinearModels, fit_logistic, principal_axes
+from shiftlens.training.linear import LinearModels, fit_logistic
 from shiftlens.training.recipe import Recipe
 
 _BLOCK = 4096
@@ -32,14 +33,7 @@ def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDAr
         features = np.empty(source.shape, dtype=np.float32)
         for rows in np.split(np.arange(len(features)), range(_BLOCK, len(features), _BLOCK)):
             features[rows] = source[rows]
-        training = (dataset.split == TRAIN)[:, None]
-        features -= features.mean(axis=0, where=training, dtype=np.float64).astype(np.float32)
-        if recipe.standardize:
-            spread = features.std(axis=0, where=training, dtype=np.float64).astype(np.float32)
-            features /= np.where(spread > 0, spread, 1)
-        if components:
-            features = features @ principal_axes(features[dataset.rows(TRAIN)], components)
-        _prepared[key] = features
+        _prepared[key] = Scaling.of(features, dataset.split == TRAIN, recipe).in_place(features)
     return _prepared[key]
 
 

@@ -1,5 +1,9 @@
 """Where a learner's jobs run: in this process, on the other cores, or on a Dask cluster."""
 
+import io
+import os
+import pickle
+import sys
 import time
 import traceback
 import warnings
@@ -7,21 +11,25 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
+import cloudpickle
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
+from shiftlens.errors import InputError
 from shiftlens.runs.cluster import connected
 
 Job = Callable[[], Any]
 
 _WORTH_PROCESSES = 4.0  # seconds of work; starting them takes about half as long
 _MOST_BY_DEFAULT = 8
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+CORES = "SHIFTLENS_WORKER_CORES"  # set in a process that shares the machine with others
+_THREAD_LIMITS = (CORES, "LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,9 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        """With the frames of the user's code, less the pilot's own that led to it."""
+        """With the frames of the user's code, less our own that led to it."""
+        if isinstance(error, InputError):
+            return cls(str(error))
         frames = error.__traceback__
         while frames and Path(frames.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
             frames = frames.tb_next
@@ -49,27 +59,59 @@ def attempt(job: Job) -> tuple[Any, float]:
     return outcome, time.perf_counter() - started
 
 
+class _Packer(cloudpickle.Pickler):
+    """Notes the user's classes and functions that travel by value, since a worker cannot import them."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.own: list[Any] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        is_named = isinstance(value, type | FunctionType) and value.__qualname__.isidentifier()
+        if is_named and value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
+            self.own.append(value)
+        return super().reducer_override(value)
+
+
+def _packed(job: Job) -> Job:
+    packer = _Packer(file := io.BytesIO())
+    packer.dump((job, packer.own))  # the list has filled by the time that it is reached
+    return partial(_unpack_and_run, file.getvalue())
+
+
+def _unpack_and_run(packed: bytes) -> Any:
+    job, own = pickle.loads(packed)
+    for value in own:  # where the user's own pickle or torch.save will look for them
+        setattr(sys.modules.setdefault(value.__module__, ModuleType(value.__module__)), value.__name__, value)
+    return job()
+
+
 class Workers(ExitStack):
     """With `count` None, jobs run here until they prove slow enough to be worth a process on each core."""
 
     def __init__(self, count: int | None, scheduler: str | None) -> None:
         super().__init__()
         self.count, self.scheduler = count, scheduler
-        self._size = count or min(cpu_count(), _MOST_BY_DEFAULT)
+        self._size, self._spent = count or min(cpu_count(), _MOST_BY_DEFAULT), 0.0
+
+    @property
+    def arrangement(self) -> list[Any]:
+        """What decides the threads of a lone job, on which the last digits of its result may depend."""
+        return [self.count or 1, bool(self.scheduler), cpu_count(), os.environ.get("OMP_NUM_THREADS")]
 
     def run(self, jobs: Iterator[Job], number: int) -> Iterator[tuple[int, Any, float]]:
         """Each job's position, outcome and seconds, as it ends. A job is made only when a worker is free."""
-        queue, spent = enumerate(jobs), 0.0
-        if not self.scheduler and (self.count or 1) == 1:
-            for position, job in queue:
-                outcome, seconds = attempt(job)
-                yield position, outcome, seconds
-                spent += seconds
-                if self._size > 1 and spent > _WORTH_PROCESSES and position + 2 < number:
-                    break
-            else:
+        queue = enumerate(jobs)
+        while not self.scheduler and (self.count or 1) == 1 and not self._is_worth_processes(number):
+            if (taken := next(queue, None)) is None:
                 return
+            outcome, seconds = attempt(taken[1])
+            self._spent, number = self._spent + seconds, number - 1
+            yield taken[0], outcome, seconds
         yield from self._in_parallel(queue)
+
+    def _is_worth_processes(self, left: int) -> bool:
+        return self._size > 1 and self._spent > _WORTH_PROCESSES and left > 1
 
     @cached_property
     def _free(self) -> list[Executor]:
@@ -82,7 +124,7 @@ class Workers(ExitStack):
         return [client.get_executor(pure=False)] * at_a_time
 
     def _process(self) -> Executor:
-        """A pool of one, so that a crash breaks no other run. It ends by itself if the pilot is killed."""
+        """A pool of one, so that a crash breaks no other run. It ends by itself if ours is killed."""
         threads = dict.fromkeys(_THREAD_LIMITS, str(max(cpu_count() // self._size, 1)))
         executor = ProcessPoolExecutor(1, timeout=30, env=threads)
         self.callback(executor.shutdown, kill_workers=True)
@@ -93,7 +135,7 @@ class Workers(ExitStack):
         while True:
             for position, job in islice(queue, len(self._free)):
                 executor = self._free.pop()
-                running[executor.submit(attempt, job)] = position, executor
+                running[_submitted(job, executor)] = position, executor
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -103,7 +145,18 @@ class Workers(ExitStack):
                 except BrokenExecutor:
                     outcome, seconds = Failure("Its process died, perhaps for lack of memory."), 0.0
                     executor = self._process()
-                except Exception as error:  # it could not be sent, or Dask gave up on it
+                except Exception as error:  # it could not be packed, or Dask gave up on it
                     outcome, seconds = Failure.of(error), 0.0
                 self._free.append(executor)
                 yield position, outcome, seconds
+
+
+def _submitted(job: Job, executor: Executor) -> Future:
+    try:
+        return executor.submit(attempt, _packed(job))
+    except Exception as error:
+        future: Future = Future()
+        future.set_exception(
+            RuntimeError(f"It cannot be sent to another process, so set workers to 1. {error}")
+        )
+        return future

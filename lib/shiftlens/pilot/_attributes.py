@@ -12,9 +12,9 @@ from shiftlens import table
 from shiftlens.datasets import Features
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints, accuracy_by_group
-from shiftlens.pilot.probe import FixedFeatures
-from shiftlens.pilot.request import Request
-from shiftlens.pilot.rows import Rows
+from shiftlens.learners._probe import FixedFeatures
+from shiftlens.learners._request import Request
+from shiftlens.pilot._rows import Rows
 
 GUESSES = "inferred_attributes.csv"
 _MOST_TO_FIT = 10_000
@@ -31,7 +31,9 @@ class Guess:
         return f"right for {self.accuracy:.0%} of the evaluation rows ({self.worst:.0%} in the hardest group)"
 
 
-def place_untagged(rows: Rows, request: Request, infer: bool, encodes_all: bool) -> tuple[Rows, str]:
+def place_untagged(
+    rows: Rows, request: Request, out: Path, infer: bool, encodes_all: bool
+) -> tuple[Rows, str]:
     """The rows, with guessed attributes if `infer` asks for them, and a note that says what was done.
 
     Otherwise the note offers the guess, with its accuracy if measuring that encodes no further image.
@@ -54,22 +56,23 @@ def place_untagged(rows: Rows, request: Request, infer: bool, encodes_all: bool)
     if not infer:
         return rows, f"{note} {offer}, and would be {guess}."
     note = f"{lacking}, so it was guessed, into {GUESSES}. The guess is {guess}."
-    return _with_guess(rows, guess, request.out), f"{note} Only true attributes are evaluated on."
+    return _with_guess(rows, guess, out), f"{note} Only true attributes are evaluated on."
 
 
 def _guess(rows: Rows, features: FixedFeatures) -> Guess:
     """Logistic regression on the features and the class, fitted to the tagged training rows."""
     data = rows.data
-    prepared = features.prepared(rows)
+    features.expect(rows.trainable, rows.evaluated)
     tagged = np.concatenate(rows.pools)
     tagged = tagged[np.argsort(data.row_keys[tagged])[:_MOST_TO_FIT]]
 
     def inputs(part: Ints) -> np.ndarray:
         classes = np.eye(len(data.class_names), dtype=np.float32)[data.y[part]]
-        return np.hstack([prepared[np.searchsorted(rows.used, part)], 4 * classes])
+        return np.hstack([features.scaled(part), 4 * classes])
 
+    width = features.scaled(tagged[:1]).shape[1]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=min(1.0, 10 / prepared.shape[1])).fit(inputs(tagged), data.a[tagged])
+        model = LogisticRegression(C=min(1.0, 10 / width)).fit(inputs(tagged), data.a[tagged])
     right = model.predict(inputs(rows.evaluated)) == data.a[rows.evaluated]
     by_group = accuracy_by_group(right, data.group[rows.evaluated], len(data.groups))
     return Guess(model.predict(inputs(rows.untagged)), float(right.mean()), by_group.worst)

@@ -1,8 +1,8 @@
 """Keys by which a row is known again in data that has grown or been reordered. Pilots store them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import blake2b
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,41 @@ from shiftlens.groups import Ints
 from shiftlens.table.numbers import as_text
 
 
-def row_keys(dataset: Dataset) -> Ints:
-    """A number for each row, from its inputs, label, attribute and given split. Equal rows are counted off.
+def with_keys(dataset: Dataset) -> Dataset:
+    """Neither key depends on other rows, or on whether a column was read as whole numbers or as decimals."""
+    return _keyed(dataset, _hashed_inputs(dataset))
 
-    It depends on no other row, nor on whether a column was read as whole numbers or as decimals.
-    """
-    labels = _hashed(pd.Series(dataset.class_names))[dataset.y]
-    attributes = _hashed(pd.Series([*dataset.attribute_names, ""]))[dataset.a]
-    content = (dataset.split * dataset.split_given).astype(np.uint64)
-    for part in chain(_hashed_inputs(dataset), (labels, attributes)):
-        content = pd.util.hash_array(content) ^ part
-    occurrence = pd.Series(content).groupby(content).cumcount().to_numpy(np.uint64)
-    return (pd.util.hash_array(pd.util.hash_array(content) ^ occurrence) >> 1).astype(np.int64)
+
+def row_keys(dataset: Dataset) -> Ints:
+    return with_keys(dataset).row_keys
+
+
+def keys_by_file_size(dataset: Dataset, images: ImageFiles) -> Ints:
+    """The `row_keys` in a pilot's folder of version 1, which knew an image by its name and size."""
+    sizes = [path.stat().st_size if path.is_file() else 0 for path in map(images.root.joinpath, images.names)]
+    return _keyed(dataset, [_hashed(pd.Series(images.names)), _hashed(pd.Series(sizes))]).row_keys
+
+
+def keys_of_cells(table: pd.DataFrame) -> Ints:
+    keys = np.zeros(len(table), np.uint64)
+    for name in sorted(table):
+        keys = pd.util.hash_array(keys) ^ _hashed(table[name])
+    return _positive(keys)
+
+
+def _keyed(dataset: Dataset, parts: Iterable[np.ndarray]) -> Dataset:
+    inputs, row = np.zeros(len(dataset.y), np.uint64), (dataset.split * dataset.split_given).astype(np.uint64)
+    for part in parts:
+        inputs, row = pd.util.hash_array(inputs) ^ part, pd.util.hash_array(row) ^ part
+    for names, codes in ((dataset.class_names, dataset.y), ([*dataset.attribute_names, ""], dataset.a)):
+        row = pd.util.hash_array(row) ^ _hashed(pd.Series(names))[codes]
+    occurrence = pd.Series(row).groupby(row).cumcount().to_numpy(np.uint64)
+    row = pd.util.hash_array(row) ^ occurrence
+    return replace(dataset, input_keys=_positive(inputs), row_keys=_positive(row))
+
+
+def _positive(hashes: np.ndarray) -> Ints:
+    return (pd.util.hash_array(hashes) >> 1).astype(np.int64)
 
 
 def _hashed_inputs(dataset: Dataset) -> Iterable[np.ndarray]:
@@ -34,9 +57,8 @@ def _hashed_inputs(dataset: Dataset) -> Iterable[np.ndarray]:
         return (_hashed(dataset.table[name]) for name in sorted(dataset.columns.features))
     rows = np.arange(len(dataset.y))
     match dataset.inputs:
-        case ImageFiles(root, names):
-            sizes = [path.stat().st_size if path.is_file() else 0 for path in map(root.joinpath, names)]
-            return [_hashed(pd.Series(names)), _hashed(pd.Series(sizes))]
+        case ImageFiles() as images:
+            return [_hashed(pd.Series(images.contents))]
         case Texts(first, second):
             return [_hashed(pd.Series(texts)) for texts in (first, second) if texts]
         case Features(values):

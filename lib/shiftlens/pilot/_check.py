@@ -1,7 +1,8 @@
 """Whether a saved plan's forecast held, once the user has collected."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from shiftlens import table
+from shiftlens.errors import InputError
 from shiftlens.forecaster import ForecastWarning, calibrate
-from shiftlens.groups import Ints
-from shiftlens.pilot.ledger import Ledger
+from shiftlens.groups import Groups, Ints
+from shiftlens.pilot._folder import SavedPlan
+from shiftlens.pilot._ledger import Ledger, runs_table
 from shiftlens.planning.plan import metric_in_words
+from shiftlens.runs.records import Record, id_of
 
 _FALSE_ALARMS = 0.05  # over all the groups together
 _NAMED = 5
@@ -57,18 +61,40 @@ class Check:
         }
 
 
-def check_plan(plan: dict[str, Any], ledger: Ledger, have: Ints) -> Check | None:
-    """None if this learner has no runs from when the plan was made, or has not trained the new set yet."""
-    earlier, now = replace(ledger, pools=plan["pools"]).table(), ledger.table()
-    if earlier.empty or now.empty:
-        return None
-    run = now[(now["purpose"] == "check") & (now["pool"] == ledger.pools[-1])].tail(1)
-    if run.empty:
-        return None
-    with warnings.catch_warnings(action="ignore", category=ForecastWarning):
-        forecast = calibrate(earlier).forecast(table.counts_of(run), weights=table.weights_of(run)).iloc[0]
+def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> list[Record]:
+    """One learner's. If the plan does not say whose, they are those that repeat its forecast."""
+    by_learner: dict[str, list[Record]] = {}
+    for record in records:
+        if id_of(record) in plan.runs or record["settings"]["pool"] in plan.pools:
+            by_learner.setdefault(record["settings"]["settings_id"], []).append(record)
 
-    tested, groups = table.test_counts_of(run)[0], ledger.groups
+    def gap(own: list[Record]) -> float:
+        try:
+            forecast = _forecast(own, groups, np.add(plan.have, plan.add), plan.weights)
+        except InputError:  # too few of them to have made a plan
+            return np.inf
+        return sum(abs(forecast[name] - (plan.forecast[name] or 0)) for name in groups.columns("acc"))
+
+    candidates = list(by_learner.values()) or [[]]
+    return min(candidates, key=gap) if len(candidates) > 1 else candidates[0]
+
+
+def _forecast(records: Sequence[Record], groups: Groups, counts: Any, weights: Any) -> pd.Series:
+    with warnings.catch_warnings(action="ignore", category=ForecastWarning):
+        return calibrate(runs_table(records, groups)).forecast(counts, weights=weights).iloc[0]
+
+
+def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: Ints) -> Check | None:
+    """`behind` are the runs that made the plan. None if the grown set has not been trained yet."""
+    now = ledger.table()
+    if (
+        now.empty
+        or (run := now[(now["purpose"] == "check") & (now["round"] == ledger.study.round)].tail(1)).empty
+    ):
+        return None
+    forecast = _forecast(behind, ledger.study.groups, table.counts_of(run), table.weights_of(run))
+
+    tested, groups = table.test_counts_of(run)[0], ledger.study.groups
     names = [*groups.columns("acc"), "adjusted_accuracy"]
     middle, low, high = (
         forecast[[name + end for name in names]].to_numpy(float) for end in ("", "_low", "_high")
@@ -83,10 +109,10 @@ def check_plan(plan: dict[str, Any], ledger: Ledger, have: Ints) -> Check | None
 
     results = {"forecast": middle, "low": low, "high": high, "measured": measured, "held": held}
     by_group = pd.DataFrame(
-        {"planned": plan["add"], "collected": have - np.array(plan["have"], dtype=int)}
+        {"planned": plan.add, "collected": have - np.array(plan.have, dtype=int)}
         | {name: values[:-1] for name, values in results.items()},
         index=pd.Index(groups.names, name="group"),
     )
-    metric = plan["metric"]
+    metric = plan.metric
     reached = run.iloc[0][metric.replace("overall", "test")]
-    return Check(bool(held.all()), metric, forecast[metric], reached, plan["forecast"][metric], by_group)
+    return Check(bool(held.all()), metric, forecast[metric], reached, plan.forecast[metric], by_group)

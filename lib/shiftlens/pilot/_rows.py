@@ -1,5 +1,6 @@
 """Which of the user's rows a pilot evaluates on, and which it may train on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,14 +8,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from shiftlens.datasets import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, ImageFiles
-from shiftlens.datasets.base import digest
+from shiftlens.datasets import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, ImageFiles, Texts
+from shiftlens.datasets._copies import units
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
-from shiftlens.pilot.design import Run, in_hand, normalised
-from shiftlens.pilot.mixes import SMALLEST
-from shiftlens.pilot.scoring import Evaluation
+from shiftlens.pilot.design import SMALLEST, Run, in_hand, normalised
 
 ENOUGH_TO_EVALUATE = 30  # rows of a group
 MOST_HELD_OUT = 1 / 3
@@ -46,9 +45,9 @@ class Rows:
                 f"A pilot needs {SMALLEST} rows with an attribute to train on, and more to evaluate on; "
                 f"this data leaves {counts.sum()} and {len(evaluated)}. Label more rows."
             )
-        for absent in np.setdiff1d(range(len(data.class_names)), data.y[rows]):
+        if len(absent := np.setdiff1d(range(len(data.class_names)), data.y[rows])):
             raise InputError(
-                f"No training row has the class {data.class_names[absent]}. Add some, or remove its rows."
+                f"No training row has the class {data.class_names[absent[0]]}. Add some, or remove its rows."
             )
         return cls(data, np.sort(evaluated), evaluated_on, pools, untagged, counts)
 
@@ -69,28 +68,6 @@ class Rows:
     def pool_keys(self) -> Ints:
         return np.sort(self.data.row_keys[self.trainable])
 
-    @cached_property
-    def evaluation_id(self) -> str:
-        return digest(np.sort(self.data.row_keys[self.evaluated]))
-
-    @cached_property
-    def evaluation(self) -> Evaluation:
-        data, rows = self.data, self.evaluated
-        held_back = pd.Series(data.row_keys[rows]).groupby(data.group[rows]).rank() % 2 == 0
-        return Evaluation(
-            data.groups, data.class_names, data.y[rows], data.scored_group[rows], held_back.values
-        )
-
-    @cached_property
-    def used(self) -> Ints:
-        return np.union1d(self.trainable, self.evaluated)
-
-    def used_data(self, evaluated_as: int = VALIDATION) -> Dataset:
-        """The `used` rows alone, so that no other image is decoded or encoded."""
-        split = np.full(len(self.data.y), UNUSED)
-        split[self.trainable], split[self.evaluated] = TRAIN, evaluated_as
-        return replace(self.data.subset(self.used), split=split[self.used])
-
     def up_to(self, largest: int) -> Self:
         """With runs on the data in hand cut to about `largest` rows, in the same mix."""
         if largest < 2 * len(self.pools):
@@ -107,8 +84,20 @@ class Rows:
         """Weights that give each group of `whole` the share that these give it of all the user has."""
         return normalised(weights * self.have / np.maximum(self.whole, 1), self.whole)
 
-    def cut_to(self, counts: Ints) -> Self:
-        return replace(self, pools=[pool[:count] for pool, count in zip(self.pools, counts, strict=True)])
+    def for_runs(self, counts: Sequence[Ints]) -> Self:
+        """Each image or text costs an encoding, so runs of these sizes share as few as they can."""
+        if not isinstance(self.data.inputs, ImageFiles | Texts):
+            return self
+        return replace(
+            self, pools=[pool[:n] for pool, n in zip(self.pools, np.max(counts, axis=0), strict=True)]
+        )
+
+    def within(self, keys: Ints, untagged: int) -> Self:
+        """As it was when the pool had these keys."""
+        *pools, rest = (
+            rows[np.isin(self.data.row_keys[rows], keys)] for rows in (*self.pools, self.untagged)
+        )
+        return replace(self, pools=pools, untagged=rest[:untagged])
 
     def draw(self, run: Run) -> tuple[Ints, Floats]:
         """A run's training rows in the table's order, and their weights."""
@@ -172,8 +161,7 @@ def _held_out(data: Dataset, largest: int | None) -> Ints:
     rows = rows[np.argsort(data.row_keys[rows])]
     counts = data.group_counts(rows)
     share = np.clip(_AMPLE / counts[counts > 0].min(), _LEAST_HELD_OUT, MOST_HELD_OUT)
-    rows = rows[
-        deal(data.group[rows], (1 - share, share), None if data.unit is None else data.unit[rows]) == 1
-    ]
+    unit = units(data)
+    rows = rows[deal(data.group[rows], (1 - share, share), None if unit is None else unit[rows]) == 1]
     most = np.clip(largest // len(counts), _AMPLE, _MOST_TO_EVALUATE) if largest else _MOST_TO_EVALUATE
     return rows[pd.Series(rows).groupby(data.group[rows]).cumcount() < most]

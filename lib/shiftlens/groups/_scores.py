@@ -1,0 +1,63 @@
+"""What a model says about some rows, and the one scorer that turns it into figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.groups.accuracy import accuracy_by_group
+from shiftlens.groups.arrays import Ints
+from shiftlens.groups.naming import Groups
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The class `predicted` for each row, from 0, and `values` of shape (rows, classes) if the model has any.
+
+    Values are probabilities, or else margins or logits. A model with a threshold of its own may predict
+    another class than the one with the highest value.
+    """
+
+    predicted: Ints
+    values: NDArray[np.float32] | None = None
+
+    @classmethod
+    def of_some_classes(cls, values: NDArray, columns: Ints, n_classes: int) -> Self:
+        """`columns` has the class of each column. A class that the model never saw gets the lowest value."""
+        whole = np.full((len(values), n_classes), 0 if _add_up_to_one(values) else -np.inf, np.float32)
+        whole[:, columns] = values
+        return cls(columns[values.argmax(axis=1)], whole)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scores"]) -> Self:
+        values = [part.values for part in parts if part.values is not None]
+        predicted = np.concatenate([part.predicted for part in parts])
+        return cls(predicted, np.concatenate(values) if len(values) == len(parts) else None)
+
+    def __getitem__(self, rows: NDArray | slice) -> "Scores":
+        return Scores(self.predicted[rows], None if self.values is None else self.values[rows])
+
+    @cached_property
+    def are_probabilities(self) -> bool:
+        return self.values is not None and _add_up_to_one(self.values)
+
+
+def _add_up_to_one(values: NDArray) -> bool:
+    """To within what a file with two decimals loses."""
+    return bool((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.05))
+
+
+def figures(correct: NDArray, group: Ints, groups: Groups) -> dict[str, Any]:
+    """Under the runs table's column names. `correct` says for each row whether its class was predicted."""
+    by_group = accuracy_by_group(correct, group, len(groups))
+    any_scored = by_group.count.any()
+    return {
+        **dict(zip(groups.columns("acc"), by_group.accuracy.tolist(), strict=True)),
+        **dict(zip(groups.columns("n_test"), by_group.count.tolist(), strict=True)),
+        "adjusted_accuracy": by_group.adjusted if any_scored else np.nan,
+        "worst_group_accuracy": by_group.worst if any_scored else np.nan,
+        "test_accuracy": float(np.mean(correct)),
+    }

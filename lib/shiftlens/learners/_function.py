@@ -1,0 +1,136 @@
+"""A user's function as a learner, and loading a learner from their file."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from shiftlens.datasets import Dataset
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.groups._scores import Scores
+from shiftlens.learners._answers import read_answer
+from shiftlens.learners._base import Learner, Model, Task
+from shiftlens.learners._inputs import Reader
+from shiftlens.learners._workers import Failure
+
+
+class Function(Learner):
+    weighting = "weight column"
+    workers = 1  # it may well use the GPU or every core itself
+    advice = (
+        "It is called with two DataFrames of your rows and a seed, and must return a class, or a table of "
+        "scores, for each row of the second."
+    )
+
+    def __init__(self, function: Callable[..., Any], data: Dataset, missing: tuple[str, ...]) -> None:
+        name = getattr(function, "__name__", type(function).__name__)
+        try:
+            inspect.signature(function, follow_wrapped=False).bind("train", "evaluation", "seed")
+        except (TypeError, ValueError):
+            raise InputError(
+                "The learner must be a scikit-learn estimator, or a function of (train, evaluation, seed) "
+                f"that returns predictions; got {function!r:.60}."
+            ) from None
+        if "weight" in data.table:
+            raise InputError(
+                f"The data has a column called weight, which is where {name} is given each row's training "
+                "weight. Rename that column."
+            )
+        self.function, self.data, self.missing, self.columns = function, data, missing, {"learner": name}
+        # An array of scores has its columns as scikit-learn orders them: by the sorted labels.
+        labels = data.table[data.columns.label].to_numpy()[np.unique(data.y, return_index=True)[1]]
+        is_mixed = pd.api.types.infer_dtype(labels).startswith("mixed")
+        self.usual_order = np.argsort(labels.astype(str) if is_mixed else labels, kind="stable")
+
+    def inputs(self, rows: Ints) -> pd.DataFrame:
+        return self.data.table.iloc[rows]
+
+    def reader(self) -> Reader:
+        features = self.data.table[list(self.data.columns.features)]
+        return Reader(features.iloc[:0], self.missing, "whole table")
+
+    def training(self, task: Task) -> Callable[[], Model]:
+        train = self.inputs(task.train).assign(weight=task.weights)
+        return partial(_Deferred, self.function, train, task.seed, self.data.class_names, self.usual_order)
+
+
+@dataclass(frozen=True, eq=False)
+class _Deferred:
+    """A function trains and predicts in one call, so it trains each time that it is asked."""
+
+    function: Callable[..., Any]
+    train: pd.DataFrame
+    seed: int
+    classes: tuple[str, ...]
+    usual_order: Ints
+
+    def scores(self, inputs: pd.DataFrame) -> Scores:
+        index, answer = inputs.index, self.function(self.train.copy(), inputs, self.seed)
+        is_indexed = isinstance(answer, pd.Series | pd.DataFrame) and len(answer) == len(index)
+        # A fresh index says nothing of which row is which, even if the table's own has the same numbers.
+        if is_indexed and not _is_fresh(answer.index) and index.is_unique and set(answer.index) == set(index):
+            answer = answer.reindex(index)
+        return read_answer(answer, len(index), self.classes, self.usual_order)
+
+
+def _is_fresh(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+
+
+def load_learner(source: str) -> Any:
+    """The object that "mine.py:model" or "package.module:model" names."""
+    location, _, name = source.rpartition(":")
+    if not location or not name.isidentifier():
+        raise InputError(
+            f"Name the learner as FILE.py:NAME or MODULE:NAME, as in mine.py:model; got {source}."
+        )
+    if not location.endswith(".py"):
+        try:
+            return pkgutil.resolve_name(source)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"Cannot import the learner {source} ({error}).") from None
+    file = Path(location).expanduser().absolute()
+    if not file.is_file():
+        raise InputError(f"The learner's file {file} does not exist.")
+    defined = _run_as_module(file)
+    if name not in defined:
+        own = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
+        raise InputError(f"{file.name} defines no {name}; it has {', '.join(own) or 'no learner':.200}.")
+    return defined[name]
+
+
+def _run_as_module(file: Path) -> dict[str, Any]:
+    """Afresh, and under the file's own name if that is free, so that the user can pickle its classes."""
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # for the modules beside it
+    name = file.stem if _is_free(file) else "shiftlens_learner"
+    spec: Any = spec_from_file_location(name, file)
+    sys.modules[name] = module = module_from_spec(spec)
+    cloudpickle.register_pickle_by_value(module)  # a cluster's workers may lack the file
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))  # cached bytecode can miss a quick edit
+    except Exception as error:
+        print(Failure.of(error).details, file=sys.stderr)
+        raise InputError(f"{file.name} failed as it was loaded: {Failure.of(error).reason}") from None
+    return vars(module)
+
+
+def _is_free(file: Path) -> bool:
+    name = file.stem
+    if name in cloudpickle.list_registry_pickle_by_value():
+        return True
+    return (
+        name.isidentifier()
+        and name not in sys.modules
+        and getattr(find_spec(name), "origin", None) in (None, str(file))
+    )

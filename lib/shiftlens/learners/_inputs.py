@@ -1,0 +1,188 @@
+"""What an estimator is given of a table: the user's columns as they are, unless it could only refuse them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like, is_numeric_dtype
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import Pipeline
+
+from shiftlens.datasets import Dataset, Texts
+from shiftlens.datasets._encoding import Encoding, as_pandas
+from shiftlens.datasets.cell_types import holds_text, typed_table
+from shiftlens.errors import InputError
+from shiftlens.learners._parts import library_of, parameters_of, parts_of
+from shiftlens.table.categories import is_missing
+from shiftlens.table.numbers import as_text, refuse_cells
+
+Form = Literal["table", "whole table", "column", "array", "encoded"]
+
+_MOST_CATEGORIES = 255  # that histogram boosting takes
+_NAMING_COLUMNS = ("cat_features", "text_features", "categorical_features")
+_TAKE_NO_TEXT = {"sklearn", "imblearn", "lightgbm", "xgboost", "catboost"}
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Gives rows the columns, types and form of a learner's training rows."""
+
+    like: pd.DataFrame  # without rows
+    missing: tuple[str, ...]  # the spellings that were read as blanks
+    form: Form = "table"
+    blank: str | None = None  # what a blank text becomes, for a learner that takes none
+    encoding: Encoding | None = None
+
+    def __call__(self, rows: Any) -> Any:
+        table = self._columns(as_pandas(rows))
+        table = table.assign(**{name: self._typed(table[name]) for name in self._to_convert(table)})
+        if self.encoding is not None:
+            return self.encoding(table)[np.arange(len(table))]
+        if self.form == "array":
+            return table.to_numpy(np.float32, na_value=np.nan)
+        return table.iloc[:, 0] if self.form == "column" else table
+
+    def _columns(self, rows: Any) -> pd.DataFrame:
+        names = list(self.like)
+        if not isinstance(rows, pd.DataFrame):
+            rows = pd.DataFrame(rows)
+            if rows.shape[1] != len(names):
+                raise InputError(f"The new rows have {rows.shape[1]:,} columns, and need {len(names):,}.")
+            return rows.set_axis(names, axis=1)
+        rows = rows.rename(columns=str)
+        if lacking := [name for name in names if name not in rows]:
+            raise InputError(
+                f"The new rows lack the column {', '.join(lacking):.200}, which the model reads."
+            )
+        return rows if self.form == "whole table" else rows[names]
+
+    def _to_convert(self, table: pd.DataFrame) -> list[str]:
+        numbers = (set(t.select_dtypes(["number", "bool"])) for t in (table, self.like))
+        ready = set.intersection(*numbers)
+        return [name for name in self.like if name not in ready]
+
+    def _typed(self, cells: pd.Series) -> pd.Series:
+        kind = self.like[cells.name].dtype
+        if isinstance(kind, pd.CategoricalDtype) and not isinstance(kind.categories.dtype, pd.StringDtype):
+            return cells.where(cells.isin(kind.categories)).astype(kind)
+        if isinstance(kind, pd.StringDtype | pd.CategoricalDtype):
+            if self.missing:
+                cells = as_text(cells).pipe(lambda text: text.mask(is_missing(text, self.missing)))
+            if self.blank is not None:
+                return cells.astype(object).fillna(self.blank).astype(str)
+            if isinstance(kind, pd.CategoricalDtype):
+                cells = cells.where(cells.isin(kind.categories))
+            return cells.astype(kind)
+        if kind.kind == "M":
+            dates = pd.to_datetime(cells, errors="coerce", format="ISO8601")
+            refuse_cells(cells, dates.isna() & (as_text(cells) != ""), "is not a date such as 2024-12-31")
+            return dates
+        if kind.kind == "O" and self.encoding is None:
+            return cells
+        typed = typed_table(cells.to_frame(), self.missing or ("",), [str(cells.name)]).iloc[:, 0]
+        if holds_text(typed):
+            numbers = pd.to_numeric(typed, errors="coerce")
+            refuse_cells(typed, typed.notna() & numbers.isna(), "is not a number, as in the training rows")
+            return numbers.astype(float)
+        return typed
+
+
+def encoding_reader(data: Dataset, missing: tuple[str, ...]) -> Reader:
+    """For learners that get `data.inputs`."""
+    names = list(data.columns.features)
+    typed = typed_table(data.table[names], missing, names)
+    return Reader(typed.iloc[:0], missing, "encoded", encoding=Encoding.of(typed))
+
+
+def chosen_columns(estimator: Any, kind: Any = object) -> list[Any]:
+    """The names, positions and slices by which any part of the estimator picks columns."""
+    found = []
+    for part in parts_of(estimator):
+        if isinstance(part, ColumnTransformer):
+            found += [[chosen] if isinstance(chosen, str) else chosen for *_, chosen in part.transformers]
+        else:  # a word, such as "from_dtype", names no column here
+            values = (parameters_of(part).get(name) for name in _NAMING_COLUMNS)
+            found += [value for value in values if is_list_like(value)]
+    each = (column for chosen in found for column in (chosen if is_list_like(chosen) else [chosen]))
+    return [column for column in each if isinstance(column, kind)]
+
+
+def columns_for(estimator: Any, data: Dataset) -> list[str]:
+    """The features, and any other column that the estimator names."""
+    named = set(chosen_columns(estimator, str))
+    features = list(data.columns.features)
+    named -= {*features, data.columns.label}
+    read = named.union(features)
+    wanted = [name for name in data.table if name in read]
+    others = [name for name in wanted if name in named]
+    in_table_order = [name for name in wanted if name not in others] == features
+    return wanted if in_table_order else features + others
+
+
+def shifted_positions(estimator: Any, data: Dataset, given: list[str]) -> str | None:
+    """A doubt, if the estimator picks a column by a position that means another in the user's table."""
+    theirs = [name for name in data.table if name != data.columns.label]
+    for chosen in chosen_columns(estimator):
+        is_position = isinstance(chosen, int | np.integer) and not isinstance(chosen, bool)
+        if is_position or (isinstance(chosen, slice) and not isinstance(chosen.start or chosen.stop, str)):
+            place = slice(chosen, chosen + 1 or None) if is_position else chosen
+            if given[place] != theirs[place]:
+                return (
+                    f"The learner picks columns by position, and gets only {', '.join(given):.200}. So it "
+                    f"takes {', '.join(given[place]) or 'none':.80}, where your table has "
+                    f"{', '.join(theirs[place]):.80}. Pick by name, or list its columns in feature_columns."
+                )
+    return None
+
+
+def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arrays: bool) -> Reader:
+    table = data.table[columns_for(estimator, data)]
+    as_is, parts = Reader(table.iloc[:0], missing), parts_of(estimator)
+    libraries = {library_of(part) for part in parts}
+    picks = bool(chosen_columns(estimator, str))
+    others = [name for name, kind in table.dtypes.items() if not is_numeric_dtype(kind)]
+    if table.shape[1] == 1 and not picks and (isinstance(data.inputs, Texts) or _vectorizes(estimator)):
+        return replace(as_is, form="column", blank="")
+    if from_arrays and not picks:
+        return replace(as_is, form="array")
+    transforms = any(_prepares(part) for part in parts)
+    if transforms or isinstance(data.inputs, Texts):
+        return replace(as_is, form="array") if "skorch" in libraries and not (others or picks) else as_is
+    if "skorch" in libraries:
+        return replace(as_is, form="encoded")
+    if "catboost" in libraries and chosen_columns(estimator):
+        return replace(as_is, blank="")
+    if not libraries <= _TAKE_NO_TEXT and not libraries & {"lightgbm", "xgboost", "catboost"}:
+        return as_is
+    models = [part for part in parts if len(parts_of(part)) == 1 and hasattr(part, "predict")]
+    if others and all(_takes_categories(model, table[others]) for model in models):
+        return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])
+    has_blanks = table.isna().any(axis=None) and not all(map(_takes_blanks, models))
+    return replace(as_is, form="encoded") if others or has_blanks else as_is
+
+
+def _prepares(part: Any) -> bool:
+    """Searches and ensembles may have a `transform` too, and leave their inputs to the models inside."""
+    return hasattr(part, "transform") and not hasattr(part, "predict")
+
+
+def _vectorizes(estimator: Any) -> bool:
+    firsts = [part.steps[0][1] for part in parts_of(estimator) if isinstance(part, Pipeline)]
+    return any(isinstance(first, CountVectorizer | HashingVectorizer) for first in firsts)
+
+
+def _takes_categories(model: Any, table: pd.DataFrame) -> bool:
+    if not all(holds_text(cells) for _, cells in table.items()):
+        return False
+    parameters = parameters_of(model)
+    if parameters.get("categorical_features") is not None:
+        return bool(table.nunique().max() <= _MOST_CATEGORIES)
+    return library_of(model) == "lightgbm" or bool(parameters.get("enable_categorical"))
+
+
+def _takes_blanks(model: Any) -> bool:
+    if library_of(model) in ("lightgbm", "xgboost", "catboost"):
+        return True
+    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().input_tags.allow_nan

@@ -1,0 +1,98 @@
+"""Inside a user's estimator: its parts, and the way by which weights reach the model."""
+
+import inspect
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
+
+_LIBRARIES = ("lightgbm", "xgboost", "catboost", "skorch")
+WEIGHT = "sample_weight"
+
+
+def unfitted(estimator: Any) -> Any:
+    try:
+        return clone(estimator)
+    except (TypeError, RuntimeError):  # it does not follow scikit-learn's rules for parameters
+        return deepcopy(estimator)
+
+
+def parameters_of(part: Any) -> dict[str, Any]:
+    return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+
+
+def parts_of(estimator: Any) -> list[Any]:
+    """The estimator and all those inside it, including any that a search may swap in."""
+
+    def among(value: Any) -> list[Any]:
+        if isinstance(value, list | tuple | dict):
+            inner = value.values() if isinstance(value, dict) else value
+            return [part for item in inner for part in among(item)]
+        return parts_of(value) if hasattr(value, "fit") and not isinstance(value, type) else []
+
+    return [estimator, *among(parameters_of(estimator))]
+
+
+def library_of(part: Any) -> str:
+    """A subclass of a library's model belongs to that library."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(part).__mro__]
+    return next((name for name in packages if name in _LIBRARIES), packages[0])
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def is_search(part: Any) -> bool:
+    return hasattr(part, "error_score") and hasattr(part, "refit") and hasattr(part, "estimator")
+
+
+def routes_weights(estimator: Any) -> bool:
+    """Whether the user has turned metadata routing on, and has asked for weights in every model."""
+    if not get_config()["enable_metadata_routing"] or _has_sampler(estimator):
+        return False
+    models = [part for part in parts_of(estimator) if hasattr(part, "predict") and len(parts_of(part)) == 1]
+    with suppress(TypeError, ValueError, AttributeError, NotImplementedError):
+        process_routing(estimator, "fit", sample_weight=[1.0])
+        return all(get_routing_for_object(model).consumes("fit", [WEIGHT]) for model in models)
+    return False
+
+
+def weight_keyword(estimator: Any) -> str | None:
+    """The argument of `fit` that reaches every model inside, without routing. None if there is none."""
+    if _has_sampler(estimator):
+        return None
+    if isinstance(estimator, Pipeline):
+        name, step = estimator.steps[-1]
+        keyword = weight_keyword(step)
+        return keyword and f"{name}__{keyword}"
+    inner = [part for part in parts_of(estimator)[1:] if hasattr(part, "predict")]
+    if is_search(estimator):  # `with_weighted_searches` lets it pass them on to a pipeline
+        return WEIGHT if all(map(weight_keyword, inner)) else None
+    passes_on = isinstance(estimator, VotingClassifier | StackingClassifier)
+    takes = passes_on or WEIGHT in inspect.signature(estimator.fit).parameters
+    return WEIGHT if takes and all(weight_keyword(part) == WEIGHT for part in inner) else None
+
+
+def _has_sampler(estimator: Any) -> bool:
+    """A sampler changes the rows, and leaves their weights behind."""
+    steps = estimator.steps if isinstance(estimator, Pipeline) else ()
+    return any(hasattr(step, "fit_resample") for _, step in steps)
+
+
+class _WeightedPipeline(Pipeline):
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
+        return super().fit(X, y, **params, **{str(weight_keyword(self)): sample_weight})
+
+
+def with_weighted_searches(estimator: Any) -> Any:
+    """A search weights its scorer only if `fit` is given plain sample_weight, which a pipeline refuses."""
+    for search in filter(is_search, parts_of(estimator)):
+        if isinstance(inner := search.estimator, Pipeline):
+            search.estimator = _WeightedPipeline(**parameters_of(inner))
+    return estimator

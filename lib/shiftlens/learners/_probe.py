@@ -1,0 +1,183 @@
+"""The default learner, a linear probe, and the fixed features that it and estimators train on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from shiftlens.datasets import Dataset, Features, ImageFiles, Texts
+from shiftlens.datasets._encoding import as_pandas
+from shiftlens.datasets.base import digest
+from shiftlens.errors import InputError
+from shiftlens.groups import Floats, Ints
+from shiftlens.groups._scores import Scores
+from shiftlens.learners._base import Learner, Model, Task
+from shiftlens.learners._inputs import Reader, encoding_reader
+from shiftlens.runs.settings import RunSettings, parse_settings
+from shiftlens.storage import replacing
+from shiftlens.training import requirements
+from shiftlens.training._scaling import Scaling
+from shiftlens.training.features import fixed_features
+from shiftlens.training.linear import LinearModels, fit_logistic
+from shiftlens.training.recipe import NO_ENCODER
+
+
+def usual_encoder(data: Dataset) -> str:
+    if isinstance(data.inputs, Features):
+        return "features"
+    if isinstance(data.inputs, Texts):
+        return "sentence-transformers/all-MiniLM-L6-v2"
+    return "pixels" if data.inputs.native_shape else "resnet18"
+
+
+def width_of(data: Dataset) -> int:
+    """The number of given features, or 0 for images and texts."""
+    return data.inputs.values.shape[1] if isinstance(data.inputs, Features) else 0
+
+
+def with_defaults(settings: dict[str, Any], data: Dataset, width: int) -> dict[str, Any]:
+    settings = {"method": "linear_probe", "encoder": usual_encoder(data)} | settings
+    if settings["method"] == "linear_probe" and width and "l2" not in settings:
+        # The probe's default C suits about 500 features. This keeps its prior as wide for any number.
+        settings.setdefault("C", min(1.0, float(f"{5 / width:.1g}")))
+    return settings
+
+
+class FixedFeatures:
+    """The given features, the pixels or a frozen encoder's features. A row is encoded when first needed.
+
+    `folder` keeps an encoder's features by row key, so that a later round encodes only its new rows.
+    """
+
+    def __init__(
+        self,
+        settings: dict[str, Any],
+        data: Dataset,
+        folder: Path | None,
+        device: str | None,
+        missing: tuple[str, ...],
+    ) -> None:
+        self.recipe, self.data, self.device, self.missing = parse_settings(settings), data, device, missing
+        requirements.check_encoder(self.recipe, data)
+        self._file = None
+        if folder is not None and self.recipe.encoder not in NO_ENCODER:
+            self._file = folder / f"features_{digest(self.recipe.encoder_identity(data))}.npz"
+        self._keys, self._values = pd.Index([], dtype=np.int64), np.empty((0, 0), np.float32)
+        self.expect(np.arange(len(data.y)), np.empty(0, np.int64))
+
+    def expect(self, trainable: Ints, asked: Ints) -> None:
+        self._trainable, self._expected = trainable, np.union1d(trainable, asked)
+        self._scaled: tuple[Scaling, NDArray] | None = None
+
+    def values(self, rows: Ints) -> NDArray[np.float32]:
+        if isinstance(self.data.inputs, Features):
+            return self.data.inputs.values[rows]
+        if (self._keys.get_indexer(self.data.row_keys[rows]) < 0).any():
+            self._encode(np.union1d(rows, self._expected))
+        return self._values[self._keys.get_indexer(self.data.row_keys[rows])]
+
+    def scaled(self, rows: Ints) -> NDArray[np.float32]:
+        """Standardised and projected as the recipe asks, alike for every run."""
+        scaling, expected = self._scaling()
+        if np.isin(rows, self._expected).all():
+            return expected[np.searchsorted(self._expected, rows)]
+        return scaling.in_place(self.values(rows))
+
+    def reader(self, scaled: bool = False) -> Callable[[Any], NDArray]:
+        """For new rows: a table like the data's, with the column `path` for images."""
+        inputs, scaling = self.data.inputs, self._scaling()[0] if scaled else None
+        if isinstance(inputs, Features):
+            return partial(_then_scaled, encoding_reader(self.data, self.missing), scaling)
+        if not isinstance(inputs, Texts | ImageFiles):
+            raise InputError(f"The images of {self.data.name} are no files, so it takes no new rows.")
+        names = list(self.data.columns.features) or ["path"]
+        columns = Reader(pd.DataFrame(columns=names, dtype=str), (), blank="")
+        images = (
+            replace(inputs, names=(), given_whites=inputs.whites) if isinstance(inputs, ImageFiles) else None
+        )
+        return partial(_then_scaled, partial(_encoded, columns, images, self.recipe, self.device), scaling)
+
+    def _scaling(self) -> tuple[Scaling, NDArray]:
+        if self._scaled is None:
+            values = self.values(self._expected)
+            scaling = Scaling.of(values, np.isin(self._expected, self._trainable), self.recipe)
+            self._scaled = scaling, scaling.in_place(values)
+        return self._scaled
+
+    def _encode(self, rows: Ints) -> None:
+        if self._file and self._file.exists() and self._keys.empty:
+            with np.load(self._file) as stored:
+                self._keys, self._values = pd.Index(stored["keys"]), stored["values"]
+        if not len(new := rows[self._keys.get_indexer(self.data.row_keys[rows]) < 0]):
+            return
+        values = fixed_features(self.data.subset(new), self.recipe, self.device)[np.arange(len(new))]
+        self._values = values if self._keys.empty else np.concatenate([self._values, values])
+        self._keys = self._keys.append(pd.Index(self.data.row_keys[new]))
+        if self._file:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self._file) as partial_file, partial_file.open("wb") as file:
+                np.savez(file, keys=self._keys.to_numpy(), values=self._values)
+
+
+def _encoded(
+    columns: Reader, images: ImageFiles | None, recipe: RunSettings, device: str | None, rows: Any
+) -> NDArray:
+    cells = [column.tolist() for _, column in columns(as_pandas(rows)).items()]
+    inputs: Any = Texts(*cells) if images is None else replace(images, root=Path(), names=cells[0])
+    zeros = np.zeros(len(inputs), np.int64)
+    unlabelled = Dataset("the new rows", inputs, zeros, zeros, zeros, ("",), ("",))
+    return fixed_features(unlabelled, recipe, device)[np.arange(len(zeros))]
+
+
+def _then_scaled(read: Callable[[Any], NDArray], scaling: Scaling | None, rows: Any) -> NDArray:
+    return read(rows) if scaling is None else scaling.in_place(read(rows))
+
+
+class Probe(Learner):
+    weighting = "sample_weight"
+    largest = 20_000
+    is_the_users = False
+
+    def __init__(self, features: FixedFeatures) -> None:
+        self.features, self.recipe, self.data = features, features.recipe, features.data
+        self.columns = self.recipe.identity(self.data)
+
+    def inputs(self, rows: Ints) -> NDArray:
+        return self.features.scaled(rows)
+
+    def reader(self) -> Callable[[Any], NDArray]:
+        return self.features.reader(scaled=True)
+
+    def expect(self, trainable: Ints, asked: Ints) -> None:
+        self.features.expect(trainable, asked)
+
+    def training(self, task: Task) -> Callable[[], Model]:
+        data, options, train, weights = self.data, self.recipe.options, task.train, task.weights
+        if self.recipe.balance != "none":
+            kind = (data.y if self.recipe.balance == "classes" else data.group + 1)[train]
+            weights = weights / np.bincount(kind)[kind]
+        l2 = options["l2"] or 1 / (options["C"] * len(train))
+        return partial(_fit, self.inputs(train), data.y[train], weights, l2, len(data.class_names))
+
+
+@dataclass(frozen=True, eq=False)
+class _Linear:
+    model: LinearModels
+    present: Ints  # the classes that it was trained on
+    n_classes: int
+
+    def scores(self, inputs: NDArray) -> Scores:
+        probabilities = softmax(self.model.logits(inputs)[0].astype(np.float64), axis=1)
+        return Scores.of_some_classes(probabilities, self.present, self.n_classes)
+
+
+def _fit(inputs: NDArray, y: Ints, weights: Floats, l2: float, n_classes: int) -> _Linear:
+    present, y = np.unique(y, return_inverse=True)
+    model = fit_logistic(inputs, y, [np.arange(len(y))], l2=l2, row_weights=[weights])
+    return _Linear(model, present, n_classes)

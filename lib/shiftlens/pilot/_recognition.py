@@ -1,0 +1,180 @@
+"""Finding a folder's rows again in data that has grown, been reordered or corrected, or lost digits."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from shiftlens.datasets import Dataset, ImageFiles
+from shiftlens.datasets._keys import keys_by_file_size, keys_of_cells
+from shiftlens.groups import Floats, Ints
+from shiftlens.pilot import _folder
+from shiftlens.pilot._folder import Study
+
+Mask = NDArray[np.bool_]
+
+_MOST_MEASURES = 16  # columns of decimals that are kept of each row, to know it after rounding
+_SAMPLE = 2000  # rows that show how many digits a column has
+_COARSEST = 0.1  # SDs of a column; rounding that moves it further makes other data
+_NEIGHBOURS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """Rows as the folder first saw them.
+
+    `rows` has each one's key, place in its table, inputs, y, a, split, and whether it was left out as a
+    copy. `measures` has some of its columns of decimals, and `rows["rest"]` a hash of all its other inputs.
+    """
+
+    rows: pd.DataFrame
+    measures: NDArray[np.float32]
+    measured: list[str]  # every column of decimals
+
+    @classmethod
+    def of(cls, data: Dataset, measured: list[str] | None = None) -> Self:
+        features = data.table[list(data.columns.features)]
+        if measured is None:
+            decimals = features.iloc[:_SAMPLE].select_dtypes("floating")
+            measured = sorted(decimals.columns[(decimals % 1).any().to_numpy(bool)])
+        rows = pd.DataFrame(
+            {"key": data.row_keys, "place": np.arange(len(data.y)), "inputs": data.input_keys}
+        )
+        rest = keys_of_cells(features.drop(columns=measured)) if measured else 0
+        codes = {"y": data.y, "a": data.a, "split": data.split * data.split_given}
+        rows = rows.assign(
+            **{name: part.astype(np.int16) for name, part in codes.items()}, rest=rest, copy=False
+        )
+        kept = features[measured[:_MOST_MEASURES]].apply(pd.to_numeric, errors="coerce")
+        return cls(rows, kept.to_numpy(np.float32, na_value=np.nan), measured)
+
+    @classmethod
+    def stored(cls, out: Path, study: Study, data: Dataset) -> Self:
+        if _file(out, study).exists():
+            arrays = _folder.read_arrays(_file(out, study))
+            measures, measured = arrays.pop("measures"), arrays.pop("measured").tolist()
+            return cls(pd.DataFrame(arrays), measures, measured)
+        # Version 1 kept only keys, so the rest comes from those of its rows that are here unchanged.
+        if isinstance(data.inputs, ImageFiles):
+            data = replace(data, row_keys=keys_by_file_size(data, data.inputs))
+        keys = np.concatenate([_folder.read_keys(out, name) for name in (study.evaluation, *study.rounds)])
+        return cls.of(data)[np.isin(data.row_keys, keys)]
+
+    def __getitem__(self, rows: Mask | Ints) -> Self:
+        return replace(self, rows=self.rows.iloc[rows].reset_index(drop=True), measures=self.measures[rows])
+
+    def with_new(self, other: "Known") -> Self:
+        new = other[~np.isin(other.rows["key"], self.rows["key"])]
+        rows = pd.concat([self.rows, new.rows], ignore_index=True)
+        return replace(self, rows=rows, measures=np.concatenate([self.measures, new.measures]))
+
+    def save(self, out: Path, study: Study) -> None:
+        columns = {name: self.rows[name].to_numpy() for name in self.rows}
+        measured = np.array(self.measured, dtype=str)
+        _folder.write_arrays(_file(out, study), **columns, measures=self.measures, measured=measured)
+
+
+def _file(out: Path, study: Study) -> Path:
+    return out / "rows" / f"known_{study.evaluation}.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class Recognised:
+    keys: Ints  # of each row: the one that it had before, or else its own
+    earlier: Mask  # the rows that were used before
+    copies: Mask  # those that were left out before, or that repeat an earlier row with other digits
+    rounded: int  # how many were known in spite of their digits
+
+
+def recognise(now: Known, known: Known, evaluation: Ints) -> Recognised:
+    """An evaluation row is known even after a change of label or attribute, since its scores still hold."""
+    match = pd.Index(known.rows["key"]).get_indexer(now.rows["key"])
+
+    def unmatched() -> tuple[Ints, Ints]:
+        return np.flatnonzero(match < 0), np.setdiff1d(np.arange(len(known.rows)), match)
+
+    new, lost = unmatched()
+    _pair(match, now.rows.iloc[new], known.rows.iloc[lost], ["inputs", "y", "a", "split"])
+    new, lost = unmatched()
+    lost = lost[np.isin(known.rows["key"].to_numpy()[lost], evaluation)]
+    _pair(match, now.rows.iloc[new], known.rows.iloc[lost], ["inputs", "split"])
+
+    new, lost = unmatched()
+    alike = _rounded_alike(now[new], known[lost], one_each=True)
+    match[new[alike >= 0]] = lost[alike[alike >= 0]]
+    rounded, new = int((alike >= 0).sum()), new[alike < 0]
+
+    copies = np.append(known.rows["copy"].to_numpy(), False)[match]
+    repeats = _rounded_alike(now[new], known, one_each=False) >= 0
+    copies[new] = repeats & (repeats.sum() > len(new) / 2)  # a few may be so close by chance
+    keys = np.where(match < 0, now.rows["key"], np.append(known.rows["key"].to_numpy(), 0)[match])
+    return Recognised(keys, (match >= 0) & ~copies, copies, rounded)
+
+
+def _pair(match: Ints, new: pd.DataFrame, lost: pd.DataFrame, alike_in: list[str]) -> None:
+    """Each new row takes a lost one of its own that is alike."""
+    sides = [rows.sort_values("key")[alike_in] for rows in (new, lost)]
+    left, right = (rows.assign(turn=rows.groupby(alike_in).cumcount(), at=rows.index) for rows in sides)
+    pairs = left.merge(right, on=[*alike_in, "turn"])
+    match[pairs["at_x"].to_numpy()] = pairs["at_y"].to_numpy()
+
+
+def _rounded_alike(new: Known, old: Known, one_each: bool) -> Ints:
+    """For each new row, the old one that differs from it only in how many digits were kept, or −1."""
+    found = np.full(len(new.rows), -1)
+    if not (len(new.rows) and len(old.rows) and new.measured):
+        return found
+    digits = [_digits(side.measures) for side in (new, old)]
+    if not (differs := digits[0][1] != digits[1][1]).any():
+        return found
+    decimals, significant = np.minimum(*digits)
+    spread = np.nan_to_num(pd.DataFrame(old.measures).std().to_numpy(float)) + 1e-30
+    values, others = (np.nan_to_num(side.measures.astype(float), nan=1e30) for side in (new, old))
+    half_a_digit = 0.5 * np.maximum(10.0**-decimals, 10.0 ** (_magnitude(values) + 1 - significant))
+    slack = np.minimum(half_a_digit, _COARSEST * spread) * differs + 2e-7 * np.abs(values)
+
+    cells = pd.concat([new.rows, old.rows])[["rest", "y", "a", "split"]]
+    kinds = np.split(cells.groupby(list(cells)).ngroup().to_numpy(), [len(new.rows)])
+    # Rows of another kind lie far away, along an axis of their own.
+    points = [
+        np.column_stack([x / spread, 1e3 * kind]) for x, kind in zip((values, others), kinds, strict=True)
+    ]
+    free, waiting = np.arange(len(old.rows)), np.argsort(new.rows["key"].to_numpy())
+    while len(waiting) and len(free):
+        reach = (slack / spread)[np.abs(values) < 1e30].max(initial=0) * 1.001
+        tree = KDTree(points[1][free])
+        nearest = tree.query(points[0][waiting], _NEIGHBOURS, p=np.inf, distance_upper_bound=reach)[1]
+        before = len(waiting)
+        for candidates in nearest.T:
+            is_open = (candidates < len(free)) & (found[waiting] < 0)
+            rows, partners = waiting[is_open], free[candidates[is_open]]
+            gaps = np.abs(values[rows] - others[partners])
+            fits = (gaps <= slack[rows]).all(axis=1) & gaps.any(axis=1)
+            if one_each:
+                fits &= ~np.isin(partners, found)
+                fits[fits] = ~pd.Series(partners[fits]).duplicated().to_numpy()
+            found[rows[fits]] = partners[fits]
+        free, waiting = np.setdiff1d(free, found), waiting[found[waiting] < 0]
+        if not one_each or len(waiting) == before:
+            break
+    return found
+
+
+def _magnitude(values: Floats) -> Floats:
+    return np.floor(np.log10(np.maximum(np.abs(values), 1e-30)))
+
+
+def _digits(measures: NDArray[np.float32]) -> Floats:
+    """How many decimals, and how many significant digits, most values of each column have."""
+    values = measures[:: max(len(measures) // _SAMPLE, 1)].astype(float)
+    values[values == 0] = np.nan
+    significant = np.where(np.isnan(values), np.nan, 8.0)
+    for digits in range(7, 0, -1):
+        unit = 10.0 ** (_magnitude(values) + 1 - digits)
+        significant[np.isclose(np.round(values / unit) * unit, values, rtol=1.2e-7, atol=0)] = digits
+    both = significant - 1 - _magnitude(values), significant
+    return np.array([pd.DataFrame(part).quantile(0.75, interpolation="higher").fillna(8) for part in both])

@@ -1,0 +1,192 @@
+"""One round of one learner: the varied runs, then weights that are chosen, trained and chosen again."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from shiftlens.errors import InputError
+from shiftlens.forecaster import ForecastWarning, calibrate
+from shiftlens.groups import Floats
+from shiftlens.learners._base import Answer, Learner, Task
+from shiftlens.learners._sameness import conditions
+from shiftlens.learners._workers import Failure, Workers
+from shiftlens.pilot import _ledger
+from shiftlens.pilot._ledger import Ledger, Truth
+from shiftlens.pilot._rows import Rows
+from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
+from shiftlens.pilot.elsewhere import Elsewhere
+from shiftlens.runs.records import ERROR, id_of
+
+_TUNINGS = 3
+_LATER_SPAN = 4  # a later round needs only large runs, since the small ones are kept
+_SEEDS = 1000  # of runs, for each seed of a pilot
+
+
+@dataclass
+class Tally:
+    finished: int = 0
+    skipped: int = 0
+    waiting: int = 0  # to be trained elsewhere
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+class CannotWork(Exception):
+    """The learner failed on its first runs, so the others were not tried."""
+
+
+class Round:
+    """The runs that a ledger lacks. `runs` is the size of a first round; a later one adds a third as many."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        ledger: Ledger,
+        rows: Rows,
+        truth: Truth,
+        runs: int,
+        seed: int,
+        planned: list[float] | None,
+    ) -> None:
+        self.learner, self.ledger, self.truth = learner, ledger, truth
+        base, now = seed * _SEEDS, ledger.study.round
+        done = [r for r in ledger.current if (r["settings"]["seed"] - base) % 2**32 < _SEEDS]
+        # The first release's records have no held-back half, and count as a round before this one.
+        present = [r["settings"] for r in done if r["settings"]["round"] == now and "held_back" in r]
+        kept = len(done) - len(present)
+        later = kept > 0 and now > 1
+        number = max(runs - kept, max(runs // 3, 5) if later else 0)
+        tunings, span = min(_TUNINGS, number // 5), _LATER_SPAN if later and kept > runs / 2 else SIZE_RANGE
+        design = first_runs(
+            rows.available, rows.whole, rows.data.groups.shape, number - tunings, base + kept, span
+        )
+        self.rows = rows = rows.for_runs([rows.whole, *(run.counts for run in design)])
+
+        seeds = [(base + kept + index) % 2**32 for index in range(len(design), number + 1)]
+        if planned is not None:
+            design.append(Run("check", rows.whole, rows.for_whole(np.array(planned)), seeds[0]))
+        counts = rows.data.groups.columns("n")
+        whole = [s["purpose"] for s in present if [s[name] for name in counts] == rows.whole.tolist()]
+        on_whole = [run for run in design if run.purpose not in ("varied", *whole)]
+        self.first_tuning = whole.count("tuned")
+        tuned = [
+            Run("tuned", rows.whole, np.ones(len(counts)), own) for own in seeds[1 + self.first_tuning :]
+        ]
+
+        taken, ids = {record["settings"]["seed"] for record in done}, set(map(id_of, done))
+        counted = [*(s["purpose"] for s in present), *(run.purpose for run in (*on_whole, *tuned))]
+        lacking = max(number - len(counted) + counted.count("check"), 0)
+        varied = [run for run in design if run.purpose == "varied" and self._named(run).id not in ids]
+        varied = sorted(varied, key=lambda run: (run.seed in taken, -run.seed))[:lacking]
+        free = (own % 2**32 for own in count(base + kept + number + 1) if own % 2**32 not in taken)
+        self.design, self.tuned = (
+            [replace(run, seed=next(free)) if run.seed in taken else run for run in part]
+            for part in ([*sorted(varied, key=lambda run: run.seed), *on_whole], tuned)
+        )
+
+    def carry_out(
+        self, workers: Workers, tally: Tally, progress: bool, works: Callable[[Answer | None], Ledger]
+    ) -> None:
+        """`works` is called before anything is stored, with the first answer if there is one."""
+        self.workers, self.tally = workers, tally
+        tally.skipped += len(self.ledger.current)
+        self.learner.expect(self.rows.trainable, self.rows.evaluated)
+        style = {"unit": "run", "delay": 1, "mininterval": 0.5 if sys.stderr.isatty() else 10, "miniters": 0}
+        total = len(self.design + self.tuned)
+        with tqdm(desc="Pilot", total=total, disable=not (progress and total), **style) as self.bar:
+            self._train(self._after_a_trial(works))
+            for step, run in enumerate(self.tuned, self.first_tuning + 1):
+                # The last choice uses every evaluation row. The others leave half to measure their gain.
+                if tally.waiting or not (chosen := self._tune(run, on_half=step < _TUNINGS)):
+                    break
+                self._train([chosen])
+
+    def _after_a_trial(self, works: Callable[[Answer | None], Ledger]) -> list[Run]:
+        """Trains a large run with weights alone, and returns the others. A failure gets a second opinion."""
+        weighted = [run for run in self.design if run.purpose == "varied" and np.ptp(run.weights)]
+        trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
+        trials += [run for run in self.design if run.purpose == "balanced"]
+        if isinstance(self.learner, Elsewhere) or not trials:
+            self.ledger = works(None)
+            return self.design
+        outcomes: list[tuple[Run, Answer | Failure]] = []
+        for run in trials:
+            [(_, outcome)] = self.learner.run([self._task(run)], 1, self.workers)
+            outcomes.append((run, outcome))
+            if isinstance(outcome, Answer):
+                break
+        if isinstance(outcome, Failure) and len(trials) > 1:
+            self._keep(run, outcome)
+            raise CannotWork(f"{outcome.reason} {self.learner.advice}".rstrip())
+        self.ledger = works(outcome if isinstance(outcome, Answer) else None)
+        for run, outcome in outcomes:
+            self._keep(run, outcome)
+        return [run for run in self.design if run not in trials[: len(outcomes)]]
+
+    def _named(self, run: Run) -> Run:
+        return self.ledger.named(run, len(self.rows.untagged))
+
+    def _task(self, run: Run) -> Task:
+        folder = self.ledger.out / "training"
+        if self.learner.is_the_users:  # another learner of theirs must not continue its checkpoints
+            folder /= self.ledger.columns["settings_id"]
+        return Task(*self.rows.draw(run), run.seed, self.rows.evaluated, run.purpose == "as is", folder)
+
+    def _tune(self, run: Run, on_half: bool) -> Run | None:
+        half = self.ledger.choosing_half() if on_half else None
+        weights = _best_weights(self.ledger.table() if half is None else half, self.rows)
+        if weights is None:
+            return None
+        chosen_on = {"weights_chosen_on": "all" if half is None else "half"}
+        return replace(run, weights=self.rows.for_whole(weights), columns=chosen_on)
+
+    def _train(self, runs: Sequence[Run]) -> None:
+        if runs and isinstance(self.learner, Elsewhere):
+            self.learner.write(list(map(self._named, runs)), self.rows, self.truth)
+            self.tally.waiting += len(runs)
+        elif runs:
+            for position, outcome in self.learner.run(map(self._task, runs), len(runs), self.workers):
+                self._keep(runs[position], outcome)
+
+    def _keep(self, run: Run, outcome: Answer | Failure) -> None:
+        run, out = self._named(run), self.ledger.out
+        if isinstance(outcome, Failure):
+            self._keep_failure(run, outcome)
+        else:
+            _ledger.write_trained(out, run.id, self.rows.data.row_keys[self.rows.draw(run)[0]])
+            more = {"conditions": self._conditions} if self.learner.is_the_users else {}
+            self.ledger.add(
+                _ledger.store(out, run.columns, outcome, self.truth, self.rows.data.groups, **more)
+            )
+            self.tally.finished += 1
+        self.bar.update()
+
+    @cached_property
+    def _conditions(self) -> str:
+        return conditions(self.learner, self.rows.evaluated, self.workers)
+
+    def _keep_failure(self, run: Run, failure: Failure) -> None:
+        reason = failure.reason
+        if failure.details:
+            if not self.tally.failed:
+                tqdm.write(f"Run {run.id} failed.\n{failure.details}", file=sys.stderr)
+            file = self.ledger.out / "runs" / run.id / ERROR
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(failure.details, "utf-8")
+            reason += f" (see {file})"
+        self.tally.failed[run.id] = reason
+
+
+def _best_weights(runs: pd.DataFrame, rows: Rows) -> Floats | None:
+    """None if too few runs have finished to say."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=ForecastWarning):
+            return calibrate(runs, backtest=False).best_weights(rows.have)
+    except InputError:
+        return None
