@@ -18,7 +18,7 @@ dependencies:
   - filelock
   - cloudpickle
   - threadpoolctl
-  - scikit-learn
+  - scikit-learn>=1.7
   # app and figures
   - panel>=1.9
   - holoviews

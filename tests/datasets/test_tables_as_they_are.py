@@ -156,12 +156,15 @@ IDENTIFIERS = {
 
 
 @pytest.mark.parametrize("name", IDENTIFIERS)
-def test_identifiers_are_left_out_whatever_they_are_called(name):
+def test_identifiers_are_named_but_only_a_name_drops_one(name):
     frame = people().assign(**{name: IDENTIFIERS[name]}).iloc[SHUFFLED]
     with pytest.warns(DataWarning, match=name):
         data = read_data(frame)
-    assert list(data.columns.left_out) == [name]
-    assert data.fingerprint == read_data(frame.drop(columns=name)).fingerprint
+    assert [*data.columns.left_out, *data.columns.doubtful] == [name]
+    assert (name in data.columns.features) is (name != "PatientID")
+    assert (
+        read_data(frame, ignore_columns=name).fingerprint == read_data(frame.drop(columns=name)).fingerprint
+    )
     assert read_data(frame, feature_columns=[name]).columns.features == (name,)
 
 
@@ -174,9 +177,9 @@ def test_measurements_are_not_taken_for_identifiers():
         years=random.integers(18, 50, ROWS) + 32 * high,
         store_id=random.integers(0, 8, ROWS),
     )
-    assert not read_data(frame).columns.left_out
+    assert not read_data(frame).columns.left_out | read_data(frame).columns.doubtful
     by_class = people(5000).assign(gain=random.integers(1, 500, 5000) * (random.random(5000) < 0.05))
-    assert not read_data(by_class).columns.left_out
+    assert not read_data(by_class).columns.doubtful
 
 
 def test_the_patient_number_is_no_feature():

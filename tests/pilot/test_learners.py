@@ -106,7 +106,7 @@ def test_an_estimator_is_cloned_seeded_and_given_the_columns_as_they_are(people,
 
     original = Spy()
     runs = pilot(frame, original, workers=1).runs
-    assert seen == [
+    assert sorted(seen, key=lambda call: call[0]) == [
         (seed, frame[[*FEATURES, "word"]].dtypes.to_dict(), {"no", "yes"}) for seed in runs["seed"]
     ]
     assert vars(original) == {"random_state": None}
@@ -136,21 +136,38 @@ def test_a_failing_run_fails_alone_and_is_tried_again(people, pilot, tmp_path, c
     ("learner", "cause"),
     [
         (lambda train, evaluation, seed: None, "got None"),
-        (lambda train, evaluation, seed: np.ones((len(evaluation), 2)), "not scores"),
+        (lambda train, evaluation, seed: np.ones((len(evaluation), 3)), "3 columns for 2 classes"),
+        (lambda train, evaluation, seed: np.full((len(evaluation), 2), np.nan), "no NaN"),
+        (lambda train, evaluation, seed: evaluation[["signal", "cue"]], "'signal' is not one of the classes"),
+        (lambda train, evaluation, seed: np.full(len(evaluation), 0.3), "a column of scores for each class"),
         (lambda train, evaluation, seed: [0] * len(evaluation), r"'0' is not one of the classes \(no, yes\)"),
         (lambda train, evaluation, seed: sys.exit(3), "SystemExit"),
     ],
 )
 def test_wrong_predictions_are_never_scored(people, pilot, learner, cause):
-    with pytest.raises(sl.InputError, match=cause):
+    with pytest.warns(UserWarning, match=cause), pytest.raises(sl.InputError, match=cause):
         pilot(people(), learner).plan(100)
+
+
+def test_a_learner_that_cannot_work_fails_once_with_advice(people, pilot, capsys):
+    calls = []
+
+    class Broken(LogisticRegression):
+        def fit(self, inputs, y, sample_weight=None):
+            calls.append(len(y))
+            raise TypeError("no such luck")
+
+    with pytest.warns(UserWarning, match=r"no such luck.*a DataFrame from signal \(float64\).*sample_weight"):
+        result = pilot(people(), Broken(), runs=51)
+    assert (len(calls), len(result.sweep.failed), len(result.runs)) == (2, 1, 0)
+    assert capsys.readouterr().err.count("Traceback") == 1
 
 
 @pytest.mark.parametrize(
     ("learner", "options", "cause"),
     [
         (lambda x, y: x, {}, "train, evaluation, seed"),
-        (LinearRegression(), {}, "must be a classifier"),
+        (LinearRegression(), {}, "Numeric targets are not supported"),
         (3, {}, "got 3"),
         ("mine.py", {}, "FILE.py:NAME"),
         ("nowhere.py:model", {}, "does not exist"),

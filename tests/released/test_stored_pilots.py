@@ -154,4 +154,5 @@ def test_the_earlier_learners_table_comes_back():
 def test_the_earlier_learners_plan_is_checked():
     pilot = sl.run_pilot("grown.csv", "two_learners", learner=FOREST, **TABLE)
     require_runs(pilot.runs[pilot.runs["round"] == 1], EXPECTED["two_learners"]["earlier"])
-    require_check(pilot.check.record(), EXPECTED["two_learners"]["check"])
+    # The release replaced the forest's own seed, which is now kept, so the checking run is another forest.
+    require_check(pilot.check.record(), EXPECTED["two_learners"]["check"], measured=4 * ONE_ROW)

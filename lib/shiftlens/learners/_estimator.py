@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.base import RegressorMixin
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
 from shiftlens.datasets import Dataset, Features
@@ -27,6 +28,7 @@ from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._workers import CORES
 
 _WITH_A_FIXED_SEED = ("lightgbm", "xgboost", "catboost")
+_TREE_ENSEMBLES = ("sklearn.ensemble._forest", "sklearn.ensemble._hist_gradient", "lightgbm.", "xgboost.")
 _CATBOOST_LOGGING = {"verbose", "silent", "logging_level", "verbose_eval"}
 
 
@@ -149,18 +151,23 @@ class _Fitted:
         return self
 
     def scores(self, inputs: Any) -> Scores:
-        with config_context(**self.config):
-            answer, values = np.asarray(self.model.predict(inputs)), self._values(inputs)
-        if self.coded is None:
-            predicted = read_answer(answer, len(inputs), self.classes, np.arange(len(self.classes))).predicted
+        columns = self.coded
+        if columns is None:
             columns = codes_of(getattr(self.model, "classes_", []), self.classes)
+        with config_context(**self.config):
+            values, scores = self._values(inputs), None
+            if values is not None and values.shape == (len(inputs), len(columns)) and (columns >= 0).all():
+                if np.isnan(values).any():
+                    raise InputError("The model's scores hold NaN; it may have diverged.")
+                scores = Scores.of_some_classes(values, columns, len(self.classes))
+                if _predicts_the_likeliest(self.model):
+                    return scores
+            answer = np.asarray(self.model.predict(inputs))
+        if self.coded is None:
+            predicted = read_answer(answer, len(inputs), self.classes, columns).predicted
         else:
-            predicted, columns = self.coded[answer.ravel().astype(np.int64)], self.coded
-        if values is None or values.shape != (len(inputs), len(columns)) or (columns < 0).any():
-            return Scores(predicted)
-        if np.isnan(values).any():
-            raise InputError("The model's scores hold NaN; it may have diverged.")
-        return Scores(predicted, Scores.of_some_classes(values, columns, len(self.classes)).values)
+            predicted = self.coded[answer.ravel().astype(np.int64)]
+        return Scores(predicted, scores.values if scores else None)
 
     def _values(self, inputs: Any) -> NDArray | None:
         if hasattr(self.model, "predict_proba"):
@@ -171,6 +178,13 @@ class _Fitted:
             return margins
         values = np.asarray(self.model.decision_function(inputs))
         return np.column_stack([-values / 2, values / 2]) if values.ndim == 1 else values
+
+
+def _predicts_the_likeliest(model: Any) -> bool:
+    """Known of the ensembles of trees, for which predicting a second time would add a quarter to a pilot."""
+    if type(model) is Pipeline:
+        return _predicts_the_likeliest(model.steps[-1][1])
+    return getattr(model.predict, "__module__", "").startswith(_TREE_ENSEMBLES)
 
 
 def _least_pairwise_margins(model: Any, inputs: Any) -> NDArray | None:

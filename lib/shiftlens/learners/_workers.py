@@ -92,7 +92,8 @@ class Workers(ExitStack):
     def __init__(self, count: int | None, scheduler: str | None) -> None:
         super().__init__()
         self.count, self.scheduler = count, scheduler
-        self._size, self._spent = count or min(cpu_count(), _MOST_BY_DEFAULT), 0.0
+        self._size = count or min(cpu_count(), _MOST_BY_DEFAULT)
+        self._seconds: list[float] = []  # of each job that ran here
 
     @property
     def arrangement(self) -> list[Any]:
@@ -106,12 +107,15 @@ class Workers(ExitStack):
             if (taken := next(queue, None)) is None:
                 return
             outcome, seconds = attempt(taken[1])
-            self._spent, number = self._spent + seconds, number - 1
+            self._seconds.append(seconds)
+            number -= 1
             yield taken[0], outcome, seconds
         yield from self._in_parallel(queue)
 
     def _is_worth_processes(self, left: int) -> bool:
-        return self._size > 1 and self._spent > _WORTH_PROCESSES and left > 1
+        spent = sum(self._seconds)
+        to_come = spent / max(len(self._seconds), 1) * left / 3  # the first job may be among the largest
+        return self._size > 1 and left > 1 and max(spent, to_come) > _WORTH_PROCESSES
 
     @cached_property
     def _free(self) -> list[Executor]:

@@ -44,11 +44,11 @@ def begin(
             return _continued(data, study.model_copy(deep=True), out, evaluate_on, keep_copies)
         except _OtherData as objection:
             objections.append(str(objection))
-    if objections and (out / _folder.PLAN).exists():
-        raise InputError(
-            f"{objections[0]}, so the plan saved in {out} cannot be checked. "
-            "Give the earlier rows and settings with the new rows added, or use a new folder."
-        )
+        if (out / _folder.PLAN).exists():
+            raise InputError(
+                f"{objections[0]}, so the plan saved in {out} cannot be checked. Give the earlier rows and "
+                f"settings with the new rows added, use a new folder, or remove {_folder.PLAN}."
+            )
     request.offer_bands()
     nothing = np.zeros(len(data.y), bool)
     found = Recognised(data.row_keys, nothing, nothing, 0)

@@ -122,7 +122,7 @@ def store(out: Path, columns: Columns, answer: Answer, truth: Truth, groups: Gro
 
 
 def read_records(out: Path, study: Study) -> list[Record]:
-    """Every finished run, in the order of rounds and seeds, with what earlier releases left out."""
+    """Every finished run in the folder, with what earlier releases left out."""
     found = list(records.read_records(out))
     for record in found:
         settings = record["settings"]
@@ -130,7 +130,11 @@ def read_records(out: Path, study: Study) -> list[Record]:
             settings |= dict.fromkeys(study.groups.columns("weight"), 1.0)
             settings |= {"pool": study.released.get("pool"), "purpose": "varied"}
         settings["round"] = study.rounds.get(settings["pool"], 0)
-    return sorted(found, key=lambda record: (record["settings"]["round"], record["settings"]["seed"]))
+    return found
+
+
+def _order(record: Record) -> tuple[int, int]:
+    return record["settings"]["round"], record["settings"]["seed"]
 
 
 def settings_id(study: Study, learner: Columns, inferred: bool) -> str:
@@ -165,7 +169,7 @@ class Ledger:
     @cached_property
     def current(self) -> list[Record]:
         """The runs whose training rows are all still there, as judged on today's evaluation rows."""
-        earlier = (r for r in self.own if 0 < r["settings"]["round"] <= self.study.round)
+        earlier = (r for r in sorted(self.own, key=_order) if 0 < r["settings"]["round"] <= self.study.round)
         judged = (self.judged(record) for record in earlier if self._is_intact(record))
         return [r | {"settings": r["settings"] | self.columns | r["settings"]} for r in judged if r]
 
@@ -207,7 +211,7 @@ class Ledger:
 
     def add(self, record: Record) -> None:
         self.current.append(record)
-        self.current.sort(key=lambda record: (record["settings"]["round"], record["settings"]["seed"]))
+        self.current.sort(key=_order)
         self.records.append(record)
 
     def table(self) -> pd.DataFrame:

@@ -1,0 +1,125 @@
+"""A learner is known by what it does."""
+
+import functools
+import os
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import shiftlens as sl
+
+FEATURES = ["signal", "cue", "noise"]
+
+
+def tree(train, evaluation, seed, depth=1):
+    model = DecisionTreeClassifier(max_depth=depth, random_state=0)
+    return model.fit(train[FEATURES], train["answer"], train["weight"]).predict(evaluation[FEATURES])
+
+
+def noisy(model):
+    """Ignores its seed, as training on a GPU does. `calls` stands in for chance."""
+
+    def learner(train, evaluation, seed):
+        fitted = model.set_params(random_state=next(calls))
+        return fitted.fit(train[FEATURES], train["answer"], train["weight"]).predict_proba(
+            evaluation[FEATURES]
+        )
+
+    return learner
+
+
+calls = iter(range(10**6))
+
+
+@pytest.mark.parametrize("place", ["environment", "file", "module", "partial"])
+def test_an_edit_is_seen_wherever_it_is(people, pilot, tmp_path, monkeypatch, place):
+    def learner(train, evaluation, seed):
+        read = {
+            "environment": lambda: os.environ["DEPTH"],
+            "file": (tmp_path / "depth.txt").read_text,
+            "module": lambda: sys.modules["my_config"].depth,
+        }
+        return tree(train, evaluation, seed, int(read[place]()))
+
+    def with_depth(depth):
+        monkeypatch.setenv("DEPTH", str(depth))
+        (tmp_path / "depth.txt").write_text(str(depth))
+        monkeypatch.setitem(sys.modules, "my_config", type("Config", (), {"depth": depth}))
+        return pilot(people(), functools.partial(tree, depth=depth) if place == "partial" else learner)
+
+    first, edited, back = map(with_depth, (2, 3, 2))
+    assert (edited.sweep.finished, "it has changed" in edited.notes[0]) == (4, True)
+    assert (back.sweep.finished, "exactly" in back.notes[0]) == (0, True)
+    assert back.runs["run_id"].tolist() == first.runs["run_id"].tolist()
+
+
+@pytest.mark.parametrize("edit", [{"C": 0.9}, {"class_weight": "balanced"}])
+def test_a_slight_edit_is_seen(people, pilot, edit):
+    pilot(people(), LogisticRegression())
+    assert pilot(people(), LogisticRegression(**edit)).sweep.finished == 4
+
+
+def test_an_unchanged_learner_is_trained_once_on_a_large_run(people, pilot):
+    sizes = []
+
+    def renamed(train, evaluation, seed):
+        sizes.append(len(train))
+        return tree(train, evaluation, seed)
+
+    first, again = pilot(people(), tree, runs=12), pilot(people(), renamed, runs=12)
+    assert (again.sweep.finished, len(sizes)) == (0, 1)
+    assert sizes[0] > first.runs["n"].max() / 3
+
+
+def test_what_only_changes_the_form_of_the_data_keeps_the_runs(people, pilot):
+    def with_word(frame, words):
+        return frame.assign(word=np.resize(words, len(frame)))
+
+    frame, forest = with_word(people(), ["b", "c"]), RandomForestClassifier(10)
+    first = pilot(frame, forest)
+    for other in (frame.sample(frac=1, random_state=0), frame.iloc[:, ::-1]):
+        assert pilot(other, forest).sweep.finished == 0
+    grown = pilot(pd.concat([frame, with_word(people(seed=1), ["a"])]), forest)
+    assert set(first.runs["run_id"]) < set(grown.runs["run_id"])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "edit"),
+    [
+        (RandomForestClassifier(10), {"max_depth": 3}),
+        (MLPClassifier(8, max_iter=30, learning_rate_init=0.03), {"alpha": 20}),
+    ],
+)
+def test_a_learner_that_never_repeats_is_told_from_its_edit(people, pilot, model, edit):
+    pilot(people(), noisy(model))
+    for _ in range(3):
+        again = pilot(people(), noisy(model))
+        assert (again.sweep.finished, "within its own noise" in again.notes[0]) == (0, True)
+    assert pilot(people(), noisy(type(model)(**model.get_params() | edit))).sweep.finished == 4
+
+
+def test_learner_id_overrules_the_comparison(people, pilot):
+    first = pilot(people(), LogisticRegression())
+    own = first.runs["learner_id"][0]
+    assert own in pilot(people(), LogisticRegression(C=1e-3)).notes[0]
+    kept = pilot(people(), LogisticRegression(C=1e-3), learner_id=own)
+    assert (kept.sweep.finished, kept.runs["run_id"].tolist()) == (0, first.runs["run_id"].tolist())
+    assert [pilot(people(), LogisticRegression(), learner_id="v2").sweep.finished for _ in range(2)] == [4, 0]
+
+
+def test_runs_of_two_folders_mix_only_if_the_learner_is_the_same(people, tmp_path):
+    options = {"label": "answer", "attribute": "region", "runs": 4}
+    one, same, other = (
+        sl.run_pilot(people(), tmp_path / str(number), learner=LogisticRegression(C=c), **options).runs
+        for number, c in enumerate((1, 1, 0.001))
+    )
+    assert one["run_id"].equals(same["run_id"])
+    with pytest.raises(sl.InputError, match="settings_id"):
+        sl.calibrate(pd.concat([one, other]))
