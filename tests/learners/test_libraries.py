@@ -106,7 +106,7 @@ LEARNERS = {
     "one-hot pipeline": (one_hot, ALL, "sample_weight", {}),
     "machine without probabilities": (SVC, NUMBERS, "sample_weight", {}),
     "classes by name": (lambda: LogisticRegression(class_weight={"yes": 1.2}), NUMBERS, "sample_weight", {}),
-    "neighbours": (lambda: KNeighborsClassifier(45), NUMBERS, "resampling", {}),
+    "neighbours": (lambda: KNeighborsClassifier(25), NUMBERS, "resampling", {}),
     "search around a pipeline": (search, NUMBERS, "sample_weight", {}),
     "voting": (lambda: ensemble.VotingClassifier(pair(), voting="soft"), NUMBERS, "sample_weight", {}),
     "stacking": (lambda: ensemble.StackingClassifier(pair(), cv=2), NUMBERS, "sample_weight", {}),

@@ -41,7 +41,7 @@ def require_classifier(estimator: Any) -> None:
             f"The learner must be a classifier, and {name} predicts numbers. "
             "Numeric targets are not supported."
         )
-    if not hasattr(estimator, "predict"):
+    if not _parts.predicts(last):
         raise InputError(f"The learner must be a classifier, and {name} has no predict.")
 
 

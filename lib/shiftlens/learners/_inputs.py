@@ -14,7 +14,7 @@ from shiftlens.datasets import Dataset, Texts
 from shiftlens.datasets._encoding import Encoding, as_pandas
 from shiftlens.datasets.cell_types import holds_text, typed_table
 from shiftlens.errors import InputError
-from shiftlens.learners._parts import library_of, parameters_of, parts_of
+from shiftlens.learners._parts import library_of, parameters_of, parts_of, predicts
 from shiftlens.table.categories import is_missing
 from shiftlens.table.numbers import as_text, refuse_cells
 
@@ -156,7 +156,7 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
         return replace(as_is, blank="")
     if not libraries <= _TAKE_NO_TEXT and not libraries & {"lightgbm", "xgboost", "catboost"}:
         return as_is
-    models = [part for part in parts if len(parts_of(part)) == 1 and hasattr(part, "predict")]
+    models = [part for part in parts if len(parts_of(part)) == 1 and predicts(part)]
     if others and all(_takes_categories(model, table[others]) for model in models):
         return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])
     has_blanks = table.isna().any(axis=None) and not all(map(_takes_blanks, models))
@@ -165,7 +165,7 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
 
 def _prepares(part: Any) -> bool:
     """Searches and ensembles may have a `transform` too, and leave their inputs to the models inside."""
-    return hasattr(part, "transform") and not hasattr(part, "predict")
+    return hasattr(part, "transform") and not predicts(part)
 
 
 def _vectorizes(estimator: Any) -> bool:

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
@@ -44,6 +44,11 @@ def library_of(part: Any) -> str:
     return next((name for name in packages if name in _LIBRARIES), packages[0])
 
 
+def predicts(part: Any) -> bool:
+    """Some ensembles show their `predict` only once they are fitted."""
+    return isinstance(part, ClassifierMixin) or hasattr(part, "predict")
+
+
 def last_step(estimator: Any) -> Any:
     return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
@@ -56,7 +61,7 @@ def routes_weights(estimator: Any) -> bool:
     """Whether the user has turned metadata routing on, and has asked for weights in every model."""
     if not get_config()["enable_metadata_routing"] or _has_sampler(estimator):
         return False
-    models = [part for part in parts_of(estimator) if hasattr(part, "predict") and len(parts_of(part)) == 1]
+    models = [part for part in parts_of(estimator) if predicts(part) and len(parts_of(part)) == 1]
     with suppress(TypeError, ValueError, AttributeError, NotImplementedError):
         process_routing(estimator, "fit", sample_weight=[1.0])
         return all(get_routing_for_object(model).consumes("fit", [WEIGHT]) for model in models)
@@ -71,7 +76,7 @@ def weight_keyword(estimator: Any) -> str | None:
         name, step = estimator.steps[-1]
         keyword = weight_keyword(step)
         return keyword and f"{name}__{keyword}"
-    inner = [part for part in parts_of(estimator)[1:] if hasattr(part, "predict")]
+    inner = [part for part in parts_of(estimator)[1:] if predicts(part)]
     if is_search(estimator):  # `with_weighted_searches` lets it pass them on to a pipeline
         return WEIGHT if all(map(weight_keyword, inner)) else None
     passes_on = isinstance(estimator, VotingClassifier | StackingClassifier)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +20,10 @@ Verdict = Literal["exactly", "within noise", "differs"]
 
 _SAMPLE = 200  # rows that show in what form a learner gets its inputs
 _ROUNDING = 1e-4  # of a probability
-_TO_PROVE_EXACT, _MOST_REPEATS = 3, 5
+_TO_PROVE_EXACT = 3  # repeats
+# How odd a stored run may be among so many repeats. At 1, about one unchanged learner in twenty is too odd.
+_ODDEST = {3: 0.55, 4: 0.6, 5: 0.75, 6: 1.0}
+_MOST_NUMBERS = 200_000  # of a run's scores that are compared
 _LEFT_OUT = 0.05  # of the training rows, to see what a slight change of the inputs does
 _NOT_RESULTS = ("seconds", "training_id")
 
@@ -59,7 +61,7 @@ class Repeats:
         self.failure: Failure | None = None
 
     def compare(self, stored: Trace) -> Verdict:
-        for number in range(1, _MOST_REPEATS + 1):
+        for number in range(1, max(_ODDEST) + 1):
             if len(self.traces) < number and not self._train():
                 return "differs"
             first, *others = traces = self.traces[:number]
@@ -69,7 +71,7 @@ class Repeats:
             elif not self.shaken and all(_equal(first, other) for other in others):
                 if number == _TO_PROVE_EXACT:
                     return "differs"
-            elif _within_noise(stored, traces):
+            elif number in _ODDEST and _oddness([stored, *traces]) <= _ODDEST[number]:
                 return "within noise"
         return "differs"
 
@@ -87,24 +89,22 @@ class Repeats:
         return self.failure is None
 
 
-def _distances(one: Trace, other: Trace) -> Floats:
-    """Mean squared gaps in the groups' accuracies, the classes and the scores; 0 where either lacks them."""
-    distances = np.array([np.nanmean((one.accuracy - other.accuracy) ** 2), 0, 0])
-    if one.scores is not None and other.scores is not None:
-        distances[1] = np.mean(one.scores.predicted != other.scores.predicted)
-        if one.scores.values is not None and other.scores.values is not None:
-            gaps = _probabilities(one.scores) - _probabilities(other.scores)
-            distances[2] = np.mean(np.sum(gaps**2, axis=1))
-    return distances
+def _equal(one: Trace, other: Trace) -> bool:
+    """In all that both have kept."""
+    if not np.allclose(one.accuracy, other.accuracy, rtol=0, atol=1e-9, equal_nan=True):
+        return False
+    if one.scores is None or other.scores is None:
+        return True
+    if one.scores.values is not None and other.scores.values is not None:
+        gaps = _probabilities(one.scores) - _probabilities(other.scores)
+        if np.sqrt(np.mean(gaps**2)) > _ROUNDING:
+            return False
+    return np.array_equal(one.scores.predicted, other.scores.predicted)
 
 
 def _probabilities(scores: Scores) -> NDArray:
     values = np.asarray(scores.values, np.float64)
     return values if scores.are_probabilities else softmax(values, axis=1)
-
-
-def _equal(one: Trace, other: Trace) -> bool:
-    return bool((_distances(one, other) <= [1e-18, 0, _ROUNDING**2]).all())
 
 
 def _same_results(stored: Trace, new: Trace) -> bool:
@@ -114,12 +114,40 @@ def _same_results(stored: Trace, new: Trace) -> bool:
     return np.allclose(before, list(numbers.values()), rtol=1e-3, equal_nan=True)
 
 
-def _within_noise(stored: Trace, repeats: list[Trace]) -> bool:
-    """Whether the stored run lies no further from the repeats than they lie from each other."""
-    between = np.array([_distances(one, other) for one, other in combinations(repeats, 2)])
-    from_stored = np.mean([_distances(stored, repeat) for repeat in repeats], axis=0)
-    # The less the distances between repeats agree, the less they say about the next one.
-    allowed = 1.25 * between.max(axis=0) + np.ptp(between, axis=0)
-    rows = stored.rows[stored.rows > 0]
-    one_row = [np.mean(1 / rows**2), 1 / rows.sum(), _ROUNDING**2]
-    return bool((from_stored <= allowed + one_row).all())
+def _oddness(traces: list[Trace]) -> float:
+    """How far the first stands out from the others. The divisors come from trials on unchanged learners."""
+    scored = traces[0].rows > 0
+    accuracy, one_row = np.array([trace.accuracy[scored] for trace in traces]), 1 / traces[0].rows[scored]
+    oddness = [_in_deviations(accuracy, one_row) / 2.1]
+    scores = [trace.scores for trace in traces if trace.scores is not None]
+    if len(scores) == len(traces):
+        classes = np.unique([own.predicted for own in scores])
+        part = slice(_MOST_NUMBERS // len(classes))
+        if all(own.values is not None for own in scores):
+            chances = np.array([_probabilities(own[part]) for own in scores])
+            confidence = chances.max(axis=2).mean(axis=1, keepdims=True)
+            oddness += [_unexplained(chances, _ROUNDING**2 * chances[0].size) / 1.9]
+            oddness += [_in_deviations(confidence, _ROUNDING) / 4.5]
+        oddness += [
+            _unexplained(np.array([own.predicted[part, None] == classes for own in scores], float), 4) / 1.6
+        ]
+    return max(oddness)
+
+
+def _in_deviations(values: Floats, least: Floats | float) -> float:
+    """The gap between the first row and the mean of the others, in their standard deviations."""
+    variance = (values[1:].var(axis=0, ddof=1) + least**2) * len(values) / (len(values) - 1)
+    return float(np.sqrt(((values[0] - values[1:].mean(axis=0)) ** 2).sum() / variance.sum()))
+
+
+def _unexplained(runs: Floats, least: float) -> float:
+    """What no blend of the other runs explains of the first, over the most for any other run.
+
+    A blend takes up noise that moves all rows together, such as a shifted boundary, which would hide an edit.
+    """
+    flat, left = runs.reshape(len(runs), -1), []
+    for position, run in enumerate(flat):
+        others = np.delete(flat, position, axis=0)
+        directions, gap = (others[1:] - others[0]).T, run - others[0]
+        left.append(np.sum((gap - directions @ np.linalg.lstsq(directions, gap)[0]) ** 2))
+    return float(left[0] / (max(left[1:]) + least))
