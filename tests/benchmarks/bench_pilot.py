@@ -18,7 +18,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import shiftlens as sl
 from shiftlens import bundled
-from shiftlens.pilot import estimators
+from shiftlens.learners import _base
 
 
 def census(rows):
@@ -28,7 +28,7 @@ def census(rows):
 
 
 def measure(rows, runs):
-    spent, fit = [], estimators._fit
+    spent, fit = [], _base._scored
 
     def timed(*arguments):
         started = time.process_time()
@@ -36,7 +36,7 @@ def measure(rows, runs):
         spent.append(time.process_time() - started)
         return predictions
 
-    estimators._fit, run_pilot = timed, sl.run_pilot
+    _base._scored, run_pilot = timed, sl.run_pilot
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     people, options = census(rows), {"runs": runs, "largest": rows, "workers": 1, "progress": False}
     with tempfile.TemporaryDirectory() as out:

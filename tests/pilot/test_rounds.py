@@ -160,6 +160,15 @@ def test_a_pilot_on_the_wrong_file_loses_nothing(people, pilot, tmp_path, wrong)
     assert back.runs.set_index("run_id").loc[ids(both), "remark"].tolist() == remarks
 
 
+def test_a_stray_group_in_the_training_rows_loses_nothing(people, pilot):
+    frame = pd.concat([people().assign(split="train"), people(seed=1).assign(split="val")])
+    pilot(frame)
+    both = pilot(grown := pd.concat([frame, people(seed=2).assign(split="train")]))
+    stray = people((0, 5, 0, 5), seed=3).assign(split="train", region="east")
+    assert "other groups" in pilot(pd.concat([grown, stray]), evaluate_on="validation").notes[0]
+    assert ids(pilot(grown)) == ids(both)
+
+
 def test_more_runs_top_up_and_another_seed_adds_its_own(people, pilot):
     first = pilot(people(), TREE, runs=9)
     more = pilot(people(), TREE, runs=16)
@@ -265,6 +274,8 @@ def test_predictions_follow_their_rows_through_a_new_order(people, pilot, tmp_pa
     predict_elsewhere(resorted, folder, slice(2, None))
     assert [(each.new, each.finished) for each in map(import_predictions, [folder] * 2)] == [(2, 4), (0, 4)]
     assert table.accuracies_of(sl.read_runs(folder)) == pytest.approx(expected)
+    pilot(frame[::-1], design_only=True)  # nothing is left to train by the earlier numbers
+    assert (len(pd.read_csv(folder / "design.csv")), list(folder.glob("design/*.csv"))) == (0, [])
 
 
 def test_import_counts_only_what_reaches_the_table(people, pilot, tmp_path):

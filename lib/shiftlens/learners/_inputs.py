@@ -15,7 +15,7 @@ from shiftlens.datasets._encoding import Encoding, as_pandas
 from shiftlens.datasets.cell_types import holds_text, typed_table
 from shiftlens.errors import InputError
 from shiftlens.learners._parts import library_of, parameters_of, parts_of, predicts
-from shiftlens.table.categories import is_missing
+from shiftlens.table.categories import MISSING, is_missing
 from shiftlens.table.numbers import as_text, refuse_cells
 
 Form = Literal["table", "whole table", "column", "array", "encoded"]
@@ -157,7 +157,8 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
     if not libraries <= _TAKE_NO_TEXT and not libraries & {"lightgbm", "xgboost", "catboost"}:
         return as_is
     models = [part for part in parts if len(parts_of(part)) == 1 and predicts(part)]
-    if others and all(_takes_categories(model, table[others]) for model in models):
+    takes_categories = others and all(_takes_categories(model, table[others]) for model in models)
+    if takes_categories and all(_holds_categories(table[name]) for name in others):
         return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])
     has_blanks = table.isna().any(axis=None) and not all(map(_takes_blanks, models))
     return replace(as_is, form="encoded") if others or has_blanks else as_is
@@ -174,12 +175,17 @@ def _vectorizes(estimator: Any) -> bool:
 
 
 def _takes_categories(model: Any, table: pd.DataFrame) -> bool:
-    if not all(holds_text(cells) for _, cells in table.items()):
-        return False
     parameters = parameters_of(model)
     if parameters.get("categorical_features") is not None:
         return bool(table.nunique().max() <= _MOST_CATEGORIES)
     return library_of(model) == "lightgbm" or bool(parameters.get("enable_categorical"))
+
+
+def _holds_categories(cells: pd.Series) -> bool:
+    """Not numbers that a DataFrame happens to hold as text."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return True
+    return holds_text(typed_table(cells.to_frame(), MISSING, [str(cells.name)]).iloc[:, 0])
 
 
 def _takes_blanks(model: Any) -> bool:

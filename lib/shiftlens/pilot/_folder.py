@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
 from shiftlens.planning.plan import Plan
@@ -50,6 +51,11 @@ class Study(BaseModel):
     @property
     def groups(self) -> Groups:
         return Groups(self.classes, self.attributes)
+
+    @property
+    def name(self) -> str:
+        """The same evaluation rows may serve two studies, whose other rows have other groups."""
+        return digest(self.evaluation, sorted(self.features), self.classes, self.attributes)
 
     @property
     def round(self) -> int:

@@ -79,7 +79,7 @@ class Known:
 
 
 def _file(out: Path, study: Study) -> Path:
-    return out / "rows" / f"known_{study.evaluation}.npz"
+    return out / "rows" / f"known_{study.name}.npz"
 
 
 @dataclass(frozen=True, eq=False)

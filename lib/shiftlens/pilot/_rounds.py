@@ -147,7 +147,7 @@ class Round:
         return replace(run, weights=self.rows.for_whole(weights), columns=chosen_on)
 
     def _train(self, runs: Sequence[Run]) -> None:
-        if runs and isinstance(self.learner, Elsewhere):
+        if isinstance(self.learner, Elsewhere):
             self.learner.write(list(map(self._named, runs)), self.rows, self.truth)
             self.tally.waiting += len(runs)
         elif runs:

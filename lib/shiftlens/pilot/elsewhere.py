@@ -43,7 +43,8 @@ class _Listing(BaseModel):
     held_back: list[bool]
     groups: dict[str, tuple[str, ...]]
     truth: str
-    keys: list[int] | None = None  # version 1 stored none
+    keys: list[int] | None = None  # version 1 stored neither of these
+    order: str | None = None  # a digest of the whole table's keys
 
 
 class _Job(BaseModel):
@@ -99,7 +100,11 @@ class Elsewhere(Learner):
             groups={"classes": rows.data.groups.classes, "attributes": rows.data.groups.attributes},
             truth=truth.name,
         )
-        if listing not in manifest.listings:
+        order = {"order": digest(rows.data.row_keys)}
+        manifest.listings = [
+            own.model_copy(update=order) if own == listing else own for own in manifest.listings
+        ]
+        if (listing := listing.model_copy(update=order)) not in manifest.listings:
             manifest.listings.append(listing)
         files = {"evaluation.csv": _text(rows.listing(rows.evaluated))}
         manifest.due = []

@@ -224,7 +224,7 @@ class _Visit:
 
     def save(self, notes: list[str]) -> None:
         study = self.books.study
-        others = [other for other in self.state.studies if other.evaluation != study.evaluation]
+        others = [other for other in self.state.studies if other.name != study.name]
         State(studies=[*others, study], notes=notes).save(self.books.out)
 
     def check(self) -> Check | None:
