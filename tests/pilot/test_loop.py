@@ -123,6 +123,7 @@ def test_training_elsewhere_gives_the_same_table_in_any_order(people, pilot, tmp
         (lambda rows: rows.assign(row=range(len(rows))), "not a row of evaluation.csv"),
         (lambda rows: rows.assign(prediction=0.3), "not one of the classes"),
         (lambda rows: rows.drop(columns="row"), "needs the columns"),
+        (lambda rows: rows.assign(no=0.5, yes=np.nan), "Row 2, column yes"),
     ],
 )
 def test_a_faulty_file_is_refused_alone(people, pilot, tmp_path, spoil, cause):

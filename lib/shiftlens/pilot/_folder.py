@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from zipfile import BadZipFile
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
 from shiftlens.planning.plan import Plan
@@ -55,7 +55,8 @@ class Study(BaseModel):
     @property
     def name(self) -> str:
         """The same evaluation rows may serve two studies, whose other rows have other groups."""
-        return digest(self.evaluation, sorted(self.features), self.classes, self.attributes)
+        parts = self.evaluation, sorted(self.features), self.classes, self.attributes
+        return sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
     @property
     def round(self) -> int:

@@ -253,5 +253,8 @@ def _predictions(file: Path, evaluated: list[int], classes: tuple[str, ...]) -> 
     if not has_scores:
         return answer(given[found[0]])
     marks = decimal_marks(given[list(scored)])
-    scores = answer(across(given[list(scored)], lambda cells: decimals(cells, marks)))
+    values = across(given[list(scored)], lambda cells: decimals(cells, marks))
+    for column in values.columns[values.isna().any()]:
+        refuse_cells(given[column], values[column].isna(), "is not a score; give one for every class")
+    scores = answer(values)
     return Scores(answer(given[found[0]]).predicted, scores.values) if found else scores
