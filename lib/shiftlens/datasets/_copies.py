@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from shiftlens.datasets._digits import rounded_pairs
 from shiftlens.datasets._keys import keys_of_cells
 from shiftlens.datasets.base import TEST, UNUSED, VALIDATION, Dataset, Features
 from shiftlens.datasets.cell_types import holds_vectors
@@ -38,7 +39,7 @@ def rows_are_distinctive(data: Dataset) -> bool:
 
 
 def copies(data: Dataset, earlier: Mask) -> Mask:
-    """The rows that repeat another's inputs, label and attribute, unless chance explains them.
+    """The rows that repeat another's inputs, label and attribute, or their rounding, beyond chance.
 
     `earlier` rows were accepted before, and stay. So does the test split, which is never used.
     """
@@ -47,14 +48,18 @@ def copies(data: Dataset, earlier: Mask) -> Mask:
     rows = rows[np.lexsort((data.row_keys[rows], ~is_validation[rows], ~earlier[rows]))]
     found = np.zeros(len(data.y), bool)
     cells = pd.DataFrame({"inputs": data.input_keys[rows], "y": data.y[rows], "a": data.a[rows]})
-    if not (repeats := cells.duplicated().to_numpy() & ~earlier[rows]).any():
-        return found
-    kind = cells.groupby(list(cells)).ngroup().to_numpy()
-    found[rows] = repeats & (
-        rows_are_distinctive(data)
-        or _repeated_in_bulk(kind)
-        or _repeat_the_earlier(kind, earlier[rows], data.group[rows] + 1)
-    )
+    is_first = ~cells.duplicated().to_numpy()
+    if (repeats := ~is_first & ~earlier[rows]).any():
+        kind = cells.groupby(list(cells)).ngroup().to_numpy()
+        found[rows] = repeats & (
+            rows_are_distinctive(data)
+            or _repeated_in_bulk(kind)
+            or _repeat_the_earlier(kind, earlier[rows], data.group[rows] + 1)
+        )
+    coarse, fine = rounded_pairs(data, rows[is_first])
+    stays = 2 * earlier + is_validation  # and otherwise the one with more digits
+    rounded = np.where(stays[coarse] > stays[fine], fine, coarse)
+    found[rows] |= np.isin(data.input_keys[rows], data.input_keys[rounded]) & ~earlier[rows]
     return found
 
 
@@ -77,11 +82,18 @@ def _repeat_the_earlier(kind: Ints, earlier: Mask, group: Ints) -> bool:
 
 def units(data: Dataset) -> Ints | None:
     """A number that rows share if a split must keep them together: those of `split_by`, and copies."""
-    distinct, inputs = np.unique(data.input_keys, return_inverse=True)
-    if len(distinct) == len(data.input_keys) or not (rows_are_distinctive(data) or _repeated_in_bulk(inputs)):
+    rows, links = np.arange(len(data.y)), []
+    _, first, inputs = np.unique(data.input_keys, return_index=True, return_inverse=True)
+    if len(first) < len(rows) and (rows_are_distinctive(data) or _repeated_in_bulk(inputs)):
+        links.append((rows, first[inputs]))
+    if len((pairs := rounded_pairs(data, first))[0]):
+        links.append(pairs)
+    if not links:
         return data.unit
-    if data.unit is None:
-        return inputs
-    size = len(distinct) + data.unit.max() + 1
-    links = coo_array((np.ones(len(inputs)), (inputs, len(distinct) + data.unit)), (size, size))
-    return connected_components(links, directed=False)[1][inputs]
+    if data.unit is not None:
+        _, first, unit = np.unique(data.unit, return_index=True, return_inverse=True)
+        links.append((rows, first[unit]))
+    ends = np.concatenate(links, axis=1)
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(rows), len(rows)))
+    part = connected_components(graph, directed=False)[1]
+    return pd.Series(data.row_keys).groupby(part).transform("min").to_numpy()  # whatever the table's order

@@ -17,7 +17,8 @@ from shiftlens.table.numbers import as_text
 
 def with_keys(dataset: Dataset) -> Dataset:
     """Neither key depends on other rows, or on whether a column was read as whole numbers or as decimals."""
-    return _keyed(dataset, _hashed_inputs(dataset))
+    keyed, features = _keyed(dataset, _hashed_inputs(dataset)), list(dataset.columns.features)
+    return replace(keyed, input_keys=keys_of_cells(dataset.table[features])) if features else keyed
 
 
 def row_keys(dataset: Dataset) -> Ints:
@@ -33,7 +34,7 @@ def keys_by_file_size(dataset: Dataset, images: ImageFiles) -> Ints:
 def keys_of_cells(table: pd.DataFrame) -> Ints:
     keys = np.zeros(len(table), np.uint64)
     for name in sorted(table):
-        keys = pd.util.hash_array(keys) ^ _hashed(table[name])
+        keys = pd.util.hash_array(keys) ^ _hashed(table[name], same_dates=True)
     return _positive(keys)
 
 
@@ -72,7 +73,7 @@ def _hashed_vectors(vectors: Iterable[ArrayLike]) -> np.ndarray:
     return np.frombuffer(b"".join(hashes), "<u8")
 
 
-def _hashed(cells: pd.Series) -> np.ndarray:
+def _hashed(cells: pd.Series, same_dates: bool = False) -> np.ndarray:
     if holds_vectors(cells):
         return _hashed_vectors(cells.where(cells.notna(), 0))
     if pd.api.types.is_numeric_dtype(cells):
@@ -80,4 +81,7 @@ def _hashed(cells: pd.Series) -> np.ndarray:
         values = cells.to_numpy(np.float32, na_value=np.nan) + np.float32(0)
         return pd.util.hash_array(np.where(np.isnan(values), np.inf, values))
     codes, distinct = cells.factorize(use_na_sentinel=False)
-    return pd.util.hash_array(as_text(pd.Series(distinct)).to_numpy(object), categorize=False)[codes]
+    text = as_text(pd.Series(distinct))
+    if same_dates:  # midnight is written or not, by the file's format and by the column's other cells
+        text = text.str.removesuffix(" 00:00:00")
+    return pd.util.hash_array(text.to_numpy(object), categorize=False)[codes]

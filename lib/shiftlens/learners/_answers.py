@@ -28,7 +28,7 @@ def _keys(cells: pd.Series) -> pd.Series:
     return category_key(cells).replace(_TRUTH_VALUES)
 
 
-def read_answer(answer: Any, rows: int, classes: tuple[str, ...], usual_order: Ints) -> Scores:
+def read_answer(answer: Any, rows: int, classes: tuple[str, ...], usual_order: Ints | None) -> Scores:
     """A class for each row, or a table with a score for each class.
 
     A DataFrame's columns name their classes. Those of an array are the classes in `usual_order`.
@@ -44,6 +44,11 @@ def read_answer(answer: Any, rows: int, classes: tuple[str, ...], usual_order: I
         return Scores(_known(values, classes, "prediction", "or else a column of scores for each class"))
     if isinstance(answer, pd.DataFrame) and not isinstance(answer.columns, pd.RangeIndex):
         columns = _known(answer.columns, classes, "column", "one for each column of scores")
+    elif usual_order is None:
+        raise InputError(
+            "The label's categories are not in sorted order, so an array of scores could be read in two "
+            "ways; give a DataFrame whose columns name their classes."
+        )
     elif values.shape[1] == len(classes):
         columns = usual_order
     else:

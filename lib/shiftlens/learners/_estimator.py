@@ -89,6 +89,7 @@ class Estimator(Learner):
         model, train, options, config = _parts.unfitted(self.estimator), task.train, {}, self.config
         if self.keyword is None:
             train = resampled(train, task.weights, task.seed)
+            _parts.keep_repeats_together(model, train, self.data.y[train])
         elif (task.weights != 1).any():
             options[self.keyword] = task.weights
             if not self.routed:

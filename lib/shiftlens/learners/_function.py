@@ -50,7 +50,11 @@ class Function(Learner):
         # An array of scores has its columns as scikit-learn orders them: by the sorted labels.
         labels = data.table[data.columns.label].to_numpy()[np.unique(data.y, return_index=True)[1]]
         is_mixed = pd.api.types.infer_dtype(labels).startswith("mixed")
-        self.usual_order = np.argsort(labels.astype(str) if is_mixed else labels, kind="stable")
+        self.usual_order: Ints | None = np.argsort(labels.astype(str) if is_mixed else labels, kind="stable")
+        kind = data.table[data.columns.label].dtype
+        if isinstance(kind, pd.CategoricalDtype):  # pandas sorts these as they were listed
+            listed = kind.categories.get_indexer(labels)
+            self.usual_order = self.usual_order if (np.diff(listed[self.usual_order]) > 0).all() else None
 
     def inputs(self, rows: Ints) -> pd.DataFrame:
         return self.data.table.iloc[rows]
@@ -72,13 +76,18 @@ class _Deferred:
     train: pd.DataFrame
     seed: int
     classes: tuple[str, ...]
-    usual_order: Ints
+    usual_order: Ints | None
 
     def scores(self, inputs: pd.DataFrame) -> Scores:
         index, answer = inputs.index, self.function(self.train.copy(), inputs, self.seed)
         is_indexed = isinstance(answer, pd.Series | pd.DataFrame) and len(answer) == len(index)
         # A fresh index says nothing of which row is which, even if the table's own has the same numbers.
-        if is_indexed and not _is_fresh(answer.index) and index.is_unique and set(answer.index) == set(index):
+        if is_indexed and not _is_fresh(answer.index) and set(answer.index) == set(index):
+            if not (index.is_unique or answer.index.equals(index)):
+                raise InputError(
+                    "The predictions are in another order than the rows, and the table's index repeats, so "
+                    "they cannot be matched. Keep the order, or give the table reset_index(drop=True)."
+                )
             answer = answer.reindex(index)
         return read_answer(answer, len(index), self.classes, self.usual_order)
 

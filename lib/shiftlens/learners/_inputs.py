@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import StackingClassifier
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
@@ -156,7 +157,10 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
         return replace(as_is, blank="")
     if not libraries <= _TAKE_NO_TEXT and not libraries & {"lightgbm", "xgboost", "catboost"}:
         return as_is
-    models = [part for part in parts if len(parts_of(part)) == 1 and predicts(part)]
+    # A stack's last model reads the others' answers, not the table.
+    stacks = (parameters_of(part) for part in parts if isinstance(part, StackingClassifier))
+    last = {id(stack["final_estimator"]) for stack in stacks if not stack["passthrough"]}
+    models = [part for part in parts if len(parts_of(part)) == 1 and predicts(part) and id(part) not in last]
     takes_categories = others and all(_takes_categories(model, table[others]) for model in models)
     if takes_categories and all(_holds_categories(table[name]) for name in others):
         return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])

@@ -5,11 +5,14 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, clone
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
+
+from shiftlens.groups import Ints
 
 _LIBRARIES = ("lightgbm", "xgboost", "catboost", "skorch")
 WEIGHT = "sample_weight"
@@ -86,8 +89,18 @@ def weight_keyword(estimator: Any) -> str | None:
 
 def _has_sampler(estimator: Any) -> bool:
     """A sampler changes the rows, and leaves their weights behind."""
-    steps = estimator.steps if isinstance(estimator, Pipeline) else ()
-    return any(hasattr(step, "fit_resample") for _, step in steps)
+    return any(hasattr(part, "fit_resample") for part in parts_of(estimator))
+
+
+def keep_repeats_together(estimator: Any, rows: Ints, y: Ints) -> None:
+    """Shuffled folds would score a resampled row by its own repeat. `y` has the class of each of `rows`."""
+    last = last_step(estimator)
+    splitter: Any = parameters_of(last).get("cv")
+    is_behind_a_sampler = last is not estimator and _has_sampler(estimator)
+    _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
+    if hasattr(splitter, "split") and len(first) < len(rows) and not is_behind_a_sampler:
+        folds = splitter.split(first, y[first])
+        last.cv = [tuple(np.flatnonzero(np.isin(inverse, part)) for part in fold) for fold in folds]
 
 
 class _WeightedPipeline(Pipeline):

@@ -14,6 +14,7 @@ from shiftlens.datasets.base import digest
 from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Answer, Learner, Task
+from shiftlens.learners._function import Function
 from shiftlens.learners._workers import Failure, Workers
 
 Verdict = Literal["exactly", "within noise", "differs"]
@@ -31,6 +32,8 @@ _NOT_RESULTS = ("seconds", "training_id")
 def conditions(learner: Learner, asked: Ints, workers: Workers) -> str:
     """Equal if an unchanged learner would get the very same inputs, and as many threads."""
     inputs = pd.DataFrame(learner.inputs(asked[:_SAMPLE])).rename(columns=str)
+    if isinstance(learner, Function):  # it gets every column, and most likely reads only the features
+        inputs = inputs.loc[:, inputs.columns.isin(learner.data.columns.features)]
     kinds = [str(getattr(kind, "categories", pd.Index([])).tolist()) for kind in inputs.dtypes]
     cells = keys_of_cells(inputs.loc[:, ~inputs.columns.duplicated()].iloc[:, :_SAMPLE])
     return digest(list(inputs), kinds, cells, len(asked), learner.basis(), workers.arrangement)

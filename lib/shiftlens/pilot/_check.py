@@ -92,6 +92,7 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: 
         or (run := now[(now["purpose"] == "check") & (now["round"] == ledger.study.round)].tail(1)).empty
     ):
         return None
+    behind = [ledger.judged(record) or record for record in behind]  # by the labels as they now are
     forecast = _forecast(behind, ledger.study.groups, table.counts_of(run), table.weights_of(run))
 
     tested, groups = table.test_counts_of(run)[0], ledger.study.groups

@@ -46,6 +46,8 @@ class Study(BaseModel):
     learners: list[Columns] = []  # of the latest call
     rivals: list[Columns] = []  # earlier ones with other encoders, which stay in the table to be compared
     released: dict[str, str] = {}  # the first release's settings_id for each of ours, and its "pool"
+    numeric: tuple[str, ...] | None = None  # the features that held numbers at first
+    has_other_digits: bool = False  # in the latest data
     begun_in: int = VERSION
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,8 +67,13 @@ def begin(
 def new_study(data: Dataset, evaluated: Ints, evaluated_on: str) -> Study:
     name = digest(np.sort(data.row_keys[evaluated]))
     names = {"classes": data.groups.classes, "attributes": data.groups.attributes}
-    chosen = {"evaluation": name, "truth": name, "evaluated_on": evaluated_on}
+    chosen: dict[str, Any] = {"evaluation": name, "truth": name, "evaluated_on": evaluated_on}
+    chosen |= {"numeric": _numeric(data)}
     return Study.model_validate(names | chosen | {"features": data.columns.features, "width": width_of(data)})
+
+
+def _numeric(data: Dataset) -> list[str]:
+    return list(data.table[list(data.columns.features)].select_dtypes(["number", "bool"]))
 
 
 class _OtherData(Exception):
@@ -91,7 +97,12 @@ def _continued(
     evaluated = np.flatnonzero(np.isin(found.keys, chosen) & ~((data.split == TEST) & data.split_given))
     gone = np.setdiff1d(chosen, found.keys[evaluated])
     if len(gone) > _MOST_GONE * len(chosen):
-        raise _OtherData(_gone(gone, len(chosen), known, found))
+        cause = ""
+        if study.numeric is not None and (retyped := sorted(set(study.numeric) ^ set(_numeric(data)))):
+            cause = f"; column {retyped[0]} is not all numbers in one of the two"
+        elif study.begun_in == 1 and len(known.rows) < len(chosen):
+            cause = "; if only digits differ, first pilot once on the data as it was"
+        raise _OtherData(_gone(gone, len(chosen), known, found) + cause)
     pool = np.isin(found.keys, _folder.read_keys(out, study.pool))
     if data.unit is not None and np.isin(data.unit[pool], data.unit[evaluated]).any():
         raise _OtherData("split_by joins evaluation rows with rows that the earlier runs trained on")
@@ -103,7 +114,7 @@ def _continued(
         notes.append(f"{_gone(gone, len(chosen), known, found)}. Runs are scored on the others.")
     if relabelled := _relabelled(found.keys[evaluated], now[evaluated], known):
         notes.append(f"{relabelled:,} evaluation rows have another label or attribute, and are scored by it.")
-    study.truth = study.evaluation
+    study.truth, study.has_other_digits = study.evaluation, found.rounded > 0
     if len(gone) or relabelled:
         order = evaluated[np.argsort(found.keys[evaluated])]
         study.truth = digest(found.keys[order], data.y[order], data.a[order])

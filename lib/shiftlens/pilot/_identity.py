@@ -9,12 +9,12 @@ import pandas as pd
 
 from shiftlens.datasets import Features
 from shiftlens.datasets.base import digest
-from shiftlens.groups import Groups, Ints
-from shiftlens.groups._scores import Scores
+from shiftlens.groups import Floats, Ints
 from shiftlens.learners._base import Answer, Learner, Task
+from shiftlens.learners._notebook import Notebook
 from shiftlens.learners._sameness import Repeats, Trace, Verdict, conditions
 from shiftlens.learners._workers import Workers
-from shiftlens.pilot._folder import Columns, Study
+from shiftlens.pilot._folder import Columns, Study, read_keys
 from shiftlens.pilot._ledger import Ledger, Truth, read_scores, read_trained, settings_id
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
@@ -60,9 +60,8 @@ def identify(
     earlier = sorted(books.earlier(learner), key=lambda ledger: ledger.columns["settings_id"] != planner)
     if learner_id is not None:
         if same := [ledger for ledger in earlier if ledger.columns["learner_id"] == learner_id]:
-            return same[
-                0
-            ], f"The learner was taken for {learner_id} without a comparison, as learner_id says."
+            note = f"The learner was taken for {learner_id} without a comparison, as learner_id says."
+            return same[0], note
         return books.ledger(learner, {"learner_id": learner_id}), ""
     if not learner.is_the_users:
         return books.ledger(learner, {}), ""
@@ -85,81 +84,127 @@ def identify(
             "The learner did not repeat a stored run, so it has changed, and was trained anew. If it has "
             f"not, set learner_id to {found.columns['learner_id']} to keep the earlier runs."
         )
+    if earlier:
+        return None, (
+            "Too many rows have changed to repeat any stored run, so the learner counts as a new one. If it "
+            f"is the same, set learner_id to {earlier[0].columns['learner_id']}."
+        )
     return None, ""
+
+
+@dataclass(frozen=True, eq=False)
+class _Witness:
+    """A stored run, with those of its training rows that are left."""
+
+    record: Record
+    train: Ints
+    weights: Floats
+    is_whole: bool
 
 
 def _compare(
     learner: Learner, ledger: Ledger, books: Books, workers: Workers, trials: dict[str, Repeats]
 ) -> Verdict | None:
     """None if the rows of all its runs have gone. Learners that made the same run share its `trials`."""
-    if (chosen := _witness(ledger, books.rows)) is None:
-        return None
-    (record, train, is_whole), data, groups = chosen, books.rows.data, ledger.study.groups
-    stored = read_scores(books.out, id_of(record), len(data.class_names))
-    asked, scores = books.rows.evaluated, None
-    if stored is not None:
-        is_kept = np.isin(stored.keys, books.truth.keys)
-        asked, scores = pd.Index(data.row_keys).get_indexer(stored.keys[is_kept]), stored.scores[is_kept]
-    weights = np.append(_by_group(record, groups, "weight"), 1.0)[data.group[train]]
-    task = Task(train, weights, record["settings"]["seed"], asked, record["settings"]["purpose"] == "as is")
-    if "conditions" not in record:  # the last release set every seed
-        learner = copy(learner)
-        learner.keeps_seeds = False
-    pool = np.flatnonzero(np.isin(data.row_keys, ledger.pool(record["settings"]["pool"])))
-    learner.expect(pool if isinstance(data.inputs, Features) else train, asked)
-    shaken = not is_whole or record.get("conditions") != conditions(learner, asked, workers)
-
-    def trace(scores: Scores | None, results: Record) -> Trace:
-        judged = (
-            results if scores is None else books.truth.judge(data.row_keys[asked], scores, groups)["results"]
-        )
-        accuracy, rows = (
-            np.array([judged[c] for c in groups.columns(part)], float) for part in ("acc", "n_test")
-        )
-        unchanged = record.get("truth") == books.truth.name
-        return Trace(accuracy, rows, scores, results if unchanged else {})
-
-    def traced(answer: Answer) -> Trace:
-        return trace(answer.scores, answer.results)
-
-    name = digest(train, weights, task.seed, asked, shaken, learner.keeps_seeds)
-    repeats = trials.setdefault(name, Repeats(learner, task, workers, traced, shaken))
-    return repeats.compare(trace(scores, record["results"]))
-
-
-def _witness(ledger: Ledger, rows: Rows) -> tuple[Record, Ints, bool] | None:
-    """The run that tells most, those of its training rows that are left, and whether that is all of them.
-
-    It is large, and has uneven weights: balanced ones would hide a learner that began to balance by itself.
-    """
-    groups, known = ledger.study.groups, pd.Index(rows.data.row_keys[rows.trainable])
 
     def telling(record: Record) -> tuple[bool, int]:
-        settings = record["settings"]
-        return settings["purpose"] == "varied" and bool(
-            np.ptp(_by_group(record, groups, "weight"))
-        ), settings["n"]
+        """Balanced weights would hide a learner that has begun to balance by itself."""
+        is_uneven = np.ptp(_by_group(record, ledger, "weight")) > 0
+        return is_uneven and record["settings"]["purpose"] != "balanced", record["settings"]["n"]
 
-    intact = sorted(ledger.current, key=telling, reverse=True)[:1]
-    largest = sorted(ledger.own, key=lambda record: record["settings"]["n"], reverse=True)
-    for record in (*intact, *(record for record in largest if record["settings"]["round"])):
-        if (keys := read_trained(ledger.out, id_of(record))) is None:
-            keys = _drawn_again(record, ledger, rows)
-        places = known.get_indexer(keys)
-        needed = record["settings"]["n"] + record["settings"]["untagged"]
-        if (left := (places >= 0).sum()) >= _NEARLY_ALL * needed:
-            return record, rows.trainable[places[places >= 0]], left == needed
-    return None
+    intact = sorted(ledger.current, key=telling, reverse=True)
+    others = sorted((r for r in ledger.own if r["settings"]["round"]), key=telling, reverse=True)
+    witnesses = (_witness(record, ledger, books.rows) for record in (*intact, *others))
+    if (first := next(filter(None, witnesses), None)) is None:
+        return None
+    verdict = _repeated(first, learner, ledger, books, workers, trials)
+    # Every score of a run of full size is proof enough. Anything less gets a second opinion.
+    as_is = [record for record in intact if record["settings"]["purpose"] == "as is"][:1]
+    is_proof = verdict == "exactly" and "conditions" in first.record
+    if verdict == "differs" or not as_is or (is_proof and len(first.train) >= as_is[0]["settings"]["n"]):
+        return verdict
+    second = _witness(as_is[0], ledger, books.rows)
+    again = verdict if second is None else _repeated(second, learner, ledger, books, workers, trials)
+    return verdict if again == "exactly" else again
+
+
+def _repeated(
+    witness: _Witness,
+    learner: Learner,
+    ledger: Ledger,
+    books: Books,
+    workers: Workers,
+    trials: dict[str, Repeats],
+) -> Verdict:
+    record, data, groups = witness.record, books.rows.data, ledger.study.groups
+    settings, asked, scores = record["settings"], books.rows.evaluated, None
+    if stored := read_scores(books.out, id_of(record), len(data.class_names)):
+        is_kept = np.isin(stored.keys, books.truth.keys)
+        asked, scores = pd.Index(data.row_keys).get_indexer(stored.keys[is_kept]), stored.scores[is_kept]
+    pool = np.flatnonzero(np.isin(data.row_keys, ledger.pool(settings["pool"])))
+    learner.expect(pool if isinstance(data.inputs, Features) else witness.train, asked)
+    as_is = settings["purpose"] == "as is"
+    if "conditions" in record:
+        shaken = record["conditions"] != conditions(learner, asked, workers)
+    else:  # the last release set every seed
+        shaken, learner, as_is = _has_moved(record, learner, books), copy(learner), False
+        learner.keeps_seeds = False
+    task, shaken = (
+        Task(witness.train, witness.weights, settings["seed"], asked, as_is),
+        shaken or not witness.is_whole,
+    )
+
+    def trace(answer: Answer) -> Trace:
+        judged = answer.results
+        if answer.scores is not None:
+            judged = books.truth.judge(data.row_keys[asked], answer.scores, groups)["results"]
+        accuracy, rows = (np.array([judged[c] for c in groups.columns(p)], float) for p in ("acc", "n_test"))
+        is_comparable = record.get("truth") == books.truth.name
+        return Trace(accuracy, rows, answer.scores, answer.results if is_comparable else {})
+
+    name = digest(task.train, task.weights, task.seed, asked, as_is, shaken, learner.keeps_seeds)
+    repeats = trials.setdefault(name, Repeats(learner, task, workers, trace, shaken))
+    return repeats.compare(trace(Answer(scores, record["results"])))
+
+
+def _has_moved(record: Record, learner: Learner, books: Books) -> bool:
+    """Whether the learner's inputs may differ from those of a run that the last release stored."""
+    study, has_grown = books.study, record["settings"]["pool"] != books.study.pool
+    # That release stored the evaluation rows' keys in the table's order.
+    is_in_order = np.array_equal(read_keys(books.out, study.evaluation), books.truth.keys)
+    if not is_in_order or study.truth != study.evaluation or study.has_other_digits:
+        return True
+    if isinstance(learner, Notebook):  # it was seeded in another way
+        return True
+    reader = getattr(learner, "source", None)
+    return has_grown and (books.inferred or getattr(reader, "form", None) == "encoded")
+
+
+def _witness(record: Record, ledger: Ledger, rows: Rows) -> _Witness | None:
+    """None if too many of its training rows have gone."""
+    stored = read_trained(ledger.out, id_of(record))
+    keys = _drawn_again(record, ledger, rows) if stored is None else stored["keys"]
+    places = pd.Index(rows.data.row_keys[rows.trainable]).get_indexer(keys)
+    train, needed = (
+        rows.trainable[places[places >= 0]],
+        record["settings"]["n"] + record["settings"]["untagged"],
+    )
+    if len(train) < _NEARLY_ALL * needed:
+        return None
+    group = rows.data.group[train] if stored is None else stored["groups"][places >= 0]
+    return _Witness(
+        record, train, np.append(_by_group(record, ledger, "weight"), 1.0)[group], len(train) == needed
+    )
 
 
 def _drawn_again(record: Record, ledger: Ledger, rows: Rows) -> Ints:
     """The keys of the rows that the last release drew for a run, of which it kept only the pool."""
     settings, groups = record["settings"], ledger.study.groups
     then = rows.within(ledger.pool(settings["pool"]), settings["untagged"])
-    designed = [_by_group(r, groups, "n") for r in ledger.own if r["settings"]["pool"] == settings["pool"]]
-    run = Run(settings["purpose"], _by_group(record, groups, "n"), np.ones(len(groups)), settings["seed"])
+    designed = [_by_group(r, ledger, "n") for r in ledger.own if r["settings"]["pool"] == settings["pool"]]
+    run = Run(settings["purpose"], _by_group(record, ledger, "n"), np.ones(len(groups)), settings["seed"])
     return rows.data.row_keys[then.for_runs(designed).draw(run)[0]]
 
 
-def _by_group(record: Record, groups: Groups, prefix: str) -> np.ndarray:
-    return np.array([record["settings"][column] for column in groups.columns(prefix)])
+def _by_group(record: Record, ledger: Ledger, prefix: str) -> np.ndarray:
+    return np.array([record["settings"][column] for column in ledger.study.groups.columns(prefix)])

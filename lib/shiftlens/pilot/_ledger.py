@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlens import table
+from shiftlens.datasets import Dataset
 from shiftlens.datasets.base import digest
 from shiftlens.groups import GroupAccuracy, Groups, Ints, Mix, accuracy_by_group
 from shiftlens.groups._scores import Scores, figures
@@ -96,14 +97,16 @@ def read_scores(out: Path, run_id: str, n_classes: int) -> ScoresByKey | None:
     return ScoresByKey(arrays["keys"], Scores(arrays["predicted"].astype(np.int64), values))
 
 
-def write_trained(out: Path, run_id: str, keys: Ints) -> None:
-    _folder.write_arrays(out / "runs" / run_id / TRAINED, keys=keys)
+def write_trained(out: Path, run_id: str, data: Dataset, rows: Ints) -> None:
+    """The groups are kept too, since a guessed attribute may change from round to round."""
+    groups = data.group[rows].astype(np.int16)
+    _folder.write_arrays(out / "runs" / run_id / TRAINED, keys=data.row_keys[rows], groups=groups)
 
 
-def read_trained(out: Path, run_id: str) -> Ints | None:
-    """The keys of a run's training rows, in the order that it got them. The last release kept none."""
+def read_trained(out: Path, run_id: str) -> dict[str, Ints] | None:
+    """A run's training rows, in the order that it got them. The last release kept none."""
     path = out / "runs" / run_id / TRAINED
-    return _folder.read_arrays(path)["keys"] if path.exists() else None
+    return _folder.read_arrays(path) if path.exists() else None
 
 
 def store(out: Path, columns: Columns, answer: Answer, truth: Truth, groups: Groups, **more: Any) -> Record:
@@ -192,7 +195,7 @@ class Ledger:
         if (pool := record["settings"]["pool"]) == self.study.pool:
             return True
         trained = read_trained(self.out, id_of(record))
-        keys, now = self.pool(pool) if trained is None else trained, self.pool(self.study.pool)
+        keys, now = self.pool(pool) if trained is None else trained["keys"], self.pool(self.study.pool)
         return bool((now[np.searchsorted(now, keys) % len(now)] == keys).all())
 
     def named(self, run: Run, untagged: int) -> Run:

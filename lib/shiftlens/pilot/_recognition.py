@@ -9,17 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from shiftlens.datasets import Dataset, ImageFiles
-from shiftlens.datasets._keys import keys_by_file_size, keys_of_cells
+from shiftlens.datasets import Dataset, ImageFiles, _digits
+from shiftlens.datasets._keys import keys_by_file_size
 from shiftlens.groups import Floats, Ints
 from shiftlens.pilot import _folder
 from shiftlens.pilot._folder import Study
 
 Mask = NDArray[np.bool_]
 
-_MOST_MEASURES = 16  # columns of decimals that are kept of each row, to know it after rounding
-_SAMPLE = 2000  # rows that show how many digits a column has
-_COARSEST = 0.1  # SDs of a column; rounding that moves it further makes other data
 _NEIGHBOURS = 4
 
 
@@ -37,20 +34,16 @@ class Known:
 
     @classmethod
     def of(cls, data: Dataset, measured: list[str] | None = None) -> Self:
-        features = data.table[list(data.columns.features)]
-        if measured is None:
-            decimals = features.iloc[:_SAMPLE].select_dtypes("floating")
-            measured = sorted(decimals.columns[(decimals % 1).any().to_numpy(bool)])
+        measured = _digits.measured_columns(data) if measured is None else measured
+        measures, rest = _digits.measures_of(data, measured)
         rows = pd.DataFrame(
             {"key": data.row_keys, "place": np.arange(len(data.y)), "inputs": data.input_keys}
         )
-        rest = keys_of_cells(features.drop(columns=measured)) if measured else 0
         codes = {"y": data.y, "a": data.a, "split": data.split * data.split_given}
         rows = rows.assign(
             **{name: part.astype(np.int16) for name, part in codes.items()}, rest=rest, copy=False
         )
-        kept = features[measured[:_MOST_MEASURES]].apply(pd.to_numeric, errors="coerce")
-        return cls(rows, kept.to_numpy(np.float32, na_value=np.nan), measured)
+        return cls(rows, measures, measured)
 
     @classmethod
     def stored(cls, out: Path, study: Study, data: Dataset) -> Self:
@@ -86,7 +79,7 @@ def _file(out: Path, study: Study) -> Path:
 class Recognised:
     keys: Ints  # of each row: the one that it had before, or else its own
     earlier: Mask  # the rows that were used before
-    copies: Mask  # those that were left out before, or that repeat an earlier row with other digits
+    copies: Mask  # those that were left out before
     rounded: int  # how many were known in spite of their digits
 
 
@@ -104,13 +97,11 @@ def recognise(now: Known, known: Known, evaluation: Ints) -> Recognised:
     _pair(match, now.rows.iloc[new], known.rows.iloc[lost], ["inputs", "split"])
 
     new, lost = unmatched()
-    alike = _rounded_alike(now[new], known[lost], one_each=True)
+    alike = _rounded_alike(now[new], known[lost])
     match[new[alike >= 0]] = lost[alike[alike >= 0]]
-    rounded, new = int((alike >= 0).sum()), new[alike < 0]
+    rounded = int((alike >= 0).sum())
 
     copies = np.append(known.rows["copy"].to_numpy(), False)[match]
-    repeats = _rounded_alike(now[new], known, one_each=False) >= 0
-    copies[new] = repeats & (repeats.sum() > len(new) / 2)  # a few may be so close by chance
     keys = np.where(match < 0, now.rows["key"], np.append(known.rows["key"].to_numpy(), 0)[match])
     return Recognised(keys, (match >= 0) & ~copies, copies, rounded)
 
@@ -123,58 +114,45 @@ def _pair(match: Ints, new: pd.DataFrame, lost: pd.DataFrame, alike_in: list[str
     match[pairs["at_x"].to_numpy()] = pairs["at_y"].to_numpy()
 
 
-def _rounded_alike(new: Known, old: Known, one_each: bool) -> Ints:
-    """For each new row, the old one that differs from it only in how many digits were kept, or −1."""
+def _rounded_alike(new: Known, old: Known) -> Ints:
+    """For each new row, an old one of its own that differs only in how many digits were kept, or −1."""
     found = np.full(len(new.rows), -1)
     if not (len(new.rows) and len(old.rows) and new.measured):
         return found
-    digits = [_digits(side.measures) for side in (new, old)]
+    digits = [_usual_digits(side.measures) for side in (new, old)]
     if not (differs := digits[0][1] != digits[1][1]).any():
         return found
-    decimals, significant = np.minimum(*digits)
-    spread = np.nan_to_num(pd.DataFrame(old.measures).std().to_numpy(float)) + 1e-30
-    values, others = (np.nan_to_num(side.measures.astype(float), nan=1e30) for side in (new, old))
-    half_a_digit = 0.5 * np.maximum(10.0**-decimals, 10.0 ** (_magnitude(values) + 1 - significant))
-    slack = np.minimum(half_a_digit, _COARSEST * spread) * differs + 2e-7 * np.abs(values)
+    (decimals, significant), spread = np.minimum(*digits), _digits.spread_of(old.measures)
+    values, others = _digits.comparable(new.measures), _digits.comparable(old.measures)
+    half_a_digit = 0.5 * np.maximum(10.0**-decimals, 10.0 ** (_digits.magnitude(values) + 1 - significant))
+    slack = np.minimum(half_a_digit, _digits.COARSEST * spread) * differs + 2e-7 * np.abs(values)
 
     cells = pd.concat([new.rows, old.rows])[["rest", "y", "a", "split"]]
     kinds = np.split(cells.groupby(list(cells)).ngroup().to_numpy(), [len(new.rows)])
-    # Rows of another kind lie far away, along an axis of their own.
-    points = [
-        np.column_stack([x / spread, 1e3 * kind]) for x, kind in zip((values, others), kinds, strict=True)
-    ]
+    here, there = (
+        _digits.points(side.measures, spread, kind) for side, kind in zip((new, old), kinds, strict=True)
+    )
     free, waiting = np.arange(len(old.rows)), np.argsort(new.rows["key"].to_numpy())
     while len(waiting) and len(free):
-        reach = (slack / spread)[np.abs(values) < 1e30].max(initial=0) * 1.001
-        tree = KDTree(points[1][free])
-        nearest = tree.query(points[0][waiting], _NEIGHBOURS, p=np.inf, distance_upper_bound=reach)[1]
-        before = len(waiting)
+        tree, before = KDTree(there[free]), len(waiting)
+        nearest = tree.query(here[waiting], _NEIGHBOURS, p=np.inf, distance_upper_bound=_digits.COARSEST)[1]
         for candidates in nearest.T:
             is_open = (candidates < len(free)) & (found[waiting] < 0)
             rows, partners = waiting[is_open], free[candidates[is_open]]
             gaps = np.abs(values[rows] - others[partners])
-            fits = (gaps <= slack[rows]).all(axis=1) & gaps.any(axis=1)
-            if one_each:
-                fits &= ~np.isin(partners, found)
-                fits[fits] = ~pd.Series(partners[fits]).duplicated().to_numpy()
+            fits = (gaps <= slack[rows]).all(axis=1) & gaps.any(axis=1) & ~np.isin(partners, found)
+            fits[fits] = ~pd.Series(partners[fits]).duplicated().to_numpy()
             found[rows[fits]] = partners[fits]
         free, waiting = np.setdiff1d(free, found), waiting[found[waiting] < 0]
-        if not one_each or len(waiting) == before:
+        if len(waiting) == before:
             break
     return found
 
 
-def _magnitude(values: Floats) -> Floats:
-    return np.floor(np.log10(np.maximum(np.abs(values), 1e-30)))
-
-
-def _digits(measures: NDArray[np.float32]) -> Floats:
+def _usual_digits(measures: NDArray[np.float32]) -> Floats:
     """How many decimals, and how many significant digits, most values of each column have."""
-    values = measures[:: max(len(measures) // _SAMPLE, 1)].astype(float)
+    values = measures[:: max(len(measures) // _digits.SAMPLE, 1)].astype(float)
     values[values == 0] = np.nan
-    significant = np.where(np.isnan(values), np.nan, 8.0)
-    for digits in range(7, 0, -1):
-        unit = 10.0 ** (_magnitude(values) + 1 - digits)
-        significant[np.isclose(np.round(values / unit) * unit, values, rtol=1.2e-7, atol=0)] = digits
-    both = significant - 1 - _magnitude(values), significant
+    significant = np.where(np.isnan(values), np.nan, _digits.significant_digits(values))
+    both = significant - 1 - _digits.magnitude(values), significant
     return np.array([pd.DataFrame(part).quantile(0.75, interpolation="higher").fillna(8) for part in both])

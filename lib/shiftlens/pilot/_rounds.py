@@ -159,7 +159,7 @@ class Round:
         if isinstance(outcome, Failure):
             self._keep_failure(run, outcome)
         else:
-            _ledger.write_trained(out, run.id, self.rows.data.row_keys[self.rows.draw(run)[0]])
+            _ledger.write_trained(out, run.id, self.rows.data, self.rows.draw(run)[0])
             more = {"conditions": self._conditions} if self.learner.is_the_users else {}
             self.ledger.add(
                 _ledger.store(out, run.columns, outcome, self.truth, self.rows.data.groups, **more)

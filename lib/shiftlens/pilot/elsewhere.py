@@ -113,7 +113,7 @@ class Elsewhere(Learner):
             text = _text(rows.listing(train).assign(weight=weights))
             job = _Job(columns=run.columns, listing=manifest.listings.index(listing))
             name = self._name(manifest, job, text)
-            _ledger.write_trained(out, run.id, rows.data.row_keys[train])
+            _ledger.write_trained(out, run.id, rows.data, train)
             manifest.jobs[name], files[f"design/{name}.csv"] = job, text
             manifest.due.append(name)
         listed = {"run": manifest.due, "seed": [run.seed for run in runs]}

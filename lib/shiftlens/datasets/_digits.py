@@ -1,0 +1,78 @@
+"""Rows that differ only in how many digits of their measurements were kept."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from shiftlens.datasets._keys import keys_of_cells
+from shiftlens.datasets.base import Dataset
+from shiftlens.groups import Floats, Ints
+
+COARSEST = 0.1  # SDs of a column; rounding that moves it further makes other data
+SAMPLE = 2000  # rows that show what kind of numbers a column has
+_MOST_MEASURES = 16
+_FEWEST_PAIRS = 5  # that chance would not explain
+_BLANK = 1e30
+
+
+def measured_columns(data: Dataset) -> list[str]:
+    """The features that have decimals."""
+    features = data.table.iloc[:: max(len(data.table) // SAMPLE, 1)][list(data.columns.features)]
+    decimals = features.select_dtypes("floating")
+    return sorted(decimals.columns[(decimals % 1).any().to_numpy(bool)])
+
+
+def measures_of(data: Dataset, measured: list[str]) -> tuple[NDArray[np.float32], Ints]:
+    """Enough of the `measured` columns to tell rows apart, and a hash of all the other features."""
+    others = [name for name in data.columns.features if name not in set(measured)] if measured else []
+    kept = data.table[measured[:_MOST_MEASURES]].apply(pd.to_numeric, errors="coerce")
+    return kept.to_numpy(np.float32, na_value=np.nan), keys_of_cells(data.table[others])
+
+
+def comparable(measures: NDArray[np.float32]) -> Floats:
+    """With a number for blanks, far from all others."""
+    return np.nan_to_num(measures.astype(float), nan=_BLANK)
+
+
+def spread_of(measures: NDArray[np.float32]) -> Floats:
+    return np.nan_to_num(pd.DataFrame(measures).std().to_numpy(float)) + 1 / _BLANK
+
+
+def points(measures: NDArray[np.float32], spread: Floats, kind: Ints) -> Floats:
+    """For a search of neighbours. Rows of another kind lie far away, along an axis of their own."""
+    return np.column_stack([comparable(measures) / spread, 1e3 * kind])
+
+
+def magnitude(values: Floats) -> Floats:
+    return np.floor(np.log10(np.maximum(np.abs(values), 1 / _BLANK)))
+
+
+def significant_digits(values: Floats) -> Floats:
+    """Of numbers that have passed through float32; 8 stands for all that it holds."""
+    significant = np.full(values.shape, 8.0)
+    for digits in range(7, 0, -1):
+        unit = 10.0 ** (magnitude(values) + 1 - digits)
+        significant[np.isclose(np.round(values / unit) * unit, values, rtol=1.2e-7, atol=0)] = digits
+    return significant
+
+
+def rounded_pairs(data: Dataset, rows: Ints) -> tuple[Ints, Ints]:
+    """Those of these distinct rows that are another of them with fewer digits, and that other."""
+    if not (measured := measured_columns(data)):
+        return rows[:0], rows[:0]
+    measures, rest = measures_of(data, measured)
+    measures, rest = measures[rows], rest[rows]
+    cells = pd.DataFrame({"rest": rest, "y": data.y[rows], "a": data.a[rows]})
+    spread = spread_of(measures)
+    places = points(measures, spread, cells.groupby(list(cells)).ngroup().to_numpy())
+    nearest = KDTree(places).query(places, [2], p=np.inf, distance_upper_bound=COARSEST)[1][:, 0]
+    first = np.flatnonzero(nearest < len(rows))
+    own, other = comparable(measures[first]), comparable(measures[nearest[first]])
+    half_a_digit = 0.5 * 10.0 ** (magnitude(own) + 1 - significant_digits(own))
+    half_a_digit = np.where(own == 0, np.median(half_a_digit, axis=0) if len(own) else 0, half_a_digit)
+    gaps = (np.abs(own - other) / (half_a_digit + 2e-7 * np.abs(own) + 1 / _BLANK)).max(axis=1)
+    within = (gaps > 0) & (gaps <= 1)
+    # By chance, more rows would lie just beyond rounding than within it.
+    within &= within.sum() >= _FEWEST_PAIRS + 2 * np.count_nonzero((gaps > 1) & (gaps <= 3))
+    return rows[first[within]], rows[nearest[first[within]]]
