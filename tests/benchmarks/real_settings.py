@@ -67,8 +67,12 @@ def bird_families():
 
 def _faces(label, *attributes):
     faces = sources.celeba()
-    who = faces[list(attributes)].astype(int).astype(str).sum(axis=1)
-    return faces.drop(columns=[label, *attributes]).to_numpy(np.float32), faces[label].astype(int), who
+    words = {
+        name: faces[name].map({False: f"is not {name}", True: f"is truly {name}"})
+        for name in (label, *attributes)
+    }
+    who = pd.DataFrame(words)[list(attributes)].agg(", ".join, axis=1)
+    return faces.drop(columns=[label, *attributes]).to_numpy(np.float32), words[label], who
 
 
 def blond_by_sex():

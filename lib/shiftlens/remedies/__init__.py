@@ -1,0 +1,1 @@
+"""What can be done for the weak groups. The mathematics takes arrays and returns arrays."""

@@ -1,0 +1,199 @@
+"""The choice among the model as it is, weights, offsets and both, each measured on rows that did not fit it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.errors import InputError
+from shiftlens.groups import Floats, GroupAccuracy, Ints, accuracy_by_group, checked
+from shiftlens.groups._scores import Scores
+from shiftlens.remedies._figures import plausible_accuracies
+from shiftlens.remedies._offsets import OffsetSearch, logits_of
+
+# What a point of overall accuracy, or of false positives, is worth in points of the goal. Offsets are fitted
+# for each price, and a position on the path between them is a number from 0 to the last one's index.
+_PRICES = (0, 0.3, 1, 3, 10, 40, np.inf)
+_POSITIONS = np.linspace(0, len(_PRICES) - 1, 3 * len(_PRICES) - 2)
+_HALVINGS = 6  # of the step in which a bound is crossed
+_LEAST_GAIN = 0.005  # that is worth changing a model for
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str = "wga"  # or "aa"; or "recall", the least over the attribute's values for class `positive`
+    min_overall: float | None = None
+    max_false_positive_rate: float | None = None
+    positive: int = 1
+
+    def __post_init__(self) -> None:
+        if self.metric not in ("wga", "aa", "recall"):
+            raise InputError(f"metric must be wga, aa or recall; got {self.metric!r}.")
+        if (self.metric == "recall") != (self.max_false_positive_rate is not None):
+            raise InputError(
+                "The metric recall and max_false_positive_rate go together; give both or neither."
+            )
+        for name in ("min_overall", "max_false_positive_rate"):
+            if getattr(self, name) is not None:
+                checked(f"{name} (a share, as in 0.1)", getattr(self, name), 0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Rows that no scoring model trained on. `a` is −1 where it is unknown, and `shape` is that of `Groups`."""
+
+    y: Ints
+    a: Ints
+    folds: Ints
+    shares: NDArray  # (rows, any number): what offsets go by
+    shape: tuple[int, int]
+
+    @cached_property
+    def group(self) -> Ints:
+        return np.where(self.a < 0, -1, self.y * self.shape[1] + self.a)
+
+
+class Path:
+    """One model's scores, with offsets that run from the best for the goal to the best for the bound."""
+
+    def __init__(self, scores: Scores, weighted: bool, held: Held, goal: Goal) -> None:
+        self.scores, self.weighted, self.held, self.goal = scores, weighted, held, goal
+        self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
+        self.aim = np.ones(held.shape, bool)
+        guard = np.bincount(held.group[held.a >= 0], minlength=self.aim.size).reshape(held.shape)
+        if goal.metric == "recall":
+            self.aim[1 - goal.positive], guard[goal.positive] = False, 0
+        self.guard = guard / max(guard.sum(), 1)
+        self._fitted: dict[int, Floats] = {}
+
+    @cached_property
+    def searches(self) -> list[OffsetSearch]:
+        """One without each fold, and the last with all rows. There are none if nothing can be offset."""
+        held = self.held
+        parts = [*((held.a >= 0) & (held.folds != fold) for fold in np.unique(held.folds)), held.a >= 0]
+        if self.logits is None or not all(part.any() for part in parts):
+            return []
+        return [
+            OffsetSearch(self.logits[p], held.shares[p], held.y[p], held.a[p], held.shape[1]) for p in parts
+        ]
+
+    def offsets(self, position: float) -> Floats:
+        """Those of every search."""
+        below, above = int(np.floor(position)), int(np.ceil(position))
+        for index in {below, above} - set(self._fitted):
+            question = self.aim, self.goal.metric != "aa", self.guard, _PRICES[index]
+            self._fitted[index] = np.array([search.offsets(*question) for search in self.searches])
+        return self._fitted[below] + (position - below) * (self._fitted[above] - self._fitted[below])
+
+    def shifted(self, position: float | None) -> NDArray | None:
+        """Each row's logits, with offsets that were fitted on the other folds."""
+        if position is None or self.logits is None:
+            return self.logits
+        logits = self.logits.astype(np.float64)
+        for fold, offsets in zip(np.unique(self.held.folds), self.offsets(position), strict=False):
+            rows = self.held.folds == fold
+            logits[rows] += self.held.shares[rows] @ offsets
+        return logits
+
+    def candidates(self) -> list["Candidate"]:
+        return [Candidate(self, position) for position in (None, *(_POSITIONS if self.searches else ()))]
+
+
+class Candidate:
+    """A model with the offsets at a `position` on its path, or with none. Nothing is fitted until it is used."""
+
+    def __init__(self, path: Path, position: float | None) -> None:
+        self.path, self.position, self.held, self.goal = path, position, path.held, path.goal
+        names = ("weights", "weights and offsets") if path.weighted else ("as is", "offsets")
+        self.name = names[position is not None]
+
+    @cached_property
+    def predicted(self) -> Ints:
+        logits = None if self.position is None else self.path.shifted(self.position)
+        return self.path.scores.predicted if logits is None else logits.argmax(axis=1)
+
+    @cached_property
+    def measured(self) -> GroupAccuracy:
+        return accuracy_by_group(self.predicted == self.held.y, self.held.group, self.path.aim.size)
+
+    @cached_property
+    def draws(self) -> dict[str, Floats]:
+        """Plausible values of each metric on new rows."""
+        searches, tagged = self.path.searches, self.held.a >= 0
+        suggested = searches[-1].expected_accuracy(self.predicted[tagged]) if searches else None
+        groups = plausible_accuracies(self.measured, suggested)
+        draws = {"wga": np.nanmin(groups, axis=1), "aa": np.nanmean(groups, axis=1)}
+        if self.goal.metric == "recall":
+            draws["recall"] = np.nanmin(groups[:, self.path.aim.ravel()], axis=1)
+        return draws
+
+    @property
+    def value(self) -> float:
+        return float(self.draws[self.goal.metric].mean())
+
+    @cached_property
+    def overall(self) -> float:
+        return float(np.mean(self.predicted == self.held.y))
+
+    @cached_property
+    def false_positive_rate(self) -> float:
+        return float(np.mean(self.predicted[self.held.y != self.goal.positive] == self.goal.positive))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """A mean needs no protection from small groups' luck, so AA is as measured."""
+        figures = {"wga": self.draws["wga"].mean(), "aa": self.measured.adjusted, "overall": self.overall}
+        if self.goal.metric == "recall":
+            figures |= {"recall": self.value, "false_positive_rate": self.false_positive_rate}
+        return figures
+
+    @cached_property
+    def slack(self) -> float:
+        """By how many standard errors it keeps the goal's bounds; below 0 if it breaks one."""
+        slacks, y = [np.inf], self.held.y
+        if (floor := self.goal.min_overall) is not None:
+            slacks.append((self.overall - floor) / _standard_error(floor, len(y)))
+        if (cap := self.goal.max_false_positive_rate) is not None:
+            negatives = np.count_nonzero(y != self.goal.positive)
+            slacks.append((cap - self.false_positive_rate) / _standard_error(cap, negatives))
+        return min(slacks)
+
+
+def _standard_error(share: float, rows: int) -> float:
+    return float(np.sqrt(share * (1 - share) / rows) or 1 / rows)
+
+
+def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
+    """The best candidate, and the best of each kind. The first path must be of the model as it is.
+
+    Bounds are kept with a standard error to spare where that can be done, so that they hold on new rows more
+    often than not. If none keeps them, the best is the one that comes closest.
+    """
+    every = [path.candidates() for path in paths]
+    spare = 1.0
+    if not any(candidate.slack >= spare for own in every for candidate in own):
+        spare = max(candidate.slack for own in every for candidate in own)
+    kinds = [own[0] for own in every]
+    kinds += [_first_that(own[1:], lambda candidate: candidate.slack >= spare) for own in every if own[1:]]
+    as_is, best = kinds[0], max(kinds, key=lambda candidate: (candidate.slack >= spare, candidate.value))
+    noise = as_is.draws[as_is.goal.metric].std()
+    if as_is.slack >= 0 and best.value - as_is.value < max(noise, _LEAST_GAIN):
+        best = as_is
+    return best, kinds
+
+
+def _first_that(along: list[Candidate], keeps: Callable[[Candidate], bool]) -> Candidate:
+    """The first point on a path that keeps the bounds, or else the closest to that."""
+    index = next((index for index, candidate in enumerate(along) if keeps(candidate)), None)
+    if index is None:
+        return max(along, key=lambda candidate: candidate.slack)
+    found, low, high = along[index], _POSITIONS[max(index - 1, 0)], _POSITIONS[index]
+    for _ in range(_HALVINGS if index else 0):
+        position = (low + high) / 2
+        if keeps(middle := Candidate(found.path, position)):
+            found, high = middle, position
+        else:
+            low = position
+    return found

@@ -1,0 +1,99 @@
+"""The scores of a model that is already trained, as columns of the user's table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from shiftlens.datasets import Dataset
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.groups._scores import Scores
+from shiftlens.learners._answers import codes_of
+from shiftlens.learners._inputs import Reader
+from shiftlens.remedies._figures import rates
+from shiftlens.remedies._plain import of_both_classes
+from shiftlens.table import find_column
+from shiftlens.table.numbers import refuse_cells
+
+Named = str | Sequence[str] | Mapping[Any, str]
+
+
+def column_names(named: Named) -> list[str]:
+    return list(
+        map(
+            str,
+            [named] if isinstance(named, str) else named.values() if isinstance(named, Mapping) else named,
+        )
+    )
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    names: list[str]
+    classes: list[int]  # of each column
+    are_probabilities: bool = False  # of a lone column
+
+    @classmethod
+    def of(cls, named: Named, data: Dataset, rows: Ints) -> Self:
+        """`rows` are those whose scores count."""
+        names, known = [find_column(data.table, name) for name in column_names(named)], data.class_names
+        if isinstance(named, Mapping):
+            classes = codes_of(list(map(str, named)), known).tolist()
+        else:  # a column such as p_cat names its class
+            classes = [_class_in(name, known) for name in names]
+            if min(classes, default=-1) < 0:
+                classes = [1] if len(names) == 1 else list(range(len(names)))
+        is_lone = len(known) == 2 and classes in ([0], [1])
+        if not is_lone and sorted(classes) != list(range(len(known))):
+            raise _which_is_which(
+                f"scores needs a column for each class: {', '.join(known):.200}.", known, names
+            )
+
+        table = data.table.iloc[rows]
+        values = cls(names, classes)._numbers(table)
+        lone_shares = is_lone and values.min() >= 0 and values.max() <= 1
+        if is_lone and not lone_shares and not values.min() < 0 < values.max():
+            raise InputError(
+                f"{names[0]} runs from {values.min():g} to {values.max():g}, so it does not say what the model "
+                "predicts today. Give probabilities from 0 to 1, or logits, which are 0 at the threshold."
+            )
+        columns = cls(names, classes, bool(lone_shares))
+        scores = columns.scores(table)
+        for index in classes:
+            if rates(scores.predicted, scores.values, data.y[rows], [index])[-1] < 0.45:
+                cause = f"{names[classes.index(index)]} is lower for {known[index]} than for other rows."
+                raise _which_is_which(cause, known, names)
+        return columns
+
+    def scores(self, rows: Any) -> Scores:
+        values, classes = self._numbers(rows), self.classes
+        if len(classes) == 1:
+            values, classes = (
+                of_both_classes(values[:, 0], self.are_probabilities),
+                [1 - classes[0], classes[0]],
+            )
+        ordered = values[:, np.argsort(classes)]
+        return Scores(ordered.argmax(axis=1), ordered.astype(np.float32))
+
+    def _numbers(self, rows: Any) -> np.ndarray:
+        table = Reader(pd.DataFrame(columns=self.names, dtype=float), ())(rows).astype(float)
+        for _, cells in table.items():
+            refuse_cells(cells, ~np.isfinite(cells), "is no score; fill it in or remove the row")
+        return table.to_numpy()
+
+
+def _class_in(column: str, classes: tuple[str, ...]) -> int:
+    """The class with the longest name that the column's ends in, or −1."""
+    fitting = [name for name in classes if column.casefold().endswith(name.casefold())]
+    return classes.index(max(fitting, key=len)) if fitting else -1
+
+
+def _which_is_which(cause: str, classes: tuple[str, ...], names: list[str]) -> InputError:
+    return InputError(
+        f"{cause} Say which class each column is for, as in",
+        python=f"scores={{{classes[0]!r}: {names[0]!r}, ...}}.",
+        command=f"--scores '{classes[0]}={names[0]},...'.",
+    )

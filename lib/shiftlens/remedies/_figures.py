@@ -1,0 +1,55 @@
+"""What predictions for held-out rows say about new ones."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax, ndtri
+from scipy.stats import rankdata
+
+from shiftlens.groups import Floats, GroupAccuracy, Ints
+
+RATES = ("recall", "false_positive_rate", "precision", "auc")
+_NINETY = float(ndtri(0.95))
+_DRAWS = 2000
+# These three were set on the development settings of the trial.
+_OWN_NOISE = 1.3  # times a group's binomial variance, since its rows also shaped the fix
+_REFIT_NOISE = 0.8  # times that of an average group, since the final model is none of those measured
+_BORROWED = 80  # rows that the estimate from a group's neighbours is worth
+
+
+def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tuple[Floats, Floats]:
+    """Wilson's, for each group's accuracy on new rows. It is 0 to 1 for a group that has no rows."""
+    count, accuracy = np.maximum(measured.count, 1e-12), np.nan_to_num(measured.accuracy)
+    noise = z**2 * (_OWN_NOISE / count + refitted * _REFIT_NOISE / count[measured.count > 0].mean())
+    centre, reach = accuracy + noise / 2, np.sqrt(noise * accuracy * (1 - accuracy) + noise**2 / 4)
+    return ((centre - reach) / (1 + noise)).clip(0, 1), ((centre + reach) / (1 + noise)).clip(0, 1)
+
+
+def plausible_accuracies(measured: GroupAccuracy, suggested: Floats | None) -> Floats:
+    """Draws of the groups' true accuracies, of shape (draws, groups); NaN for a group that has no rows.
+
+    The least of many measured accuracies is mostly the bad luck of a small group. So each is drawn towards
+    what its neighbours have `suggested`, though never beyond what its own rows allow.
+    """
+    count = measured.count
+    hits = np.nan_to_num(measured.accuracy) * count
+    borrowed = 0 if suggested is None else _BORROWED
+    rows = count + borrowed + 1
+    centre = (hits + 0.5 + (0 if suggested is None else borrowed * suggested)) / rows
+    centre = centre.clip(*interval(measured, refitted=False, z=2))
+    draws = np.random.default_rng(0).beta(centre * rows, (1 - centre) * rows, (_DRAWS, len(count)))
+    return np.where(count > 0, draws, np.nan)
+
+
+def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) -> Floats:
+    """The `RATES` of each of `classes` against the rest, averaged. One that no row can show is NaN."""
+    truly, said = y[:, None] == classes, predicted[:, None] == classes
+    positives, negatives, hits = truly.sum(axis=0), (~truly).sum(axis=0), (truly & said).sum(axis=0)
+    ordered = np.full(len(classes), np.nan)
+    if logits is not None and len(y):
+        odds = logits - logits[:, ::-1] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
+        ordered = np.sum(rankdata(odds[:, classes], axis=0) * truly, axis=0) - positives * (positives + 1) / 2
+    shares = np.ma.divide(
+        [hits, said.sum(axis=0) - hits, hits, ordered],
+        [positives, negatives, said.sum(axis=0), positives * negatives],
+    )
+    return shares.mean(axis=1).filled(np.nan)

@@ -1,0 +1,283 @@
+"""`fix`, and what it returns."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from textwrap import fill, shorten
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shiftlens.errors import InputError
+from shiftlens.remedies._choice import Candidate
+from shiftlens.remedies._columns import Named
+from shiftlens.remedies._figures import RATES, interval, rates
+from shiftlens.remedies._model import FixedClassifier
+from shiftlens.remedies._training import FEW_ROWS, Outcome
+
+_WIDTH = 110
+_LISTED = 40  # rows of a table that are printed
+_WORDS = {"wga": "worst group", "aa": "mean of groups", "recall": "least recall", "auc": "AUC"}
+
+
+def fix(
+    data: str | Path | pd.DataFrame,
+    *,
+    label: str | None = None,
+    attribute: str | Sequence[str] | None = None,
+    learner: Any = None,
+    scores: Named | None = None,
+    metric: str = "wga",
+    min_overall: float | None = None,
+    max_false_positive_rate: float | None = None,
+    offsets_by: str = "guess",
+    encoders: Sequence[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str | None = None,
+    plugins: Sequence[str] = (),
+    progress: bool = True,
+    **settings: Any,
+) -> "Fix":
+    """The best model that your data and learner give for nothing: as it is, with weights, offsets, or both.
+
+    Each remedy is measured on rows that did not fit it, and the best is trained on all rows: 11 fits at most.
+
+    data, label, attribute, learner: as for `run_pilot`, and so are the arguments from `encoders` on.
+    scores: in place of a learner, the columns of a trained model's scores for rows that it did not train on:
+        one for each class, a mapping from class to column, or for two classes that of the second.
+    metric: what to raise. "wga" is the worst group's accuracy and "aa" the mean of the groups'. "recall" is
+        the least recall of `positive_label` over the attribute's values, and needs `max_false_positive_rate`.
+    min_overall, max_false_positive_rate: bounds, as shares of all rows and of all negative rows.
+    offsets_by: "guess" of the attribute from the features, "class" alone, or the true "attribute".
+    settings: any other setting of a run, such as split_by, feature_columns, positive_label or seed.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1; got {workers}.")
+    model = FixedClassifier(
+        learner,
+        metric=metric,
+        min_overall=min_overall,
+        max_false_positive_rate=max_false_positive_rate,
+        offsets_by=offsets_by,
+        positive_label=settings.pop("positive_label", None),
+        random_state=settings.pop("seed", 0),
+    )
+    options = {"device": device, "plugins": plugins, "progress": progress}
+    settings = {"label_column": label, "attribute_column": attribute} | settings
+    fixed = Fix(model, model._fit(data, settings, scores, encoders, options, workers, scheduler))
+    if not fixed.met:
+        warnings.warn(fixed._shortfall(), stacklevel=2)
+    return fixed
+
+
+class Fix:
+    """A fixed model, and what to expect of it on new rows. `print` it for a summary. Accuracies are fractions.
+
+    model: a fitted scikit-learn classifier, which holds none of these figures and can be pickled.
+    remedy: "as is", "weights", "offsets" or "weights and offsets". `remedies` has the figures of each.
+    met: whether the bounds are kept.
+    table: each group's `rows`, its accuracy `before` and `after`, the 90% interval `low` to `high` for new
+        rows, and the `weight` that its rows were trained with.
+    offsets: for a model of your own, trained with those weights. None if the learner gives no scores.
+    """
+
+    def __init__(self, model: FixedClassifier, outcome: Outcome) -> None:
+        self.model, self.offsets, self.remedy = model, outcome.offsets, outcome.chosen.name
+        self.met = bool(outcome.chosen.slack >= 0)
+        self._outcome, self._groups, self._columns = outcome, outcome.data.groups, outcome.data.columns
+        self._both = {"before": outcome.kinds[0], "after": outcome.chosen}
+        labels, attributes = zip(*self._groups.pairs, strict=True)
+        low, high = interval(outcome.chosen.measured, outcome.refitted)
+        columns = {"label": labels, "attribute": attributes, "rows": outcome.chosen.measured.count}
+        columns |= {when: own.measured.accuracy for when, own in self._both.items()}
+        columns |= {"low": low, "high": high, "weight": outcome.weights}
+        self.table = pd.DataFrame(columns, pd.Index(self._groups.names, name="group"))
+        self.remedies = pd.DataFrame({own.name: own.figures for own in outcome.kinds}).T.rename_axis("remedy")
+
+    def predict(self, rows: Any) -> NDArray:
+        """The class of each new row. The rows need no label, and no attribute unless the model reads it."""
+        return self.model.predict(rows)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """`before` and `after`, for wga, aa, overall and auc. With more than two classes, auc is their mean."""
+        everyone = np.full(len(self._outcome.chosen.held.y), True)
+        return pd.DataFrame(
+            {
+                when: own.figures | {"auc": self._rates(own, [everyone])[0][-1]}
+                for when, own in self._both.items()
+            }
+        )
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        """Recall, false-positive rate, precision and AUC by attribute value, under `before` and `after`."""
+        names = pd.Index(self._groups.attributes, name="attribute")
+        parts = [self._outcome.chosen.held.a == value for value in range(len(names))]
+        return pd.concat(
+            {when: pd.DataFrame(self._rates(own, parts), names, RATES) for when, own in self._both.items()},
+            axis=1,
+        )
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """The largest difference between two attribute values in each of the `rates`, `before` and `after`."""
+        return pd.DataFrame({when: self.rates[when].max() - self.rates[when].min() for when in self._both})
+
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """The trade-off between the metric and overall accuracy, or false positives: the points that none beats."""
+        chosen = self._outcome.chosen
+        every = [
+            chosen,
+            *(own for kind in self._outcome.kinds if kind.position is None for own in kind.path.candidates()),
+        ]
+        points = pd.DataFrame([{"remedy": own.name} | own.figures for own in every])
+        metric = chosen.goal.metric
+        points = points.assign(
+            cost=points["false_positive_rate"] if metric == "recall" else -points["overall"]
+        )
+        points = points.sort_values(["cost", metric], ascending=[True, False], kind="stable")
+        is_best = points[metric] > points[metric].cummax().shift(fill_value=-1)
+        return points[is_best].drop(columns="cost").reset_index(drop=True)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the figures were measured, and what limits them."""
+        return list(self._notes())
+
+    def record(self) -> dict[str, Any]:
+        """What `shiftlens fix --json` prints, as plain values."""
+        return {
+            "remedy": self.remedy,
+            "goal": {
+                name: value for name, value in asdict(self._outcome.chosen.goal).items() if name != "positive"
+            },
+            "met": self.met,
+            **{name: getattr(self, name).to_dict() for name in ("summary", "gaps")},
+            **{name: getattr(self, name).reset_index().to_dict("records") for name in ("remedies", "table")},
+            "rates": {when: self.rates[when].to_dict("index") for when in self._both},
+            "curve": self.curve.to_dict("records"),
+            "offsets": self.offsets and self.offsets.record(),
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        has_attribute, classes = len(self._groups.attributes) > 1, self._groups.classes
+        groups = self.table.drop(columns=["label", "attribute"]).query("rows > 0")
+        groups = groups.assign(weight=groups["weight"].map("{:.3g}".format))
+        parts = [
+            "\n".join(fill(line, _WIDTH) for line in self._decision()),
+            "Expected on new rows\n" + self._shown(self.summary.rename(index=self._word)),
+            "Each remedy\n" + self._shown(self.remedies.rename(columns=self._word)),
+            "Accuracy as measured, with a 90% interval for new rows\n"
+            + self._shown(groups if "weights" in self.remedy else groups.drop(columns="weight"), "after"),
+        ]
+        if has_attribute:
+            whose = f"of finding {classes[1]}" if len(classes) == 2 else "as means over the classes"
+            table = pd.concat(
+                [self.rates["after"], self.gaps.T.iloc[::-1].rename(index="largest gap {}".format)]
+            )
+            table = table.iloc[-2:] if len(table) > _LISTED else table
+            parts.append(f"Rates {whose}, after the fix\n{self._shown(table.rename(columns=self._word))}")
+        return "\n\n".join([*parts, "\n".join(fill(note, _WIDTH) for note in self.notes)])
+
+    def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
+        logits, number = own.path.shifted(own.position), len(self._groups.classes)
+        classes = [own.goal.positive] if number == 2 else list(range(number))
+        return [
+            rates(own.predicted[p], None if logits is None else logits[p], own.held.y[p], classes)
+            for p in parts
+        ]
+
+    def _word(self, name: str) -> str:
+        word = _WORDS.get(name, name.replace("_", " "))
+        return (
+            word
+            if len(self._groups.attributes) > 1
+            else word.replace("groups", "classes").replace("group", "class")
+        )
+
+    def _shown(self, table: pd.DataFrame, worst_by: str | None = None) -> str:
+        more = (
+            f"\nThese are the lowest {_LISTED} of {len(table):,}."
+            if worst_by and len(table) > _LISTED
+            else ""
+        )
+        table = table.nsmallest(_LISTED, worst_by) if worst_by and more else table
+        return table.rename_axis(None).to_string(float_format="{:.1%}".format, na_rep="-") + more
+
+    def _decision(self) -> Iterator[str]:
+        chosen, named = self._outcome.chosen, " and ".join(self._columns.attributes)
+        before, after = (own.figures for own in self._both.values())
+        metric = chosen.goal.metric
+        if not self.met:
+            yield self._shortfall()
+        if self.remedy == "as is":
+            within = "" if chosen.slack == np.inf else " within the bounds"
+            yield f"Keep the model as it is. Nothing{within} raised the {self._word(metric)} by more than noise."
+            return
+        yield (
+            f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go from {before[metric]:.1%} to "
+            f"{after[metric]:.1%}, and overall accuracy from {before['overall']:.1%} to {after['overall']:.1%}."
+        )
+        if self.offsets is None or chosen.position is None:
+            return
+        if self.offsets.by == "attribute":
+            yield f"The offsets go by the true {named}, which new rows must have."
+        elif self.offsets.by == "class":
+            yield "The offsets go by class alone, so they are the same for every row."
+        else:
+            tagged = chosen.held.a >= 0
+            right = np.mean(chosen.held.shares[tagged].argmax(axis=1) == chosen.held.a[tagged])
+            is_read = set(self._columns.attributes) & set(self._columns.features)
+            need = "which include it" if is_read else "so new rows need no attribute"
+            yield f"The offsets go by a guess of {named} from the features, {need}. The guess is right for {right:.0%} of rows."
+
+    def _shortfall(self) -> str:
+        chosen, wanted = self._outcome.chosen, []
+        if (floor := chosen.goal.min_overall) is not None:
+            wanted.append(f"an overall accuracy of {chosen.overall:.1%}, against a floor of {floor:.1%}")
+        if (cap := chosen.goal.max_false_positive_rate) is not None:
+            wanted.append(
+                f"a false-positive rate of {chosen.false_positive_rate:.1%}, against a cap of {cap:.1%}"
+            )
+        return f"The goal cannot be met. The closest model has {', and '.join(wanted)}."
+
+    def _notes(self) -> Iterator[str]:
+        outcome, rows, held = self._outcome, self.table["rows"], self._outcome.chosen.held
+        if not outcome.weighting:
+            yield f"Measured on {len(held.y):,} rows of scores. The figures hold only if the model did not train on them."
+        elif outcome.on_validation:
+            yield f"Trained on the training split, and measured on the {len(held.y):,} rows of the validation split."
+        else:
+            kind = "training rows" if self._columns.split else "rows"
+            yield f"Each of the {len(held.y):,} {kind} was predicted by a model and offsets that had not seen it."
+        if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
+            yield (
+                f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. What is measured there is largely "
+                f"luck, so the expected {self._word('wga')} also rests on similar rows. More rows would tell."
+            )
+        if (empty := rows[rows == 0]).size:
+            yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."
+        if outcome.chosen.path.logits is None:
+            yield (
+                "The learner gives no scores, so only weights were tried. Scores would allow offsets, which usually "
+                "gain more, and give AUC and a curve. Give it predict_proba, or return a score for each class."
+            )
+        elif self.model.offsets_by == "guess" and held.shares.shape[1] < len(self._groups.attributes):
+            yield (
+                "There are no features to guess the attribute from, so offsets were tried by class alone. They may "
+                "gain more if you name feature_columns or an encoder, or set offsets_by to attribute."
+            )
+        if "weights" in self.remedy:
+            yield f"The weights reach the learner by {outcome.weighting}."
+        if outcome.weighting and self._columns.features:
+            yield shorten(
+                f"Features ({len(self._columns.features):,}): {', '.join(self._columns.features)}.", 400
+            )

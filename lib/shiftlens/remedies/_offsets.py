@@ -1,0 +1,187 @@
+"""Offsets on a model's scores. A row's score for class y gains Σₐ shares[a] · offsets[a, y].
+
+`shares` are a guess of the row's attribute, its true value as 0s and a 1, or a single 1 for offsets by class.
+Inside, arrays have the rows on their last axis, which makes sums over a few classes several times quicker.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from shiftlens.groups import Floats, Ints
+
+FLOOR = 1e-6  # added before the log, since a forest's probabilities can be exactly 0
+_MOST_ROWS, _MOST_SCORES = 40_000, 2_000_000  # in one fit; large groups are sampled down, and small ones kept
+_STEPS = 50  # of each search. More changed no accuracy
+# These were chosen on the development settings of the trial, where halving or doubling any costs little.
+_USUAL_SIZE = 40  # rows in a group. The next two are for that size, and shrink as groups grow
+_BLUR = 0.2  # of a row's hit, in log odds
+_SOFTNESS = 0.06  # of the minimum over groups, about one standard error of an accuracy
+_BORROWED = 100  # a group of this many rows rests half on its own rows, and half on its neighbours'
+
+
+def logits_of(values: NDArray, are_probabilities: bool) -> NDArray:
+    return np.log(values + FLOOR) if are_probabilities else values
+
+
+def sample_of(group: Ints, most: int) -> tuple[Ints, Floats]:
+    """About `most` rows, taken evenly from the largest groups, and how many rows each stands for."""
+    sizes = np.bincount(group)
+    ordered = np.sort(sizes)
+    # The cap on a group's rows that leaves `most`, if every smaller group is kept whole.
+    cap = np.max((most - np.cumsum(ordered) + ordered) // np.arange(len(sizes), 0, -1))
+    shuffled = np.random.default_rng(0).permutation(len(group))
+    order = shuffled[np.argsort(group[shuffled], kind="stable")]
+    place = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(order[place < cap])
+    return rows, np.maximum(sizes[group[rows]] / cap, 1)
+
+
+class OffsetSearch:
+    """Offsets for these rows, which have the classes `y` and the attribute values `a`, both from 0.
+
+    `logits` is (rows, classes), from a model that did not train on the rows. `shares` is (rows, any number).
+    """
+
+    def __init__(self, logits: NDArray, shares: NDArray, y: Ints, a: Ints, n_attributes: int) -> None:
+        classes, group = logits.shape[1], y * n_attributes + a
+        rows, stands_for = sample_of(group, min(_MOST_ROWS, _MOST_SCORES // classes))
+        self.counts = np.bincount(group[rows], minlength=classes * n_attributes).reshape(classes, -1)
+        order = np.argsort(a[rows], kind="stable")
+        self.rows, self.stands_for = rows[order], stands_for[order].astype(np.float32)
+        self.y, self.a = y[self.rows], a[self.rows]
+        self.values, self.starts = np.unique(self.a, return_index=True)
+        self.shares = np.ascontiguousarray(shares[self.rows].T, np.float32)
+        self.own = (np.arange(classes)[:, None] == self.y) * self.stands_for
+
+        scores = logits[self.rows].T
+        scores = np.maximum(scores, scores[np.isfinite(scores)].min())  # a class that a fold never saw
+        scores = scores - scores.mean(axis=0)
+        spread = float(scores.std()) or 1.0
+        slope, chances = self._calibrated(np.ascontiguousarray(scores / spread, np.float32))
+        self.scale = slope / spread
+        self.scores = np.ascontiguousarray(scores * self.scale, np.float32)
+
+        # Any row with a group's attribute value says something of it, by its chance of having the class.
+        self.alike = self._averaging(chances * self.stands_for)
+        borrowed = (_BORROWED / (_BORROWED + self.counts)).astype(np.float32)[:, self.a]
+        self.mass = borrowed * self.alike + (1 - borrowed) * self._averaging(self.own)
+
+    def offsets(self, aim: NDArray, least: bool, guard: Floats, price: float) -> Floats:
+        """Offsets of shape (shares, classes), in the units of the logits.
+
+        They raise the `least` or else the mean accuracy of the groups in the mask `aim`, plus `price` times
+        the accuracy that `guard` weights. Both have the shape (classes, attribute values).
+        """
+        aim, care = aim & (self.counts > 0), 1 / (1 + price)
+        if not aim.any():
+            return np.zeros((len(self.shares), len(aim)))
+        size = 1 / np.mean(1 / self.counts[aim]) / _USUAL_SIZE
+        blur, softness = float(_BLUR * size**-0.2), _SOFTNESS * size**-0.5
+
+        def loss(offsets: NDArray) -> tuple[float, NDArray]:
+            hits = _softmax((self.scores + offsets @ self.shares) / blur)
+            counted = hits * self.mass
+            accuracy, pull = self._summed(counted), np.zeros(aim.shape)
+            value, pull[aim] = _soft_minimum(accuracy[aim], softness) if least else _mean(accuracy[aim])
+            value = care * value + (1 - care) * np.sum(guard * accuracy)
+            counted *= (care * pull + (1 - care) * guard).astype(np.float32)[:, self.a]
+            gradient = (counted - hits * counted.sum(axis=0)) @ self.shares.T / blur
+            # Only the part that depends on the attribute is held back.
+            apart, rows = _centred(offsets - self._balanced), self.counts.sum()
+            return np.sum(apart**2) / (2 * rows) - value, apart / rows - gradient
+
+        return _centred(_minimum(loss, self._balanced).T.astype(np.float64) / self.scale)
+
+    def expected_accuracy(self, predicted: Ints) -> Floats:
+        """Each group's accuracy as all rows with its attribute value suggest it, in the order of groups."""
+        return self._summed(
+            self.alike * (np.arange(len(self.counts))[:, None] == predicted[self.rows])
+        ).ravel()
+
+    def _calibrated(self, scores: NDArray) -> tuple[float, NDArray]:
+        """A logistic regression of the class on the scores, the shares and the true attribute.
+
+        Its slope turns any model's scores into log odds. Each row's chance of each class comes with it.
+        """
+        width, total = self.counts.shape[1], self.stands_for.sum()
+        penalty = np.r_[np.full(width, 0.05), np.ones(len(self.shares))]  # the groups' sizes are well known
+        # Steps of one size suit every parameter once each is scaled by the rows that inform it.
+        informing = np.c_[self._summed(self.own), self.own @ self.shares.T]
+        units = np.sqrt(total / np.r_[total, (informing + 5).ravel()]).astype(np.float32)
+
+        def chances(slope: float, terms: NDArray) -> NDArray:
+            return _softmax(slope * scores + terms[:, self.a] + terms[:, width:] @ self.shares)
+
+        def loss(scaled: NDArray) -> tuple[float, NDArray]:
+            slope, terms = scaled[0], (scaled * units)[1:].reshape(informing.shape)
+            fitted = chances(slope, terms)
+            errors = fitted * self.stands_for - self.own
+            surprise = -self.stands_for @ np.log(fitted[self.y, np.arange(len(self.y))], dtype=np.float64)
+            pulls = np.c_[self._summed(errors), errors @ self.shares.T] + penalty * terms
+            gradient = np.r_[np.vdot(errors, scores), pulls.ravel()]
+            return (surprise + np.sum(penalty * terms**2) / 2) / total, gradient * units / total
+
+        best = _minimum(loss, np.r_[1, np.zeros(informing.size)]) * units
+        # Scores that say nothing would otherwise get offsets without bound.
+        return max(float(best[0]), 0.05), chances(best[0], best[1:].reshape(informing.shape))
+
+    @cached_property
+    def _balanced(self) -> NDArray:
+        """The offsets with the least log loss when groups count equally: a sure start, since it is convex."""
+        mass, penalty = self.mass / np.count_nonzero(self.counts), 1e-4
+        of_row = mass.sum(axis=0)
+
+        def loss(offsets: NDArray) -> tuple[float, NDArray]:
+            fitted, apart = _softmax(self.scores + offsets @ self.shares), _centred(offsets)
+            value = penalty * np.sum(apart**2) / 2 - np.sum(mass * np.log(fitted), dtype=np.float64)
+            return value, (fitted * of_row - mass) @ self.shares.T + penalty * apart
+
+        return _minimum(loss, np.zeros((len(mass), len(self.shares))))
+
+    def _summed(self, values: NDArray) -> Floats:
+        """From (classes, rows) to (classes, attribute values)."""
+        sums = np.zeros(self.counts.shape)
+        sums[:, self.values] = np.add.reduceat(values, self.starts, axis=1)
+        return sums
+
+    def _averaging(self, weights: NDArray) -> NDArray:
+        """Scaled to add up to 1 in every group that has rows, and to 0 in the others."""
+        factors = (self.counts > 0) / np.maximum(self._summed(weights), 1e-30)
+        return weights * factors.astype(np.float32)[:, self.a]
+
+
+def _softmax(scores: NDArray) -> NDArray:
+    """In place. Nothing falls to 0, so logs are finite, nor near it, where arithmetic is slow."""
+    scores -= scores.max(axis=0)
+    np.exp(np.maximum(scores, -30, out=scores), out=scores)
+    scores /= scores.sum(axis=0)
+    return scores
+
+
+def _soft_minimum(values: Floats, softness: float) -> tuple[float, Floats]:
+    weights = np.exp((values.min() - values) / softness)
+    return values.min() - softness * np.log(weights.sum()), weights / weights.sum()
+
+
+def _mean(values: Floats) -> tuple[float, Floats]:
+    return float(values.mean()), np.full(len(values), 1 / len(values))
+
+
+def _centred(offsets: NDArray) -> NDArray:
+    return offsets - offsets.mean(axis=1, keepdims=True)
+
+
+def _minimum(loss: Callable[[NDArray], tuple[float, NDArray]], start: NDArray) -> NDArray:
+    """A search that stops early is no error, because what it finds is measured before it is advised."""
+
+    def flat(point: Floats) -> tuple[float, Floats]:
+        value, gradient = loss(point.astype(np.float32).reshape(start.shape))
+        return float(value), gradient.ravel().astype(np.float64)
+
+    options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS, "ftol": 1e-6}
+    found = minimize(flat, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options=options)
+    return found.x.astype(np.float32).reshape(start.shape)

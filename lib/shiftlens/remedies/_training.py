@@ -1,0 +1,215 @@
+"""From a user's request to the remedy that was measured best, trained on all their rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, Texts
+from shiftlens.datasets._bands import cut_points
+from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.errors import InputError
+from shiftlens.groups import Floats, Ints
+from shiftlens.groups._scores import Scores
+from shiftlens.learners._base import Learner, Task, folds_of, scores_of
+from shiftlens.learners._function import Function
+from shiftlens.learners._inputs import encoding_reader
+from shiftlens.learners._probe import FixedFeatures
+from shiftlens.learners._request import Request
+from shiftlens.learners._workers import Failure, Workers, attempt
+from shiftlens.remedies._choice import Candidate, Goal, Held, Path, choose
+from shiftlens.remedies._columns import Named, ScoreColumns
+from shiftlens.remedies._guess import guess_attribute
+from shiftlens.remedies._plain import HASHED_WORDS, Attribute, Offsets, Table, Words, shifted
+from shiftlens.table.numbers import as_text
+
+FOLDS = 5  # with and without weights, and the final fit, that makes 11
+FEW_ROWS = 30  # in a group
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fixed model. It holds none of the data, unless the learner is a function, which must train again."""
+
+    classes: NDArray  # the user's own labels, sorted
+    order: Ints  # the data's number for each of them
+    model: Any  # it has `scores`. An InputError stands for one that takes no new rows
+    read: Callable[[Any], Any] | None
+    offsets: Offsets | None
+    encode: Callable[[Any], NDArray] | None  # for a guess from an encoder's features
+
+    def scores(self, rows: Any) -> Scores:
+        """In the order of `classes`, and with any offsets."""
+        if isinstance(self.model, InputError):
+            raise self.model
+        own = self.model.scores(self.read(rows) if self.read else rows)
+        scores = Scores(
+            np.argsort(self.order)[own.predicted], None if own.values is None else own.values[:, self.order]
+        )
+        if self.offsets is None:
+            return scores
+        logits = shifted(self.offsets, scores, self.encode(rows) if self.encode else rows)
+        return Scores(logits.argmax(axis=1), logits.astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    data: Dataset
+    chosen: Candidate
+    kinds: list[Candidate]  # the best of each remedy; the first is the model as it is
+    predictor: Predictor
+    offsets: Offsets | None  # they are all 0 if none were chosen
+    weights: Floats  # of each group
+    on_validation: bool
+    refitted: bool  # the final model is none of those that were measured
+    weighting: str
+
+
+def find_fix(
+    request: Request, goal: Goal, by: str, columns: Named | None, workers: int | None, scheduler: str | None
+) -> Outcome:
+    data, seed = request.data, int(request.training.get("seed") or 0)
+    train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=columns is None)
+    learner = request.learners()[0] if columns is None else None
+    used = judged if learner is None else np.union1d(train, judged)
+    folds = folds_of(data, used, FOLDS)
+    is_judged = np.isin(used, judged)
+    if len(np.unique(folds[is_judged])) < 2:
+        raise InputError("All rows belong together, so none can be held out; check split_by.")
+    balanced = _balanced_weights(data, train)
+    weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
+
+    def task(weights: Floats, rows: Ints, asked: Ints) -> Task:
+        own = np.r_[weights, 1][data.group[rows]]  # a row of no group has −1
+        return Task(rows, own / own.mean(), seed, asked, as_is=True)
+
+    parts = (
+        [(train[folds != f], train[folds == f]) for f in np.unique(folds)]
+        if train is judged
+        else [(train, judged)]
+    )
+    hidden = learner is None or learner.shows_progress or not request.options["progress"]
+    with tqdm(desc="Fix", total=len(parts) * len(weightings) + 1, unit="fit", delay=1, disable=hidden) as bar:
+        if learner is None:
+            model: Any = ScoreColumns.of(columns or (), data, judged)
+            scores = [model.scores(data.table.iloc[judged])]
+        else:
+            learner.expect(train, judged)
+            tasks = [task(weights, *part) for weights in weightings for part in parts]
+            with Workers(workers or (None if scheduler else learner.workers), scheduler) as pool:
+                each = scores_of(learner, tasks, pool, bar.update)
+            order = np.argsort(np.concatenate([asked for _, asked in parts]))
+            scores = [Scores.joined(each[i : i + len(parts)])[order] for i in range(0, len(each), len(parts))]
+
+        by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by
+        shares, basis, encode = _basis(by, request, learner, used, folds)
+        held = Held(data.y[judged], data.a[judged], folds[is_judged], shares[is_judged], data.groups.shape)
+        chosen, kinds = choose([Path(own, index > 0, held, goal) for index, own in enumerate(scores)])
+        weights, read = weightings[chosen.path.weighted], None
+        if learner is not None:
+            model, read = _trained(learner, task(weights, train, judged[:0]))
+        bar.update()
+
+    classes, order = _labels(data)
+    offsets = _offsets(chosen, classes, order, basis)
+    predictor = Predictor(classes, order, model, read, None if chosen.position is None else offsets, encode)
+    refitted = learner is not None and (train is judged or isinstance(learner, Function))
+    weighting = "" if learner is None else learner.weighting
+    return Outcome(data, chosen, kinds, predictor, offsets, weights, train is not judged, refitted, weighting)
+
+
+def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple[Ints, Ints]:
+    """The rows to train on, and those to measure on: the very same array, if they are to take turns."""
+    split = data.split if data.split_given else np.where(data.split == UNUSED, UNUSED, TRAIN)
+    train, validation = (np.flatnonzero(split == part) for part in (TRAIN, VALIDATION))
+    enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
+    if evaluate_on is None and len(validation) and (enough.all() or not has_learner):
+        evaluate_on = "validation"
+    judged = validation if evaluate_on == "validation" else train
+    if has_learner and not len(train):
+        raise InputError("The data has no training rows; check split_column.")
+    if len(np.unique(data.y[judged][data.a[judged] >= 0])) < 2:
+        kind = "validation" if judged is validation else "training or validation"
+        raise InputError(
+            f"The {kind} rows that have an attribute must hold two classes or more; check split_column."
+        )
+    return train, judged
+
+
+def _balanced_weights(data: Dataset, train: Ints) -> Floats:
+    counts = data.group_counts(train)
+    return np.where(counts > 0, counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1), 1)
+
+
+def _basis(
+    by: str, request: Request, learner: Learner | None, used: Ints, folds: Ints
+) -> tuple[NDArray, dict[str, Any], Callable[[Any], NDArray] | None]:
+    """What offsets go by: the shares of the `used` rows, the fields of `Offsets`, and any encoder."""
+    data, encode = request.data, None
+    a, basis = data.a[used], {"by": by, "values": list(data.attribute_names)}
+    if by == "attribute":
+        usual = np.bincount(a[a >= 0], minlength=len(data.attribute_names)) / np.count_nonzero(a >= 0)
+        examples = data.table.iloc[[np.argmax(data.a == value) for value in range(len(usual))]]
+        parts = {name: as_text(examples[name]).tolist() for name in data.columns.attributes}
+        cuts = cut_points(DataSettings(**request.reading).bands, data.columns.attributes)
+        return (
+            np.vstack([np.eye(len(usual)), usual])[a],
+            basis | {"reads": Attribute(parts, cuts, usual.tolist())},
+            None,
+        )
+
+    encoder = getattr(learner, "features", None) or getattr(learner, "source", None)
+    if request.encoders and not isinstance(encoder, FixedFeatures):
+        encoder = request.features(request.recipes()[0])
+        encoder.expect(used, used)
+    features: Any = None
+    if by == "guess" and isinstance(data.inputs, Features):
+        features, basis["reads"] = (
+            data.inputs.subset(used).values,
+            Table.of(encoding_reader(data, request.missing)),
+        )
+    elif by == "guess" and isinstance(encoder, FixedFeatures) and encoder.recipe.encoder != "pixels":
+        features, encode = encoder.values(used), encoder.reader()
+    elif by == "guess" and isinstance(data.inputs, Texts):
+        words = basis["reads"] = Words(list(data.columns.features))
+        features = BuiltOnDemand((len(used), HASHED_WORDS), lambda rows: words(data.table.iloc[used[rows]]))
+    if features is None:
+        return np.ones((len(used), 1)), {"by": "class", "values": ["all"]}, None
+    shares, terms = guess_attribute(features, data.y[used], a, folds, len(data.attribute_names))
+    return shares, basis | {"guess": terms.tolist()}, encode
+
+
+def _trained(learner: Learner, task: Task) -> tuple[Any, Callable[[Any], Any] | None]:
+    try:
+        read = learner.reader()
+    except InputError as error:  # the figures and the offsets are still of use
+        return error, None
+    if isinstance(model := attempt(learner.training(task))[0], Failure):
+        raise InputError(f"The learner failed on all the rows: {model.reason} {learner.advice}".rstrip())
+    return model, read
+
+
+def _labels(data: Dataset) -> tuple[NDArray, Ints]:
+    """The classes as the user's table has them, sorted as scikit-learn sorts them, and the number of each."""
+    present, first = np.unique(data.y, return_index=True)
+    labels = pd.Series(data.table[data.columns.label].iloc[first].tolist()).to_numpy()
+    if len(present) < len(data.class_names) or pd.api.types.infer_dtype(labels).startswith("mixed"):
+        labels = np.array(data.class_names, dtype=object)
+    order = np.argsort(labels, kind="stable")
+    return labels[order], order
+
+
+def _offsets(chosen: Candidate, classes: NDArray, order: Ints, basis: dict[str, Any]) -> Offsets | None:
+    scores = chosen.path.scores
+    if chosen.position is not None:
+        table = chosen.path.offsets(chosen.position)[-1][:, order]
+    elif scores.values is not None and (scores.values.argmax(axis=1) == scores.predicted).all():
+        table, basis = np.zeros((1, len(classes))), {"by": "class", "values": ["all"]}
+    else:
+        return None
+    labels = [own if isinstance(own, int | float) else str(own) for own in classes.tolist()]
+    return Offsets(labels, table=table.tolist(), probabilities=scores.are_probabilities, **basis)
