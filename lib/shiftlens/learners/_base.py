@@ -115,9 +115,17 @@ def out_of_fold(
     parts = [folds == fold for fold in np.unique(folds)]
     if len(parts) < 2:
         raise InputError("All rows belong together, so none can be held out; check split_by.")
-    tasks = (Task(rows[~part], weights[~part], seed, rows[part]) for part in parts)
+    tasks = [Task(rows[~part], weights[~part], seed, rows[part]) for part in parts]
+    order = np.concatenate([np.flatnonzero(part) for part in parts])
+    return Scores.joined(scores_of(learner, tasks, workers, after_each))[np.argsort(order)]
+
+
+def scores_of(
+    learner: Learner, tasks: list[Task], workers: Workers, after_each: Callable[[], object]
+) -> list[Scores]:
+    """In the order of the tasks, all of which must succeed."""
     scores = {}
-    for position, outcome in learner.run(tasks, len(parts), workers):
+    for position, outcome in learner.run(tasks, len(tasks), workers):
         if isinstance(outcome, Failure):
             raise InputError(f"The learner failed: {outcome.reason} {learner.advice}".rstrip())
         if outcome.scores is None:
@@ -126,5 +134,4 @@ def out_of_fold(
             )
         scores[position] = outcome.scores
         after_each()
-    order = np.concatenate([np.flatnonzero(part) for part in parts])
-    return Scores.joined([scores[position] for position in range(len(parts))])[np.argsort(order)]
+    return [scores[position] for position in range(len(tasks))]
