@@ -10,7 +10,7 @@ WINGS = [
     ["theory", "separability", "comparison", "forecasting", "planning", "forecaster", "views", "app"],
     ["datasets", "diagnosis", "training", "runs"],
 ]
-ON_TOP = ["learners", "pilot", "study", "_released", "cli"]
+ON_TOP = ["learners", "remedies", "pilot", "study", "_released", "cli"]
 ONLY_IN = {
     "torch": {"training"},
     "panel": {"app"},

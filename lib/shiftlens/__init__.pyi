@@ -5,6 +5,9 @@ from .pilot.result import Pilot
 from .pilot.run import run_pilot
 from .planning.offers import Pool
 from .planning.plan import Plan
+from .remedies._fix import Fix, fix
+from .remedies._model import FixedClassifier
+from .remedies._plain import Offsets
 from .separability.estimate import Separability, estimate_separability
 from .separability.many import ManySeparability, estimate_many
 from .table import read_runs, write_runs
@@ -15,6 +18,8 @@ from .theory.prediction import Prediction, landscape, predict
 
 __all__ = [
     "GROUPS",
+    "Fix",
+    "FixedClassifier",
     "ForecastWarning",
     "Forecaster",
     "GaussianFeatures",
@@ -24,6 +29,7 @@ __all__ = [
     "ManyPrediction",
     "ManySeparability",
     "Mix",
+    "Offsets",
     "Pilot",
     "Plan",
     "Pool",
@@ -33,6 +39,7 @@ __all__ = [
     "calibrate",
     "estimate_many",
     "estimate_separability",
+    "fix",
     "landscape",
     "many_shares",
     "predict",

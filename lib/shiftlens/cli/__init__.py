@@ -12,6 +12,7 @@ from shiftlens.cli import (
     app,
     compare,
     diagnose,
+    fixing,
     forecast,
     importing,
     piloting,
@@ -22,7 +23,7 @@ from shiftlens.cli import (
 )
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [theory, forecast, planning, piloting, importing, sweep, report, compare, diagnose, app]
+COMMANDS = [fixing, theory, forecast, planning, piloting, importing, sweep, report, compare, diagnose, app]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",

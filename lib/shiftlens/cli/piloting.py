@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,7 +76,13 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--budget", type=number, default=500, help="new samples whose gain is in question (default: 500)"
     )
     add_json_argument(pilot)
-    sections = {title: pilot.add_argument_group(title) for title in _OTHERS}
+    add_learning_arguments(pilot)
+    pilot.set_defaults(run=_pilot)
+
+
+def add_learning_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """The flags for the data, the learner and where it runs."""
+    sections = {title: parser.add_argument_group(title) for title in _OTHERS}
     for name, meaning in _COLUMNS.items():
         flag = f"--{name.replace('_', '-')}"
         sections["data"].add_argument(
@@ -84,31 +90,38 @@ def register(commands: argparse._SubParsersAction) -> None:
         )
     for title, flags in _OTHERS.items():
         for name, options in flags.items():
-            sections[title].add_argument(f"--{name.replace('_', '-')}", **options)
+            if name not in without:
+                sections[title].add_argument(f"--{name.replace('_', '-')}", **options)
     for flag, metavar, meaning in (
         ("--encoder", "NAME", "for images and texts; repeat it to rank several (images: resnet18)"),
         ("--plugin", "FILE.py", "a module that registers a method or a dataset"),
         ("--set", "NAME=VALUE", "any setting of a run, such as method=erm"),
     ):
         sections["learner"].add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
-    pilot.set_defaults(run=_pilot)
+
+
+def learning_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those flags as keyword arguments."""
+    from shiftlens.runs.plugins import import_plugins
+    from shiftlens.runs.selection import adjust
+
+    import_plugins(arguments.plugin)  # their options may be among the settings
+    names = [*_COLUMNS, *(name for flags in _OTHERS.values() for name in flags)]
+    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    given["encoders"] = [name.strip() for names in arguments.encoder for name in names.split(",")]
+    [settings] = adjust([{}], where=[], changes=arguments.set)
+    return settings | given | {"plugins": arguments.plugin}
 
 
 def _pilot(arguments: argparse.Namespace) -> int:
     from shiftlens.groups import checked
     from shiftlens.pilot.run import run_pilot
-    from shiftlens.runs.plugins import import_plugins
-    from shiftlens.runs.selection import adjust
 
     checked("--budget", arguments.budget, 1)
-    import_plugins(arguments.plugin)  # their options may be among the settings
-    names = [*_COLUMNS, *(name for flags in _OTHERS.values() for name in flags)]
-    given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    given["encoders"] = [name.strip() for names in arguments.encoder for name in names.split(",")]
-    [settings] = adjust([{}], where=[], changes=arguments.set)
+    settings = learning_settings(arguments)
     # With --json, whatever the user's learner prints must not get into the JSON.
-    with _naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
-        pilot = run_pilot(arguments.data, arguments.out, plugins=arguments.plugin, **settings | given)
+    with naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        pilot = run_pilot(arguments.data, arguments.out, **settings)
         status = 0 if pilot.waiting else conclude(pilot.sweep, arguments.out)
     if arguments.json:
         print_json(pilot.record())
@@ -127,11 +140,13 @@ def _pilot(arguments: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _naming_flags() -> Iterator[None]:
+def naming_flags(*more: str) -> Iterator[None]:
     """The readers' errors and warnings name settings, which this command has as flags."""
 
     def reworded(text: object) -> str:
-        names = "|".join(name for name in (*_COLUMNS, *_OTHERS["data"], "learner_id") if name != "bands")
+        names = "|".join(
+            name for name in (*_COLUMNS, *_OTHERS["data"], "learner_id", *more) if name != "bands"
+        )
         return re.sub(
             rf"\b({names})\b(?![=.]\w)",
             lambda m: "--" + m[0].removesuffix("_column").replace("_", "-"),

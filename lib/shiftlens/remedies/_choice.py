@@ -1,4 +1,4 @@
-"""The choice among the model as it is, weights, offsets and both, each measured on rows that did not fit it."""
+"""The choice among weights, offsets, both and neither, each measured on rows that did not fit it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """Rows that no scoring model trained on. `a` is −1 where it is unknown, and `shape` is that of `Groups`."""
+    """Rows that no scoring model trained on. `a` is −1 where it is unknown, and `shape` is the groups'."""
 
     y: Ints
     a: Ints
@@ -102,7 +102,7 @@ class Path:
 
 
 class Candidate:
-    """A model with the offsets at a `position` on its path, or with none. Nothing is fitted until it is used."""
+    """A model with the offsets at a `position` on its path, or with none. They are fitted when first used."""
 
     def __init__(self, path: Path, position: float | None) -> None:
         self.path, self.position, self.held, self.goal = path, position, path.held, path.goal

@@ -57,7 +57,7 @@ class ScoreColumns:
         lone_shares = is_lone and values.min() >= 0 and values.max() <= 1
         if is_lone and not lone_shares and not values.min() < 0 < values.max():
             raise InputError(
-                f"{names[0]} runs from {values.min():g} to {values.max():g}, so it does not say what the model "
+                f"{names[0]} runs from {values.min():g} to {values.max():g}, which hides what the model "
                 "predicts today. Give probabilities from 0 to 1, or logits, which are 0 at the threshold."
             )
         columns = cls(names, classes, bool(lone_shares))

@@ -21,7 +21,14 @@ from shiftlens.remedies._training import FEW_ROWS, Outcome
 
 _WIDTH = 110
 _LISTED = 40  # rows of a table that are printed
-_WORDS = {"wga": "worst group", "aa": "mean of groups", "recall": "least recall", "auc": "AUC"}
+_WORDS = {
+    "wga": "worst group",
+    "aa": "mean of groups",
+    "recall": "least recall",
+    "overall": "overall accuracy",
+    "auc": "AUC",
+}
+_RATE_WORDS = {"false_positive_rate": "false positive rate", "auc": "AUC"}
 
 
 def fix(
@@ -78,7 +85,7 @@ def fix(
 class Fix:
     """A fixed model, and what to expect of it on new rows. `print` it for a summary. Accuracies are fractions.
 
-    model: a fitted scikit-learn classifier, which holds none of these figures and can be pickled.
+    model: a fitted scikit-learn classifier, which can be pickled.
     remedy: "as is", "weights", "offsets" or "weights and offsets". `remedies` has the figures of each.
     met: whether the bounds are kept.
     table: each group's `rows`, its accuracy `before` and `after`, the 90% interval `low` to `high` for new
@@ -100,12 +107,12 @@ class Fix:
         self.remedies = pd.DataFrame({own.name: own.figures for own in outcome.kinds}).T.rename_axis("remedy")
 
     def predict(self, rows: Any) -> NDArray:
-        """The class of each new row. The rows need no label, and no attribute unless the model reads it."""
+        """The class of each new row. It needs no label, and no attribute unless the model reads it."""
         return self.model.predict(rows)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """`before` and `after`, for wga, aa, overall and auc. With more than two classes, auc is their mean."""
+        """`before` and `after`, for wga, aa, overall and auc, which is a mean if there are many classes."""
         everyone = np.full(len(self._outcome.chosen.held.y), True)
         return pd.DataFrame(
             {
@@ -126,12 +133,12 @@ class Fix:
 
     @property
     def gaps(self) -> pd.DataFrame:
-        """The largest difference between two attribute values in each of the `rates`, `before` and `after`."""
+        """The largest gap between two attribute values in each of the `rates`, `before` and `after`."""
         return pd.DataFrame({when: self.rates[when].max() - self.rates[when].min() for when in self._both})
 
     @cached_property
     def curve(self) -> pd.DataFrame:
-        """The trade-off between the metric and overall accuracy, or false positives: the points that none beats."""
+        """The trade-off of the metric against overall accuracy, or false positives: its unbeaten points."""
         chosen = self._outcome.chosen
         every = [
             chosen,
@@ -184,7 +191,7 @@ class Fix:
                 [self.rates["after"], self.gaps.T.iloc[::-1].rename(index="largest gap {}".format)]
             )
             table = table.iloc[-2:] if len(table) > _LISTED else table
-            parts.append(f"Rates {whose}, after the fix\n{self._shown(table.rename(columns=self._word))}")
+            parts.append(f"Rates {whose}, after the fix\n{self._shown(table.rename(columns=_RATE_WORDS))}")
         return "\n\n".join([*parts, "\n".join(fill(note, _WIDTH) for note in self.notes)])
 
     def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
@@ -219,12 +226,14 @@ class Fix:
         if not self.met:
             yield self._shortfall()
         if self.remedy == "as is":
-            within = "" if chosen.slack == np.inf else " within the bounds"
-            yield f"Keep the model as it is. Nothing{within} raised the {self._word(metric)} by more than noise."
+            tried = "Nothing" if chosen.slack == np.inf else "Nothing within the bounds"
+            yield f"Keep the model as it is. {tried} raised the {self._word(metric)} by more than noise."
             return
+        cost = "false_positive_rate" if metric == "recall" else "overall"
+        moves = {name: f"from {before[name]:.1%} to {after[name]:.1%}" for name in (metric, cost)}
         yield (
-            f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go from {before[metric]:.1%} to "
-            f"{after[metric]:.1%}, and overall accuracy from {before['overall']:.1%} to {after['overall']:.1%}."
+            f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
+            f"and the {self._word(cost)} {moves[cost]}."
         )
         if self.offsets is None or chosen.position is None:
             return
@@ -233,51 +242,53 @@ class Fix:
         elif self.offsets.by == "class":
             yield "The offsets go by class alone, so they are the same for every row."
         else:
-            tagged = chosen.held.a >= 0
-            right = np.mean(chosen.held.shares[tagged].argmax(axis=1) == chosen.held.a[tagged])
+            held = chosen.held
+            right = np.mean((held.shares.argmax(axis=1) == held.a)[held.a >= 0])
             is_read = set(self._columns.attributes) & set(self._columns.features)
-            need = "which include it" if is_read else "so new rows need no attribute"
-            yield f"The offsets go by a guess of {named} from the features, {need}. The guess is right for {right:.0%} of rows."
+            yield (
+                f"The offsets go by a guess of {named} from the features, which is right for {right:.0%} "
+                f"of rows. New rows need {'only the features' if is_read else 'no attribute'}."
+            )
 
     def _shortfall(self) -> str:
-        chosen, wanted = self._outcome.chosen, []
+        chosen, found = self._outcome.chosen, []
         if (floor := chosen.goal.min_overall) is not None:
-            wanted.append(f"an overall accuracy of {chosen.overall:.1%}, against a floor of {floor:.1%}")
+            found.append(f"{chosen.overall:.1%} overall, against a floor of {floor:.1%}")
         if (cap := chosen.goal.max_false_positive_rate) is not None:
-            wanted.append(
-                f"a false-positive rate of {chosen.false_positive_rate:.1%}, against a cap of {cap:.1%}"
-            )
-        return f"The goal cannot be met. The closest model has {', and '.join(wanted)}."
+            found.append(f"{chosen.false_positive_rate:.1%} false positives, against a cap of {cap:.1%}")
+        return f"The goal cannot be met. The closest model has {', and '.join(found)}."
 
     def _notes(self) -> Iterator[str]:
         outcome, rows, held = self._outcome, self.table["rows"], self._outcome.chosen.held
+        count, features = f"{len(held.y):,}", self._columns.features
         if not outcome.weighting:
-            yield f"Measured on {len(held.y):,} rows of scores. The figures hold only if the model did not train on them."
+            yield f"Measured on {count} rows. The figures hold only if your model did not train on them."
         elif outcome.on_validation:
-            yield f"Trained on the training split, and measured on the {len(held.y):,} rows of the validation split."
+            yield f"Trained on the training split, and measured on the validation split's {count} rows."
         else:
             kind = "training rows" if self._columns.split else "rows"
-            yield f"Each of the {len(held.y):,} {kind} was predicted by a model and offsets that had not seen it."
+            yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
+        if outcome.copies:
+            yield f"{outcome.copies:,} rows are copies of others. They were trained on, but not counted."
         if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
             yield (
-                f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. What is measured there is largely "
-                f"luck, so the expected {self._word('wga')} also rests on similar rows. More rows would tell."
+                f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "
+                f"measured there, so the expected {self._word('wga')} also rests on similar rows."
             )
         if (empty := rows[rows == 0]).size:
             yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."
         if outcome.chosen.path.logits is None:
             yield (
-                "The learner gives no scores, so only weights were tried. Scores would allow offsets, which usually "
-                "gain more, and give AUC and a curve. Give it predict_proba, or return a score for each class."
+                "The learner gives no scores, so only weights were tried. Scores would allow offsets, which "
+                "usually gain much more, and give AUC and a curve. Use a learner with predict_proba or "
+                "decision_function, or return a score for each class."
             )
         elif self.model.offsets_by == "guess" and held.shares.shape[1] < len(self._groups.attributes):
             yield (
-                "There are no features to guess the attribute from, so offsets were tried by class alone. They may "
+                "With no features to guess the attribute from, offsets were tried by class alone. They may "
                 "gain more if you name feature_columns or an encoder, or set offsets_by to attribute."
             )
         if "weights" in self.remedy:
             yield f"The weights reach the learner by {outcome.weighting}."
-        if outcome.weighting and self._columns.features:
-            yield shorten(
-                f"Features ({len(self._columns.features):,}): {', '.join(self._columns.features)}.", 400
-            )
+        if outcome.weighting and features:
+            yield shorten(f"Features ({len(features):,}): {', '.join(features)}.", 400)

@@ -54,7 +54,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         self.positive_label, self.random_state = positive_label, random_state
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
-        """`attribute` names columns of X, or has a value for each row. Without it, the groups are the classes."""
+        """`attribute` names columns of X, or has a value for each row. Without it, groups are classes."""
         vars(self).pop("feature_names_in_", None)
         if isinstance(X := as_pandas(X), pd.DataFrame):
             table, y = X.rename(columns=str), check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
@@ -135,7 +135,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(_has_scores)
     def predict_proba(self, X: Any) -> NDArray:
-        """The softmax of those scores. It ranks rows, but a fix moves it away from the classes' real rates."""
+        """The softmax of those scores. It ranks rows, but a fix moves it off the classes' real rates."""
         return softmax(self._logits(X), axis=1)
 
     def _logits(self, X: Any) -> NDArray:

@@ -37,7 +37,7 @@ def _columns(rows: Any, names: list[str]) -> pd.DataFrame:
 
 @_plain
 class Table:
-    """A guess's features: the number columns, each followed by a mark for blanks if `marked`, then categories."""
+    """A guess's features: the numbers, each followed by a mark for blanks if `marked`, then categories."""
 
     types: dict[str, str]
     missing: list[str]
@@ -80,7 +80,7 @@ class Words:
 
 @_plain
 class Attribute:
-    """`parts` has each attribute value's cell in each column. A row with no such value gets the `usual` shares."""
+    """`parts` has each value's cell in each column. A row with no such value gets the `usual` shares."""
 
     parts: dict[str, list[str]]
     cuts: dict[str, list[float]]

@@ -1,5 +1,6 @@
 """From a user's request to the remedy that was measured best, trained on all their rows."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier
 from tqdm import tqdm
 
 from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, Texts
 from shiftlens.datasets._bands import cut_points
+from shiftlens.datasets._copies import copies
 from shiftlens.datasets.base import BuiltOnDemand
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
@@ -18,6 +21,7 @@ from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Learner, Task, folds_of, scores_of
 from shiftlens.learners._function import Function
 from shiftlens.learners._inputs import encoding_reader
+from shiftlens.learners._parts import parts_of
 from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._request import Request
 from shiftlens.learners._workers import Failure, Workers, attempt
@@ -29,6 +33,7 @@ from shiftlens.table.numbers import as_text
 
 FOLDS = 5  # with and without weights, and the final fit, that makes 11
 FEW_ROWS = 30  # in a group
+_STOPS_EARLY_ABOVE = 10_000  # rows, by scikit-learn's rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,60 +71,92 @@ class Outcome:
     weights: Floats  # of each group
     on_validation: bool
     refitted: bool  # the final model is none of those that were measured
-    weighting: str
+    weighting: str  # how weights reach the learner; empty if there is none
+    copies: int
 
 
 def find_fix(
     request: Request, goal: Goal, by: str, columns: Named | None, workers: int | None, scheduler: str | None
 ) -> Outcome:
-    data, seed = request.data, int(request.training.get("seed") or 0)
-    train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=columns is None)
-    learner = request.learners()[0] if columns is None else None
+    data, learner = request.data, request.learners()[0] if columns is None else None
+    train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=learner is not None)
     used = judged if learner is None else np.union1d(train, judged)
-    folds = folds_of(data, used, FOLDS)
+    folds, takes_turns = folds_of(data, used, FOLDS), train is judged
+    is_copy = np.zeros(len(data.y), bool)
+    if learner is not None:  # a copy is no further evidence
+        is_copy = copies(data, is_copy)
+    copied, judged = int(is_copy[judged].sum()), judged[~is_copy[judged]]
     is_judged = np.isin(used, judged)
     if len(np.unique(folds[is_judged])) < 2:
         raise InputError("All rows belong together, so none can be held out; check split_by.")
-    balanced = _balanced_weights(data, train)
+
+    balanced, read = _balanced_weights(data, train), None
     weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
+    if learner is None:
+        model: Any = ScoreColumns.of(columns or (), data, judged)
+        scores = [model.scores(data.table.iloc[judged])]
+    else:
+        turns = (
+            [(train[folds != fold], judged[folds[is_judged] == fold]) for fold in np.unique(folds[is_judged])]
+            if takes_turns
+            else [(train, judged)]
+        )
+        learner.expect(train, judged)
+        _stop_as_on_all_rows(learner, len(train))
+        with Workers(workers or (None if scheduler else learner.workers), scheduler) as pool:
+            scores = _held_out_scores(request, learner, turns, weightings, pool)
 
-    def task(weights: Floats, rows: Ints, asked: Ints) -> Task:
-        own = np.r_[weights, 1][data.group[rows]]  # a row of no group has −1
-        return Task(rows, own / own.mean(), seed, asked, as_is=True)
-
-    parts = (
-        [(train[folds != f], train[folds == f]) for f in np.unique(folds)]
-        if train is judged
-        else [(train, judged)]
-    )
-    hidden = learner is None or learner.shows_progress or not request.options["progress"]
-    with tqdm(desc="Fix", total=len(parts) * len(weightings) + 1, unit="fit", delay=1, disable=hidden) as bar:
-        if learner is None:
-            model: Any = ScoreColumns.of(columns or (), data, judged)
-            scores = [model.scores(data.table.iloc[judged])]
-        else:
-            learner.expect(train, judged)
-            tasks = [task(weights, *part) for weights in weightings for part in parts]
-            with Workers(workers or (None if scheduler else learner.workers), scheduler) as pool:
-                each = scores_of(learner, tasks, pool, bar.update)
-            order = np.argsort(np.concatenate([asked for _, asked in parts]))
-            scores = [Scores.joined(each[i : i + len(parts)])[order] for i in range(0, len(each), len(parts))]
-
-        by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by
-        shares, basis, encode = _basis(by, request, learner, used, folds)
-        held = Held(data.y[judged], data.a[judged], folds[is_judged], shares[is_judged], data.groups.shape)
-        chosen, kinds = choose([Path(own, index > 0, held, goal) for index, own in enumerate(scores)])
-        weights, read = weightings[chosen.path.weighted], None
-        if learner is not None:
-            model, read = _trained(learner, task(weights, train, judged[:0]))
-        bar.update()
+    by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by
+    shares, basis, encode = _basis(by, request, learner, used, folds)
+    held = Held(data.y[judged], data.a[judged], folds[is_judged], shares[is_judged], data.groups.shape)
+    chosen, kinds = choose([Path(own, index > 0, held, goal) for index, own in enumerate(scores)])
+    weights = weightings[chosen.path.weighted]
+    if learner is not None:
+        model, read = _trained(learner, _task(request, weights, train, judged[:0]))
 
     classes, order = _labels(data)
     offsets = _offsets(chosen, classes, order, basis)
     predictor = Predictor(classes, order, model, read, None if chosen.position is None else offsets, encode)
-    refitted = learner is not None and (train is judged or isinstance(learner, Function))
+    refitted = learner is not None and (takes_turns or isinstance(learner, Function))
     weighting = "" if learner is None else learner.weighting
-    return Outcome(data, chosen, kinds, predictor, offsets, weights, train is not judged, refitted, weighting)
+    return Outcome(
+        data, chosen, kinds, predictor, offsets, weights, not takes_turns, refitted, weighting, copied
+    )
+
+
+def _task(request: Request, weights: Floats, train: Ints, asked: Ints) -> Task:
+    own = np.r_[weights, 1][request.data.group[train]]  # a row of no group has −1
+    return Task(train, own / own.mean(), int(request.training.get("seed") or 0), asked, as_is=True)
+
+
+def _held_out_scores(
+    request: Request,
+    learner: Learner,
+    turns: list[tuple[Ints, Ints]],
+    weightings: list[Floats],
+    pool: Workers,
+) -> list[Scores]:
+    """For each weighting, in the data's order. A turn is the rows to train on, and the rows to score."""
+    tasks = [_task(request, weights, *turn) for weights in weightings for turn in turns]
+    hidden, pause = (
+        learner.shows_progress or not request.options["progress"],
+        0.5 if sys.stderr.isatty() else 10,
+    )
+    with tqdm(
+        desc="Fix", total=len(tasks), unit="fit", delay=pause, mininterval=pause, disable=hidden
+    ) as bar:
+        each = scores_of(learner, tasks, pool, bar.update)
+    order = np.argsort(np.concatenate([asked for _, asked in turns]))
+    return [
+        Scores.joined(each[start : start + len(turns)])[order] for start in range(0, len(each), len(turns))
+    ]
+
+
+def _stop_as_on_all_rows(learner: Learner, rows: int) -> None:
+    """Histogram boosting stops early only on many rows. Folds that did otherwise would give wrong offsets."""
+    for part in parts_of(getattr(learner, "estimator", None)):
+        if isinstance(part, HistGradientBoostingClassifier) and part.early_stopping == "auto":
+            part.set_params(early_stopping=rows > _STOPS_EARLY_ABOVE)
 
 
 def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple[Ints, Ints]:

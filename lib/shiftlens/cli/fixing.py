@@ -1,0 +1,115 @@
+"""`fix`."""
+
+import argparse
+import sys
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+from pickle import PicklingError
+from typing import TYPE_CHECKING, Any
+
+from shiftlens.cli.options import add_json_argument, path, print_json, proportion
+from shiftlens.cli.piloting import add_learning_arguments, learning_settings, naming_flags
+from shiftlens.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from shiftlens.remedies._fix import Fix
+
+_GOAL = ("metric", "min_overall", "max_false_positive_rate", "offsets_by")
+_ONLY_IN_A_PILOT = (
+    "keep_copies",
+    "infer_attributes",
+    "learner_id",
+    "design_only",
+    "notebook",
+    "runs",
+    "largest",
+)
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    about = "raise the weak groups' accuracy with the data that you have, and get the model"
+    more = "It exits with 1 if a bound cannot be kept. A test split is left alone."
+    fix = commands.add_parser("fix", help=about, description=f"{about}. {more}")
+    fix.add_argument("data", metavar="DATA", help="a table, an .npz, an image folder, or a dataset's name")
+    for flag, options, meaning in (
+        ("--scores", {"metavar": "A,B"}, "in place of a learner, the columns of its scores, or cat=A,dog=B"),
+        ("--metric", {"choices": ["wga", "aa", "recall"], "default": "wga"}, "what to raise (default: wga)"),
+        ("--min-overall", {"metavar": "SHARE", "type": proportion}, "a floor on overall accuracy"),
+        ("--max-false-positive-rate", {"metavar": "SHARE", "type": proportion}, "the cap, for recall"),
+        (
+            "--offsets-by",
+            {"choices": ["guess", "class", "attribute"], "default": "guess"},
+            "(default: guess)",
+        ),
+        ("--out", {"metavar": "DIR", "type": path}, "for the model, its offsets and the tables"),
+        ("--predict", {"metavar": "FILE", "type": path}, "new rows, to predict into DIR/predictions.csv"),
+    ):
+        fix.add_argument(flag, help=meaning, **options)  # type: ignore[arg-type]
+    add_json_argument(fix)
+    add_learning_arguments(fix, without=_ONLY_IN_A_PILOT)
+    fix.set_defaults(run=_fix)
+
+
+def _fix(arguments: argparse.Namespace) -> int:
+    from shiftlens.remedies._fix import fix
+
+    if arguments.predict and not arguments.out:
+        raise InputError("--predict needs --out, the folder to write predictions.csv in.")
+    settings = learning_settings(arguments) | {name: getattr(arguments, name) for name in _GOAL}
+    if arguments.scores is not None:
+        names = [name.strip() for name in arguments.scores.split(",")]
+        by_class = dict(name.rsplit("=", 1) for name in names if "=" in name)  # a class may be "<=50K"
+        settings["scores"] = by_class if len(by_class) == len(names) else names
+    # With --json, whatever the user's learner prints must not get into the JSON.
+    with naming_flags(*_GOAL[1:]), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        new = arguments.predict and _new_rows(arguments.predict, settings)
+        if arguments.out:  # a fault in either should show before the training
+            arguments.out.mkdir(parents=True, exist_ok=True)
+        warnings.filterwarnings("ignore", "The goal cannot be met")  # the summary leads with that
+        fixed = fix(arguments.data, **settings)
+        print(fixed)
+        if arguments.out:
+            _write(fixed, new, arguments.out)
+    if arguments.json:
+        print_json(fixed.record())
+    return 0 if fixed.met else 1
+
+
+def _new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":
+    from shiftlens.datasets import DataSettings
+    from shiftlens.datasets.own_files import own_path, read_own_table
+
+    named = {name: settings.get(name) for name in ("column_names", "label_column")}
+    reading = DataSettings.model_validate(named | {"data_path": str(file)})
+    return read_own_table(own_path(reading), reading)
+
+
+def _write(fixed: "Fix", new: "pd.DataFrame | None", out: Path) -> None:
+    import cloudpickle
+
+    from shiftlens.storage import replacing
+    from shiftlens.table import export_csv
+
+    def write(name: str, contents: bytes) -> None:
+        with replacing(out / name) as partial:
+            partial.write_bytes(contents)
+        print(f"Wrote {out / name}")
+
+    print()
+    write("groups.csv", export_csv(fixed.table.reset_index()).encode())
+    write("curve.csv", export_csv(fixed.curve).encode())
+    for name in ("offsets.json", "model.pkl"):  # an earlier fix's must not pass for this one's
+        (out / name).unlink(missing_ok=True)
+    if fixed.offsets:
+        fixed.offsets.save(out / "offsets.json")
+        print(f"Wrote {out / 'offsets.json'}")
+    try:
+        write("model.pkl", cloudpickle.dumps(fixed.model))
+    except (TypeError, PicklingError) as error:
+        warnings.warn(f"The learner cannot be pickled, so there is no model.pkl: {error}", stacklevel=1)
+    if new is not None:
+        column = "fixed_prediction" if "prediction" in new else "prediction"
+        write("predictions.csv", export_csv(new.assign(**{column: fixed.predict(new)})).encode())
