@@ -169,7 +169,8 @@ def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
     """The best candidate, and the best of each kind. The first path must be of the model as it is.
 
     Bounds are kept with a standard error to spare where that can be done, so that they hold on new rows more
-    often than not. If none keeps them, the best is the one that comes closest.
+    often than not. If none keeps them, the best is the one that comes closest. The model stays as it is
+    unless a remedy beats it by more than noise.
     """
     every = [path.candidates() for path in paths]
     spare = 1.0
@@ -179,9 +180,11 @@ def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
     kinds += [_first_that(own[1:], lambda candidate: candidate.slack >= spare) for own in every if own[1:]]
     as_is, best = kinds[0], max(kinds, key=lambda candidate: (candidate.slack >= spare, candidate.value))
     noise = as_is.draws[as_is.goal.metric].std()
-    if as_is.slack >= 0 and best.value - as_is.value < max(noise, _LEAST_GAIN):
-        best = as_is
-    return best, kinds
+    if best.slack < 0:
+        is_no_better = best.slack - as_is.slack < 1
+    else:
+        is_no_better = as_is.slack >= 0 and best.value - as_is.value < max(noise, _LEAST_GAIN)
+    return as_is if is_no_better else best, kinds
 
 
 def _first_that(along: list[Candidate], keeps: Callable[[Candidate], bool]) -> Candidate:

@@ -14,11 +14,14 @@ from shiftlens.groups._scores import Scores
 from shiftlens.learners._answers import codes_of
 from shiftlens.learners._inputs import Reader
 from shiftlens.remedies._figures import rates
+from shiftlens.remedies._offsets import sample_of
 from shiftlens.remedies._plain import of_both_classes
 from shiftlens.table import find_column
 from shiftlens.table.numbers import refuse_cells
 
 Named = str | Sequence[str] | Mapping[Any, str]
+
+_ENOUGH = 10_000  # rows, to tell whether columns are mixed up
 
 
 def column_names(named: Named) -> list[str]:
@@ -61,12 +64,20 @@ class ScoreColumns:
                 "predicts today. Give probabilities from 0 to 1, or logits, which are 0 at the threshold."
             )
         columns = cls(names, classes, bool(lone_shares))
-        scores = columns.scores(table)
-        for index in classes:
-            if rates(scores.predicted, scores.values, data.y[rows], [index])[-1] < 0.45:
-                cause = f"{names[classes.index(index)]} is lower for {known[index]} than for other rows."
-                raise _which_is_which(cause, known, names)
+        if not isinstance(named, Mapping):
+            some = sample_of(data.y[rows], _ENOUGH)[0]
+            columns._require_the_right_order(table.iloc[some], data.y[rows[some]], known)
         return columns
+
+    def _require_the_right_order(self, table: pd.DataFrame, y: Ints, known: tuple[str, ...]) -> None:
+        """A class's own rows should not score lower for it than others do, beyond noise."""
+        scores, own = self.scores(table), np.bincount(y, minlength=len(known))[self.classes]
+        auc = rates(scores.predicted, scores.values, y, self.classes)[-1].filled(1)
+        noise = np.sqrt(1 / (12 * np.minimum(own, len(y) - own).clip(1)))
+        if (is_wrong := auc + 2 * noise < 0.5).any():
+            column = is_wrong.argmax()
+            cause = f"{self.names[column]} is lower for {known[self.classes[column]]} than for other rows."
+            raise _which_is_which(cause, known, self.names)
 
     def scores(self, rows: Any) -> Scores:
         values, classes = self._numbers(rows), self.classes

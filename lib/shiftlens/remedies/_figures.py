@@ -10,10 +10,11 @@ from shiftlens.groups import Floats, GroupAccuracy, Ints
 RATES = ("recall", "false_positive_rate", "precision", "auc")
 _NINETY = float(ndtri(0.95))
 _DRAWS = 2000
-# These three were set on the development settings of the trial.
+# These four were set on the development settings of the trial.
 _OWN_NOISE = 1.3  # times a group's binomial variance, since its rows also shaped the fix
 _REFIT_NOISE = 0.8  # times that of an average group, since the final model is none of those measured
 _BORROWED = 80  # rows that the estimate from a group's neighbours is worth
+_POOLED = 2  # rows that the mean of all groups is worth, since a tiny group's neighbours are few too
 
 
 def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tuple[Floats, Floats]:
@@ -35,21 +36,21 @@ def plausible_accuracies(measured: GroupAccuracy, suggested: Floats | None) -> F
     borrowed = 0 if suggested is None else _BORROWED
     rows = count + borrowed + 1
     centre = (hits + 0.5 + (0 if suggested is None else borrowed * suggested)) / rows
+    centre = (count * centre + _POOLED * centre[count > 0].mean()) / (count + _POOLED)
     centre = centre.clip(*interval(measured, refitted=False, z=2))
     draws = np.random.default_rng(0).beta(centre * rows, (1 - centre) * rows, (_DRAWS, len(count)))
     return np.where(count > 0, draws, np.nan)
 
 
-def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) -> Floats:
-    """The `RATES` of each of `classes` against the rest, averaged. One that no row can show is NaN."""
+def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) -> np.ma.MaskedArray:
+    """The `RATES` of each of `classes` against the rest, a column for each. Unmeasured ones are masked."""
     truly, said = y[:, None] == classes, predicted[:, None] == classes
     positives, negatives, hits = truly.sum(axis=0), (~truly).sum(axis=0), (truly & said).sum(axis=0)
     ordered = np.full(len(classes), np.nan)
     if logits is not None and len(y):
         odds = logits - logits[:, ::-1] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
         ordered = np.sum(rankdata(odds[:, classes], axis=0) * truly, axis=0) - positives * (positives + 1) / 2
-    shares = np.ma.divide(
+    return np.ma.divide(
         [hits, said.sum(axis=0) - hits, hits, ordered],
         [positives, negatives, said.sum(axis=0), positives * negatives],
     )
-    return shares.mean(axis=1).filled(np.nan)

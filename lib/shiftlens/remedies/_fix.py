@@ -197,10 +197,11 @@ class Fix:
     def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
         logits, number = own.path.shifted(own.position), len(self._groups.classes)
         classes = [own.goal.positive] if number == 2 else list(range(number))
-        return [
+        each = (
             rates(own.predicted[p], None if logits is None else logits[p], own.held.y[p], classes)
             for p in parts
-        ]
+        )
+        return [by_class.mean(axis=1).filled(np.nan) for by_class in each]
 
     def _word(self, name: str) -> str:
         word = _WORDS.get(name, name.replace("_", " "))
@@ -226,8 +227,9 @@ class Fix:
         if not self.met:
             yield self._shortfall()
         if self.remedy == "as is":
-            tried = "Nothing" if chosen.slack == np.inf else "Nothing within the bounds"
-            yield f"Keep the model as it is. {tried} raised the {self._word(metric)} by more than noise."
+            tried = "Nothing" if chosen.slack == np.inf or not self.met else "Nothing within the bounds"
+            did = f"raised the {self._word(metric)}" if self.met else "came closer"
+            yield f"Keep the model as it is. {tried} {did} by more than noise."
             return
         cost = "false_positive_rate" if metric == "recall" else "overall"
         moves = {name: f"from {before[name]:.1%} to {after[name]:.1%}" for name in (metric, cost)}
@@ -256,7 +258,7 @@ class Fix:
             found.append(f"{chosen.overall:.1%} overall, against a floor of {floor:.1%}")
         if (cap := chosen.goal.max_false_positive_rate) is not None:
             found.append(f"{chosen.false_positive_rate:.1%} false positives, against a cap of {cap:.1%}")
-        return f"The goal cannot be met. The closest model has {', and '.join(found)}."
+        return f"The goal cannot be met. This model has {', and '.join(found)}."
 
     def _notes(self) -> Iterator[str]:
         outcome, rows, held = self._outcome, self.table["rows"], self._outcome.chosen.held
