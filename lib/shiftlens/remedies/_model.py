@@ -66,17 +66,15 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         if len(np.unique(y)) < 2:
             raise InputError("y has only one class; a classifier needs two or more.")
         named = [attribute] if isinstance(attribute, str) else [] if attribute is None else attribute
-        settings = {"label_column": _LABEL, "feature_columns": list(table), "missing_values": []}
+        features = list(table)
         if not isinstance(named, list | tuple) or len(named) == len(table):
             if self.offsets_by == "attribute":
                 raise InputError("Offsets by attribute need it in new rows too, so name its columns in X.")
             given = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
             table, named = pd.concat([table, given], axis=1), list(given)
-        self._fit(
-            table.assign(**{_LABEL: y}),
-            settings | {"attribute_column": list(named)},
-            options={"progress": False},
-        )
+        features = [name for name in features if name not in named]
+        columns = {"label_column": _LABEL, "attribute_column": list(named), "feature_columns": features}
+        self._fit(table.assign(**{_LABEL: y}), columns | {"missing_values": []}, options={"progress": False})
         return self
 
     def _fit(
