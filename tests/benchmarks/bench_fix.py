@@ -4,11 +4,13 @@ python tests/benchmarks/bench_fix.py
 """
 
 import time
+import warnings
 from functools import wraps
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
 from shiftlens import bundled
@@ -28,13 +30,13 @@ def timed(method, log):
     return call
 
 
-def beside_boosting(**goal):
+def beside(learner, **goal):
     """Resampled Adult rows. Their ages are jittered, or they would count as copies."""
     people = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz").sample(ROWS, replace=True, random_state=0)
     people = people.assign(age=people["age"] + np.random.default_rng(0).random(ROWS)).reset_index(drop=True)
     fits.clear()
     predictions.clear()
-    started, learner = time.process_time(), HistGradientBoostingClassifier()
+    started = time.process_time()
     str(
         fix(
             people,
@@ -48,9 +50,7 @@ def beside_boosting(**goal):
     )
     theirs = sum(fits) + sum(predictions)
     ours = time.process_time() - started - theirs
-    print(
-        f"{goal}: {len(fits)} fits took {theirs:.1f} s and our own work {ours:.1f} s, a ratio of {ours / theirs:.2f}"
-    )
+    print(f"{learner} {goal}: {len(fits)} fits took {theirs:.1f} s, and our own work {ours:.1f} s")
 
 
 def many_groups(classes, values):
@@ -74,10 +74,11 @@ def many_groups(classes, values):
     )
 
 
-kind = HistGradientBoostingClassifier
-kind.fit = timed(kind.fit, fits)
-kind.predict, kind.predict_proba = (timed(own, predictions) for own in (kind.predict, kind.predict_proba))
-beside_boosting()
-beside_boosting(min_overall=0.85)
+warnings.simplefilter("ignore")
+for kind in (HistGradientBoostingClassifier, LogisticRegression):
+    kind.fit = timed(kind.fit, fits)
+    kind.predict, kind.predict_proba = (timed(own, predictions) for own in (kind.predict, kind.predict_proba))
+    beside(kind())
+beside(HistGradientBoostingClassifier(), min_overall=0.85)
 for shape in ((2, 100), (10, 20), (100, 2)):
     many_groups(*shape)

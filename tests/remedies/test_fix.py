@@ -281,6 +281,14 @@ def test_many_classes_keep_their_own_labels_in_scikit_learns_order():
     assert (model.predict(new) == new["bird"]).groupby(new["bird"]).mean().min() > 0.72
 
 
+def test_embeddings_in_a_file_give_a_model_of_arrays_with_their_own_labels(tmp_path):
+    rows = gaussian(SKEWED)
+    y, a = (rows[name].factorize(sort=True)[0] for name in ("bird", "place"))
+    np.savez(tmp_path / "birds.npz", features=rows[FEATURES], y=y, a=a)
+    predictions = sl.fix(tmp_path / "birds.npz").predict(NEW[FEATURES].to_numpy())
+    assert by_group(np.array(["duck", "swan"])[predictions]).min() > 0.85
+
+
 def test_the_guess_reads_the_words_of_texts():
     def texts(rows):
         return rows.assign(
@@ -363,3 +371,4 @@ def test_the_command_predicts_a_file_and_keeps_text_inert(tmp_path, monkeypatch,
     assert (pickle.loads(Path("out/model.pkl").read_bytes()).predict(new) == written["prediction"]).all()
     assert main([*command, "--min-overall", "99.9%"]) == 1
     assert main([*command, "--predict", "new.csv"]) == 2
+    assert main([*command, "--predict", "out/predictions.csv", "--out", "out"]) == 2

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from shiftlens.remedies._fix import Fix
 
+_TABLES = ("groups.csv", "curve.csv", "predictions.csv")
 _GOAL = ("metric", "min_overall", "max_false_positive_rate", "offsets_by")
 _ONLY_IN_A_PILOT = (
     "keep_copies",
@@ -58,6 +59,9 @@ def _fix(arguments: argparse.Namespace) -> int:
 
     if arguments.predict and not arguments.out:
         raise InputError("--predict needs --out, the folder to write predictions.csv in.")
+    given = {Path(file).expanduser().resolve() for file in (arguments.data, arguments.predict) if file}
+    if arguments.out and given & {(arguments.out / name).resolve() for name in _TABLES}:
+        raise InputError(f"The results would replace a table that you gave in {arguments.out}; change --out.")
     settings = learning_settings(arguments) | {name: getattr(arguments, name) for name in _GOAL}
     if arguments.scores is not None:
         names = [name.strip() for name in arguments.scores.split(",")]

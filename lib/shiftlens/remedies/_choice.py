@@ -65,7 +65,7 @@ class Path:
         guard = np.bincount(held.group[held.a >= 0], minlength=self.aim.size).reshape(held.shape)
         if goal.metric == "recall":
             self.aim[1 - goal.positive], guard[goal.positive] = False, 0
-        self.guard = guard / max(guard.sum(), 1)
+        self.guard = guard / np.maximum(guard.sum(), 1)
         self._fitted: dict[int, Floats] = {}
 
     @cached_property
@@ -156,7 +156,7 @@ class Candidate:
         if (floor := self.goal.min_overall) is not None:
             slacks.append((self.overall - floor) / _standard_error(floor, len(y)))
         if (cap := self.goal.max_false_positive_rate) is not None:
-            negatives = np.count_nonzero(y != self.goal.positive)
+            negatives = int(np.sum(y != self.goal.positive))
             slacks.append((cap - self.false_positive_rate) / _standard_error(cap, negatives))
         return min(slacks)
 

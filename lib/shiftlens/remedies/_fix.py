@@ -54,7 +54,7 @@ def fix(
 
     Each remedy is measured on rows that did not fit it, and the best is trained on all rows: 11 fits at most.
 
-    data, label, attribute, learner: as for `run_pilot`, and so are the arguments from `encoders` on.
+    data, label, attribute, learner, and the arguments from `encoders` on: as for `run_pilot`.
     scores: in place of a learner, the columns of a trained model's scores for rows that it did not train on:
         one for each class, a mapping from class to column, or for two classes that of the second.
     metric: what to raise. "wga" is the worst group's accuracy and "aa" the mean of the groups'. "recall" is
@@ -83,8 +83,9 @@ def fix(
 
 
 class Fix:
-    """A fixed model, and what to expect of it on new rows. `print` it for a summary. Accuracies are fractions.
+    """A fixed model, and what to expect of it on new rows. `print` it for a summary.
 
+    Accuracies are fractions.
     model: a fitted scikit-learn classifier, which can be pickled.
     remedy: "as is", "weights", "offsets" or "weights and offsets". `remedies` has the figures of each.
     met: whether the bounds are kept.
@@ -275,7 +276,8 @@ class Fix:
         if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
             yield (
                 f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "
-                f"measured there, so the expected {self._word('wga')} also rests on similar rows."
+                f"measured there, so the expected {self._word('wga')} also rests on similar rows. "
+                "Merge rare values, or add rows, for a surer fix."
             )
         if (empty := rows[rows == 0]).size:
             yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."

@@ -55,7 +55,6 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
         """`attribute` names columns of X, or has a value for each row. Without it, groups are classes."""
-        vars(self).pop("feature_names_in_", None)
         if isinstance(X := as_pandas(X), pd.DataFrame):
             table, y = X.rename(columns=str), check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
             validate_data(self, X, skip_check_array=True)

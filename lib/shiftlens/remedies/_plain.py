@@ -28,14 +28,14 @@ from shiftlens.table.numbers import as_text
 
 VERSION = 1
 HASHED_WORDS = 1024
-_plain = dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 def _columns(rows: Any, names: list[str]) -> pd.DataFrame:
     return Reader(pd.DataFrame(columns=names, dtype=object), ())(rows)
 
 
-@_plain
+@dataclass(frozen=True, config=_STRICT)
 class Table:
     """A guess's features: the numbers, each followed by a mark for blanks if `marked`, then categories."""
 
@@ -65,7 +65,7 @@ class Table:
         return Reader(like, tuple(self.missing), "encoded", encoding=encoding)(rows)
 
 
-@_plain
+@dataclass(frozen=True, config=_STRICT)
 class Words:
     """A guess's features: which words the `texts` hold."""
 
@@ -78,7 +78,7 @@ class Words:
         ).toarray()
 
 
-@_plain
+@dataclass(frozen=True, config=_STRICT)
 class Attribute:
     """`parts` has each value's cell in each column. A row with no such value gets the `usual` shares."""
 
@@ -103,7 +103,7 @@ class Attribute:
         )
 
 
-@_plain
+@dataclass(frozen=True, config=_STRICT)
 class Offsets:
     """What a fix adds to a model's scores. `save` writes it as JSON, and `Offsets.load` reads that.
 

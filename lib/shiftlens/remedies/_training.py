@@ -88,7 +88,9 @@ def find_fix(
     copied, judged = int(is_copy[judged].sum()), judged[~is_copy[judged]]
     is_judged = np.isin(used, judged)
     if len(np.unique(folds[is_judged])) < 2:
-        raise InputError("All rows belong together, so none can be held out; check split_by.")
+        raise InputError(
+            "No rows can be held out, since they are too few or all belong together; check split_by."
+        )
 
     balanced, read = _balanced_weights(data, train), None
     weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
@@ -187,7 +189,8 @@ def _basis(
 ) -> tuple[NDArray, dict[str, Any], Callable[[Any], NDArray] | None]:
     """What offsets go by: the shares of the `used` rows, the fields of `Offsets`, and any encoder."""
     data, encode = request.data, None
-    a, basis = data.a[used], {"by": by, "values": list(data.attribute_names)}
+    a = data.a[used]
+    basis: dict[str, Any] = {"by": by, "values": list(data.attribute_names)}
     if by == "attribute":
         usual = np.bincount(a[a >= 0], minlength=len(data.attribute_names)) / np.count_nonzero(a >= 0)
         examples = data.table.iloc[[np.argmax(data.a == value) for value in range(len(usual))]]
@@ -236,6 +239,8 @@ def _labels(data: Dataset) -> tuple[NDArray, Ints]:
     labels = pd.Series(data.table[data.columns.label].iloc[first].tolist()).to_numpy()
     if len(present) < len(data.class_names) or pd.api.types.infer_dtype(labels).startswith("mixed"):
         labels = np.array(data.class_names, dtype=object)
+    if data.name == "embeddings" and all(name.removeprefix("-").isdecimal() for name in data.class_names):
+        labels = labels.astype(np.int64)  # an .npz file's table spells its numbers as text
     order = np.argsort(labels, kind="stable")
     return labels[order], order
 
