@@ -27,6 +27,7 @@ SLOW = (
     "planning/test_plan.py::test_more_stops_paying",
     "planning/test_weights_and_names",
     "released/test_stored",
+    "remedies/test_fix",
     "runs/test_survival",
     "runs/test_sweep.py",
     "separability/test_separability.py::test_intervals_cover",

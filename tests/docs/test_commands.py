@@ -49,6 +49,7 @@ def readers_folder(tmp_path, monkeypatch):
     pd.DataFrame({"y": y, "a": a, "prediction": (features[:, 0] > 1) * 1}).to_csv("predictions.csv")
     people = pd.DataFrame(features).add_prefix("x").assign(outcome=y, region=np.array(["north", "south"])[a])
     people.to_csv("people.csv", index=False)
+    people.drop(columns=["outcome", "region"]).to_csv("new.csv", index=False)
     Path("mine.py").write_text(
         "from sklearn.linear_model import LogisticRegression\nmodel = LogisticRegression()\n"
     )

@@ -113,6 +113,8 @@ class Offsets:
     and otherwise to the scores themselves. The largest sum wins.
 
     The chances are softmax(features @ guess[:-1] + guess[-1]), and `reads` says what the features are.
+    For a table they are each column in `medians`, which fill its blanks, followed by 1 for a blank if it is
+    `marked`; then 1 or 0 for each of the `categories`, in lower case, and for all others if `with_rest`.
     """
 
     classes: list[bool | int | float | str]
