@@ -159,6 +159,13 @@ def test_the_documented_formula_applies_offsets_without_shiftlens():
     assert np.mean(np.array(record["classes"])[sums.argmax(axis=1)] == fixed.predict(new)) > 0.9999
 
 
+def test_offsets_survive_a_store_that_sorts_their_keys():
+    rows = with_scores(gaussian(SKEWED))
+    fixed = fix(rows, scores="p", feature_columns=FEATURES[::-1])
+    stored = json.loads(json.dumps(fixed.offsets.record(), sort_keys=True))
+    assert (sl.Offsets(**stored).apply(rows["p"], rows) == fixed.predict(rows)).all()
+
+
 def test_offsets_refuse_what_they_were_not_made_for(tmp_path):
     rows = with_scores(gaussian(SKEWED))
     offsets = fix(rows, scores="p", feature_columns=FEATURES).offsets

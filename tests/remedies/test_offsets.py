@@ -63,7 +63,7 @@ def test_offsets_come_close_to_the_best_thresholds_by_brute_force(goal, allowanc
 
 
 def test_offsets_are_not_credited_with_the_noise_that_they_were_fitted_to():
-    """Forty free offsets on 200 rows of noise would reach about 60% on those very rows."""
+    """Forty free offsets on 200 rows of noise would reach over 70% on those very rows."""
     random = np.random.default_rng(0)
     measured = []
     for _ in range(5):

@@ -39,6 +39,7 @@ def _columns(rows: Any, names: list[str]) -> pd.DataFrame:
 class Table:
     """A guess's features: the numbers, each followed by a mark for blanks if `marked`, then categories."""
 
+    columns: list[str]  # the order, which JSON's objects need not keep
     types: dict[str, str]
     missing: list[str]
     medians: dict[str, list[float]]
@@ -49,19 +50,21 @@ class Table:
     @classmethod
     def of(cls, reader: Reader) -> Self:
         own = reader.encoding or Encoding.of(reader.like)
-        medians, categories = (
-            {k: v.tolist() for k, v in part.items()} for part in (own.medians, own.categories)
-        )
-        types = {str(name): str(kind) for name, kind in reader.like.dtypes.items()}
         return cls(
-            types, list(reader.missing), medians, sorted(own.marked), categories, sorted(own.with_rest)
+            columns=list(reader.like),
+            types={str(name): str(kind) for name, kind in reader.like.dtypes.items()},
+            missing=list(reader.missing),
+            medians={name: values.tolist() for name, values in own.medians.items()},
+            marked=sorted(own.marked),
+            categories={name: values.tolist() for name, values in own.categories.items()},
+            with_rest=sorted(own.with_rest),
         )
 
     def __call__(self, rows: Any) -> NDArray:
-        medians = {name: np.array(values, np.float32) for name, values in self.medians.items()}
-        categories = {name: pd.Index(values) for name, values in self.categories.items()}
+        medians = {n: np.array(self.medians[n], np.float32) for n in self.columns if n in self.medians}
+        categories = {n: pd.Index(self.categories[n]) for n in self.columns if n in self.categories}
         encoding = Encoding(medians, set(self.marked), categories, set(self.with_rest))
-        like = pd.DataFrame(columns=list(self.types)).astype(self.types)
+        like = pd.DataFrame(columns=self.columns).astype(self.types)
         return Reader(like, tuple(self.missing), "encoded", encoding=encoding)(rows)
 
 
@@ -113,8 +116,8 @@ class Offsets:
     and otherwise to the scores themselves. The largest sum wins.
 
     The chances are softmax(features @ guess[:-1] + guess[-1]), and `reads` says what the features are.
-    For a table they are each column in `medians`, which fill its blanks, followed by 1 for a blank if it is
-    `marked`; then 1 or 0 for each of the `categories`, in lower case, and for all others if `with_rest`.
+    For a table, in the order of its `columns`: each number, with its `medians` for a blank, and if `marked`
+    then 1 for a blank; after those, 1 or 0 for each of the `categories`, and for all others if `with_rest`.
     """
 
     classes: list[bool | int | float | str]
