@@ -110,6 +110,24 @@ LEARNERS = {
     "search around a pipeline": (search, NUMBERS, "sample_weight", {}),
     "voting": (lambda: ensemble.VotingClassifier(pair(), voting="soft"), NUMBERS, "sample_weight", {}),
     "stacking": (lambda: ensemble.StackingClassifier(pair(), cv=2), NUMBERS, "sample_weight", {}),
+    "stacked boosting": (
+        lambda: ensemble.StackingClassifier(
+            [("trees", LEARNERS["boosting"][0]())], LogisticRegression(), cv=2
+        ),
+        ALL,
+        "sample_weight",
+        {},
+    ),
+    "search among samplers": (
+        lambda: model_selection.GridSearchCV(
+            make_sampling_pipeline("passthrough", LogisticRegression()),
+            {"passthrough": [RandomUnderSampler(random_state=0)]},
+            cv=2,
+        ),
+        NUMBERS,
+        "resampling",
+        {},
+    ),
     "bagged pipeline": (
         lambda: ensemble.BaggingClassifier(scaled(), random_state=1),
         NUMBERS,

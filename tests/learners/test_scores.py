@@ -9,7 +9,8 @@ from PIL import Image
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -71,6 +72,26 @@ def test_a_functions_scores_go_to_the_right_classes_and_rows(function, classes, 
 def test_an_array_follows_the_sorted_labels_whichever_class_is_positive(tmp_path):
     result = pilot(table(classes=("a", "b")), tmp_path, as_array, positive_label="a")
     assert result.runs["adjusted_accuracy"].iloc[-1] > 0.85
+
+
+def test_answers_that_could_mean_two_things_are_refused(tmp_path):
+    ordered = table().astype({"label": pd.CategoricalDtype(["c", "a", "b"], ordered=True)})
+    with pytest.warns(UserWarning, match="give a DataFrame whose columns name"):
+        assert pilot(ordered, tmp_path, as_array).runs.empty
+    with pytest.warns(UserWarning, match="the table's index repeats"):
+        assert pilot(table().rename(index=lambda row: row % 300), tmp_path, as_frame).runs.empty
+
+
+def test_shuffled_folds_never_part_a_resampled_row_from_its_repeats(tmp_path):
+    shared = []
+
+    class Spy(KNeighborsClassifier):
+        def score(self, inputs, y):
+            shared.append(np.isin(inputs["u"], self._fit_X[:, 0]).sum())
+            return 0
+
+    pilot(table(), tmp_path, GridSearchCV(Spy(1), {"p": [2]}, cv=KFold(2, shuffle=True, random_state=0)))
+    assert shared == [0] * 8
 
 
 def test_classes_alone_are_kept_too(tmp_path):

@@ -65,6 +65,25 @@ def test_a_slight_edit_is_seen(people, pilot, edit):
     assert pilot(people(), LogisticRegression(**edit)).sweep.finished == 4
 
 
+def test_an_edit_that_only_the_largest_runs_feel_is_seen(people, pilot):
+    pilot(people(), functools.partial(tree, depth=None))
+    assert pilot(people(), lambda train, *rest: tree(train[:600], *rest, depth=None)).sweep.finished == 4
+
+
+def test_a_column_that_is_not_read_hides_no_edit(people, pilot):
+    options = {"feature_columns": FEATURES}
+    pilot(people(), functools.partial(tree, depth=8), **options)
+    assert (
+        pilot(people().assign(batch="May"), functools.partial(tree, depth=9), **options).sweep.finished == 4
+    )
+
+
+def test_without_any_run_to_repeat_the_earlier_id_is_offered(people, pilot):
+    first = pilot(people(), tree)
+    fewer = people().drop(people().index.difference(first.scores().index)[::2])
+    assert f"set learner_id to {first.runs['learner_id'][0]}" in pilot(fewer, tree).notes[0]
+
+
 def test_an_unchanged_learner_is_trained_once_on_a_large_run(people, pilot):
     sizes = []
 
@@ -74,7 +93,7 @@ def test_an_unchanged_learner_is_trained_once_on_a_large_run(people, pilot):
 
     first, again = pilot(people(), tree, runs=12), pilot(people(), renamed, runs=12)
     assert (again.sweep.finished, len(sizes)) == (0, 1)
-    assert sizes[0] > first.runs["n"].max() / 3
+    assert sizes[0] == first.runs["n"].max()
 
 
 def test_what_only_changes_the_form_of_the_data_keeps_the_runs(people, pilot):

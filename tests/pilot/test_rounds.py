@@ -16,6 +16,7 @@ import shiftlens as sl
 from shiftlens import bundled, table
 from shiftlens.cli import main
 from shiftlens.datasets import DataWarning, read_data
+from shiftlens.datasets._copies import copies
 from shiftlens.pilot.elsewhere import import_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
@@ -50,9 +51,10 @@ class Spy:
         lambda rows: rows,
         lambda rows: rows[::3],
         lambda rows: rows.round(3),
+        lambda rows: rows[:20].round(6),
         lambda rows: pd.concat([rows, rows]),
     ],
-    ids=["whole", "part", "rounded", "twice"],
+    ids=["whole", "part", "rounded", "a few rounded", "twice"],
 )
 def test_a_cumulative_export_adds_only_its_new_rows(people, pilot, again):
     first, new = pilot(people(), TREE), people((25,) * 4, seed=1)
@@ -69,6 +71,8 @@ def test_copies_do_not_leak_in_a_first_round_or_across_a_given_split(people, pil
     doubled = pd.concat([people(), people()])
     assert as_is(sl.run_pilot(doubled, tmp_path / "doubled", **options)) == pytest.approx(clean, abs=0.03)
     assert as_is(sl.run_pilot(doubled, tmp_path / "kept", keep_copies=True, **options)) < 0.9
+    rounded = pd.concat([people(), people().round(4)])
+    assert sl.run_pilot(rounded, tmp_path / "rounded", **options).groups["have"].sum() == 1080
     parts = [people(seed=1).assign(split="train"), people().assign(split="val")]
     retagged = people().assign(split="train", region="north")
     assert as_is(sl.run_pilot(pd.concat([*parts, retagged]), tmp_path / "split", **options)) < 0.9
@@ -80,6 +84,13 @@ def test_rows_that_are_equal_by_chance_are_no_copies(people, pilot):
 
     assert pilot(coarse(0), TREE).groups["have"].sum() == 1080
     assert pilot(pd.concat([coarse(0), coarse(1)]), TREE).groups["have"].sum() == 2160
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 4, 9])
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_rows_that_are_close_by_chance_are_no_copies(people, decimals, columns):
+    frame = pd.concat([people((2000,) * 4).round(decimals), people(seed=1)]).drop(columns=FEATURES[columns:])
+    assert copies(read_data(frame, "answer", "region"), np.zeros(len(frame), bool)).mean() < 0.001
 
 
 def test_a_census_has_equal_rows_by_chance_and_its_export_has_copies(tmp_path):
@@ -134,6 +145,38 @@ def test_fewer_digits_keep_the_runs_and_the_plans_check(people, pilot, tmp_path,
     assert (again.sweep.finished, ids(again)) == (0, ids(first))
     pd.concat([people(), people(seed=1)[:200]]).to_csv(tmp_path / "rows.csv", index=False, float_format=form)
     assert pilot(tmp_path / "rows.csv", learner, runs=6).check.table["collected"].sum() == 200
+
+
+def test_dates_are_known_again_beside_a_time_of_day_and_in_a_workbook(people, pilot, tmp_path):
+    frame = people().assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1080) % 9, unit="D"))
+    first = pilot(frame)
+    frame.to_excel(tmp_path / "rows.xlsx", index=False)
+    assert ids(pilot(tmp_path / "rows.xlsx")) == ids(first)
+    late = people(seed=1)[:1].assign(day=pd.Timestamp("2024-02-01 12:30"))
+    assert set(ids(first)) < set(ids(pilot(pd.concat([frame, late]))))
+
+
+def test_a_column_that_no_longer_holds_numbers_is_named(people, pilot):
+    pilot(people().assign(children=2))
+    assert "column children is not all numbers" in pilot(people().assign(children="2 or more")).notes[0]
+
+
+def test_the_check_forecasts_by_the_labels_as_they_now_are(people, pilot):
+    frame, spy = people((900, 300, 300, 600)), Spy()
+    pilot(frame, spy)
+    wrong = frame.loc[spy.evaluated].query("signal > 0.5 and answer == 'yes'").index[::2]
+    pilot(frame.assign(answer=frame["answer"].mask(frame.index.isin(wrong), "no")), spy, runs=10).plan(
+        300, save=True
+    )
+    assert pilot(pd.concat([frame, people((75,) * 4, seed=1)], ignore_index=True), spy, runs=10).check.held
+
+
+@pytest.mark.filterwarnings("ignore:.*no region")
+def test_new_guesses_of_the_attribute_do_not_change_the_learner(people, pilot):
+    frame = people().assign(region=lambda rows: rows["region"].where(rows.index % 2 == 0))
+    first = pilot(frame, LogisticRegression(), infer_attributes=True)
+    grown = pilot(pd.concat([frame, people(seed=1)]), LogisticRegression(), infer_attributes=True)
+    assert ("exactly" in grown.notes[0], set(ids(first)) < set(ids(grown))) == (True, True)
 
 
 def test_other_values_are_refused_with_a_row(people, pilot):

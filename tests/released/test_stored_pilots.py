@@ -156,3 +156,9 @@ def test_the_earlier_learners_plan_is_checked():
     require_runs(pilot.runs[pilot.runs["round"] == 1], EXPECTED["two_learners"]["earlier"])
     # The release replaced the forest's own seed, which is now kept, so the checking run is another forest.
     require_check(pilot.check.record(), EXPECTED["two_learners"]["check"], measured=4 * ONE_ROW)
+
+
+@pytest.mark.parametrize("edit", [{"min_samples_leaf": 2}, {"class_weight": "balanced"}])
+def test_an_edit_since_the_release_is_seen(edit):
+    forest = RandomForestClassifier(**FOREST.get_params() | edit)
+    assert sl.run_pilot("people.csv", "two_learners", learner=forest, **TABLE).sweep.finished == 8

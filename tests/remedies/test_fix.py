@@ -260,6 +260,12 @@ def test_copies_neither_leak_nor_count_twice():
     assert fixed.table["before"].min() < 0.8
 
 
+def test_validation_rows_that_copy_training_rows_are_not_counted():
+    train, validation = gaussian([300] * 4), gaussian([50] * 4, seed=1)
+    rows = pd.concat([train.assign(split="train"), pd.concat([validation, train]).assign(split="val")])
+    assert fix(rows).table["rows"].tolist() == [50] * 4
+
+
 def test_rows_without_an_attribute_are_trained_on_but_in_no_group():
     rows = gaussian(3 * np.array(SKEWED))
     with pytest.warns(DataWarning):

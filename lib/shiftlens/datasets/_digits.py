@@ -45,7 +45,7 @@ def points(measures: NDArray[np.float32], spread: Floats, kind: Ints) -> Floats:
 
 
 def magnitude(values: Floats) -> Floats:
-    return np.floor(np.log10(np.maximum(np.abs(values), 1 / _BLANK)))
+    return np.floor(np.log10(np.maximum(np.abs(values), 1 / _BLANK)) + 1e-7)  # float32 has 0.01 as 0.00999…
 
 
 def significant_digits(values: Floats) -> Floats:
@@ -66,13 +66,16 @@ def rounded_pairs(data: Dataset, rows: Ints) -> tuple[Ints, Ints]:
     cells = pd.DataFrame({"rest": rest, "y": data.y[rows], "a": data.a[rows]})
     spread = spread_of(measures)
     places = points(measures, spread, cells.groupby(list(cells)).ngroup().to_numpy())
-    nearest = KDTree(places).query(places, [2], p=np.inf, distance_upper_bound=COARSEST)[1][:, 0]
-    first = np.flatnonzero(nearest < len(rows))
-    own, other = comparable(measures[first]), comparable(measures[nearest[first]])
+    neighbours = KDTree(places).query(places, [2, 4], p=np.inf, distance_upper_bound=COARSEST)[1]
+    first = np.flatnonzero(neighbours[:, 0] < len(rows))
+    values = np.vstack([comparable(measures), np.full(measures.shape[1], -_BLANK)])  # for "no neighbour"
+    own = values[first]
     half_a_digit = 0.5 * 10.0 ** (magnitude(own) + 1 - significant_digits(own))
     half_a_digit = np.where(own == 0, np.median(half_a_digit, axis=0) if len(own) else 0, half_a_digit)
-    gaps = (np.abs(own - other) / (half_a_digit + 2e-7 * np.abs(own) + 1 / _BLANK)).max(axis=1)
-    within = (gaps > 0) & (gaps <= 1)
-    # By chance, more rows would lie just beyond rounding than within it.
-    within &= within.sum() >= _FEWEST_PAIRS + 2 * np.count_nonzero((gaps > 1) & (gaps <= 3))
-    return rows[first[within]], rows[nearest[first[within]]]
+    slack = half_a_digit + 2e-7 * np.abs(own) + 1 / _BLANK
+    nearest, third = ((np.abs(own - values[other]) / slack).max(axis=1) for other in neighbours[first].T)
+    within = (nearest > 0) & (nearest <= 1)
+    # Rows that lie this close by chance also lie just beyond rounding, or in crowds.
+    by_chance = np.count_nonzero(((nearest > 1) & (nearest <= 3)) | (third <= 3))
+    within &= within.sum() >= _FEWEST_PAIRS + 2 * by_chance
+    return rows[first[within]], rows[neighbours[first[within], 0]]

@@ -272,7 +272,7 @@ class Fix:
             kind = "training rows" if self._columns.split else "rows"
             yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
         if outcome.copies:
-            yield f"{outcome.copies:,} rows are copies of others. They were trained on, but not counted."
+            yield f"{outcome.copies:,} rows are copies of others, and were not counted."
         if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
             yield (
                 f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "

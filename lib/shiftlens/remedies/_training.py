@@ -84,7 +84,8 @@ def find_fix(
     folds, takes_turns = folds_of(data, used, FOLDS), train is judged
     is_copy = np.zeros(len(data.y), bool)
     if learner is not None:  # a copy is no further evidence
-        is_copy = copies(data, is_copy)
+        trained_on = np.isin(np.arange(len(data.y)), [] if takes_turns else train)
+        is_copy = copies(data, trained_on)
     copied, judged = int(is_copy[judged].sum()), judged[~is_copy[judged]]
     is_judged = np.isin(used, judged)
     if len(np.unique(folds[is_judged])) < 2:
