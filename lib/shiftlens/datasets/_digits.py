@@ -71,7 +71,7 @@ def rounded_pairs(data: Dataset, rows: Ints) -> tuple[Ints, Ints]:
     values = np.vstack([comparable(measures), np.full(measures.shape[1], -_BLANK)])  # for "no neighbour"
     own = values[first]
     half_a_digit = 0.5 * 10.0 ** (magnitude(own) + 1 - significant_digits(own))
-    half_a_digit = np.where(own == 0, np.median(half_a_digit, axis=0) if len(own) else 0, half_a_digit)
+    half_a_digit = np.where(own == 0, spread / 100, half_a_digit)  # a 0 does not show its digits
     slack = half_a_digit + 2e-7 * np.abs(own) + 1 / _BLANK
     nearest, third = ((np.abs(own - values[other]) / slack).max(axis=1) for other in neighbours[first].T)
     within = (nearest > 0) & (nearest <= 1)
