@@ -28,6 +28,7 @@ SLOW = (
     "planning/test_weights_and_names",
     "released/test_stored",
     "remedies/test_fix",
+    "remedies/test_slices.py::test_false",
     "runs/test_survival",
     "runs/test_sweep.py",
     "separability/test_separability.py::test_intervals_cover",

@@ -8,6 +8,7 @@ from .planning.plan import Plan
 from .remedies._fix import Fix, fix
 from .remedies._model import FixedClassifier
 from .remedies._plain import Offsets
+from .remedies._slices import find_slices, slice_attribute
 from .separability.estimate import Separability, estimate_separability
 from .separability.many import ManySeparability, estimate_many
 from .table import read_runs, write_runs
@@ -39,6 +40,7 @@ __all__ = [
     "calibrate",
     "estimate_many",
     "estimate_separability",
+    "find_slices",
     "fix",
     "landscape",
     "many_shares",
@@ -47,5 +49,6 @@ __all__ = [
     "predict_many",
     "read_runs",
     "run_pilot",
+    "slice_attribute",
     "write_runs",
 ]

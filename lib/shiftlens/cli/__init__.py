@@ -18,12 +18,26 @@ from shiftlens.cli import (
     piloting,
     planning,
     report,
+    slicing,
     sweep,
     theory,
 )
 from shiftlens.errors import InputError, SolverError
 
-COMMANDS = [fixing, theory, forecast, planning, piloting, importing, sweep, report, compare, diagnose, app]
+COMMANDS = [
+    slicing,
+    fixing,
+    theory,
+    forecast,
+    planning,
+    piloting,
+    importing,
+    sweep,
+    report,
+    compare,
+    diagnose,
+    app,
+]
 
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",

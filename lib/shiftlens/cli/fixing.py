@@ -64,9 +64,7 @@ def _fix(arguments: argparse.Namespace) -> int:
         raise InputError(f"The results would replace a table that you gave in {arguments.out}; change --out.")
     settings = learning_settings(arguments) | {name: getattr(arguments, name) for name in _GOAL}
     if arguments.scores is not None:
-        names = [name.strip() for name in arguments.scores.split(",")]
-        by_class = dict(name.rsplit("=", 1) for name in names if "=" in name)  # a class may be "<=50K"
-        settings["scores"] = by_class if len(by_class) == len(names) else names
+        settings["scores"] = _score_columns(arguments.scores)
     # With --json, whatever the user's learner prints must not get into the JSON.
     with naming_flags(*_GOAL[1:]), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         new = arguments.predict and _new_rows(arguments.predict, settings)
@@ -80,6 +78,12 @@ def _fix(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(fixed.record())
     return 0 if fixed.met else 1
+
+
+def _score_columns(typed: str) -> list[str] | dict[str, str]:
+    names = [name.strip() for name in typed.split(",")]
+    by_class = dict(name.rsplit("=", 1) for name in names if "=" in name)  # a class may be "<=50K"
+    return by_class if len(by_class) == len(names) else names
 
 
 def _new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":

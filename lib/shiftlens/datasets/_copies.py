@@ -80,13 +80,13 @@ def _repeat_the_earlier(kind: Ints, earlier: Mask, group: Ints) -> bool:
     return bool((times[~earlier] > 0).sum() > 1.25 * expected + 4 * np.sqrt(expected))
 
 
-def units(data: Dataset) -> Ints | None:
+def units(data: Dataset, rounded: bool = True) -> Ints | None:
     """A number that rows share if a split must keep them together: those of `split_by`, and copies."""
     rows, links = np.arange(len(data.y)), []
     _, first, inputs = np.unique(data.input_keys, return_index=True, return_inverse=True)
     if len(first) < len(rows) and (rows_are_distinctive(data) or _repeated_in_bulk(inputs)):
         links.append((rows, first[inputs]))
-    if len((pairs := rounded_pairs(data, first))[0]):
+    if rounded and len((pairs := rounded_pairs(data, first))[0]):
         links.append(pairs)
     if not links:
         return data.unit

@@ -62,7 +62,7 @@ def holds_text(cells: pd.Series) -> bool:
 def holds_vectors(cells: pd.Series) -> bool:
     if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.StringDtype):
         return False
-    return isinstance(next(iter(cells.dropna()), None), list | tuple | np.ndarray)
+    return isinstance(next(iter(cells.dropna().iloc[:1]), None), list | tuple | np.ndarray)
 
 
 def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:

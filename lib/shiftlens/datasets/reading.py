@@ -90,7 +90,7 @@ def _of_path(settings: DataSettings) -> Dataset:
 
 def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     """File names start from `data_path`, or else from the current folder."""
-    if frame.empty or frame.size > MAX_CELLS:
+    if frame.empty or len(frame) * len(settings.feature_columns or frame.columns) > MAX_CELLS:
         raise InputError(f"The DataFrame must have 1 to {MAX_CELLS:,} cells; its shape is {frame.shape}.")
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     # Messages name a row by its index, where that can.

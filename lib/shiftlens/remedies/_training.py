@@ -138,6 +138,7 @@ def _held_out_scores(
     turns: list[tuple[Ints, Ints]],
     weightings: list[Floats],
     pool: Workers,
+    title: str = "Fix",
 ) -> list[Scores]:
     """For each weighting, in the data's order. A turn is the rows to train on, and the rows to score."""
     tasks = [_task(request, weights, *turn) for weights in weightings for turn in turns]
@@ -146,7 +147,7 @@ def _held_out_scores(
         0.5 if sys.stderr.isatty() else 10,
     )
     with tqdm(
-        desc="Fix", total=len(tasks), unit="fit", delay=pause, mininterval=pause, disable=hidden
+        desc=title, total=len(tasks), unit="fit", delay=pause, mininterval=pause, disable=hidden
     ) as bar:
         each = scores_of(learner, tasks, pool, bar.update)
     order = np.argsort(np.concatenate([asked for _, asked in turns]))
