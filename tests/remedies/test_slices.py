@@ -57,6 +57,16 @@ def test_a_planted_slice_is_reported_once_and_as_a_person_would_say_it():
     assert sl.find_slices(table.assign(weight=0), **GIVEN, columns="region")["slice"][0] == "region is north"
 
 
+def test_many_classes_keep_the_users_labels():
+    table, random = people(), np.random.default_rng(2)
+    table["outcome"] = random.choice([2, 10, 33], len(table))
+    is_right = random.random(len(table)) < 0.9 - 0.5 * ((table["outcome"] == 10) & (table["age"] >= 60))
+    said = table["outcome"].where(is_right, table["outcome"].map({2: 10, 10: 33, 33: 2}))
+    scores = pd.get_dummies(said, prefix="p", dtype=float)
+    slices = sl.find_slices(table.join(scores), label="outcome", scores=list(scores))
+    assert slices[["label", "query"]].to_numpy().tolist() == [[10, "age >= 60"]]
+
+
 def test_the_search_finds_what_brute_force_finds():
     table = people(600).assign(age=lambda own: own["age"] // 10, weight=lambda own: own["weight"] > 70)
     columns = [Column.of(table[name], MISSING) for name in ("age", "region", "weight")]
