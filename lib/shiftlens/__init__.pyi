@@ -1,6 +1,7 @@
 from .errors import InputError, SolverError
 from .forecaster import Forecaster, ForecastWarning, calibrate
 from .groups import GROUPS, Groups, Mix
+from .pilot._weights import row_weights
 from .pilot.result import Pilot
 from .pilot.run import run_pilot
 from .planning.offers import Pool
@@ -48,6 +49,7 @@ __all__ = [
     "predict_finite",
     "predict_many",
     "read_runs",
+    "row_weights",
     "run_pilot",
     "slice_attribute",
     "write_runs",

@@ -120,7 +120,8 @@ class Forecaster:
         offers = Offers.of(self.groups, held, cost, available, pools)
         plan = planner.make_plan(self._under(held if mix is None else mix), held, offers, goal)
         _warn(plan.warnings)
-        return replace(plan, calibration_warnings=list(self.warnings), backtest=self.backtest, **self._about)
+        about = self._about | {"about": self._about.get("about", {}) | {"limits": offers.limits(self.groups)}}
+        return replace(plan, calibration_warnings=list(self.warnings), backtest=self.backtest, **about)
 
     def best_weights(self, have: ByGroup, metric: str = "wga") -> Floats:
         """The weight of one sample of each group that is forecast to do best on the counts you `have`."""

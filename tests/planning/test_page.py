@@ -1,6 +1,7 @@
 """The page that hands a plan over. The plans here are made up, so that every number is known."""
 
 from dataclasses import replace
+from datetime import date
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -129,13 +130,13 @@ def test_the_code_adds_a_weight_column(groups, train, weights):
     assert run_code(plan, pd.DataFrame(train))["train"]["weight"].tolist() == weights
 
 
-def test_the_code_resamples_each_group_by_its_weight_and_counts_rows_in_no_group(capsys):
+def test_the_code_resamples_each_group_by_its_weight_and_counts_rows_in_no_group():
     train = pd.DataFrame([*PETS.pairs, ("cat", "?")] * 2000)
-    drawn = run_code(made_up_plan(weighting="resampling"), train)["resampled"].value_counts()
+    with pytest.warns(UserWarning, match="2,000 rows are in no group"):
+        drawn = run_code(made_up_plan(weighting="resampling"), train)["resampled"].value_counts()
     assert drawn[[*PETS.pairs, ("cat", "?")]].tolist() == pytest.approx(
         [1000, 2000, 3000, 4000, 2000], abs=90
     )
-    assert capsys.readouterr().out.startswith("2000 rows are in no group")
 
 
 def test_with_the_columns_names_and_nothing_to_buy_the_code_runs_as_it_stands():
@@ -158,7 +159,7 @@ def test_names_stay_text_in_the_page_and_in_the_code():
     read = Read(page.page_of(plan))
     assert not read.tags & {"script", "img", "iframe", "object", "embed"}
     assert [names[0], "90", "70"] in read.rows
-    assert run_code(plan, pd.DataFrame({"y": names[1], "a": ["é"]}))["train"]["weight"].tolist() == [2]
+    assert run_code(plan, pd.DataFrame({"y": names, "a": "é"}))["train"]["weight"].tolist() == [1, 2]
 
 
 @pytest.mark.slow
@@ -166,9 +167,39 @@ def test_a_real_plan_is_written_in_its_own_words(tmp_path):
     plan = sl.calibrate(pilot_runs("waterbirds")).plan([1400, 74, 22, 423], target=0.7, cost=[1, 2, 8, 1])
     html = plan.to_html(tmp_path / "plan.html")
     assert (tmp_path / "plan.html").read_text("utf-8") == html
-    assert f"{plan.forecast['worst_group_accuracy']:.1%}" in html
+    assert f"{plan.on_new_data.forecast['worst_group_accuracy']:.1%}" in html
     assert "Back-test" in html
     assert "nan" not in html
+
+
+def test_the_page_names_the_data_the_learner_and_the_question():
+    about = {"data": "<b>.csv", "learner": "Forest", "limits": {"dog / outdoors": 40}}
+    first = " ".join(
+        page.page_of(made_up_plan(about=about, min_overall=0.75)).split("Appendix</h1>")[0].split()
+    )
+    for words in (
+        "&lt;b&gt;.csv, 400 rows",
+        "Forest",
+        str(date.today()),
+        "at most 150",
+        "at 75.0%",
+        "most 40 of dog",
+    ):
+        assert words in first
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
+def test_the_decision_fits_the_first_printed_page():
+    doubts = ["A long warning. " * 60] * 5
+    plan = made_up_plan(Groups.numbered(7, 4), warnings=doubts, min_overall=0.9)
+    with chromium() as browser:
+        paper = browser.new_page(
+            viewport={"width": 672, "height": 935}
+        )  # inside the margins of A4 and Letter
+        paper.emulate_media(media="print")
+        paper.set_content(page.page_of(plan))
+        assert paper.evaluate("document.querySelector('.first').getBoundingClientRect().bottom") < 935
 
 
 @pytest.mark.slow

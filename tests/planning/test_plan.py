@@ -6,7 +6,8 @@ from simulated_runs import pilot, true_accuracy
 
 import shiftlens as sl
 from shiftlens import table
-from shiftlens.planning.plan import ADDED
+from shiftlens.planning.offers import LEAST_ORDER
+from shiftlens.planning.plan import ADDED, NOTICEABLE
 from shiftlens.planning.planner import _where_gains_end
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
@@ -28,11 +29,12 @@ def plan(model):
 
 @pytest.mark.parametrize("metric", [AA, WGA])
 def test_matches_brute_force(model, metric):
-    have, cost, available = np.array([30, 6, 4, 12]), np.array([1, 2, 3, 1]), [3, 12, 5, 9]
-    every = np.array([add for add in product(*(range(n + 1) for n in available)) if add @ cost <= 22])
-    plan = model.plan(have, 22, cost=cost, available=available, metric=metric)
+    have, cost, available = np.array([30, 6, 4, 12]), np.array([1, 2, 3, 1]), [3, 12, 7, 9]
+    orders = ([0, *range(LEAST_ORDER, n + 1)] for n in available)
+    every = np.array([add for add in product(*orders) if add @ cost <= 40])
+    plan = model.plan(have, 40, cost=cost, available=available, metric=metric)
     assert plan.add.tolist() in every.tolist()
-    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - 5e-4
+    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - NOTICEABLE
 
 
 def test_reports_the_forecast_of_what_it_adds(model, plan):

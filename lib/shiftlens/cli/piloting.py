@@ -54,7 +54,7 @@ _OTHERS: dict[str, dict[str, dict[str, Any]]] = {
         "notebook": {"type": path, "help": "an edited copy of train.ipynb to train with"},
     },
     "runs": {
-        "runs": {"type": int, "help": "for each encoder (default: 51)"},
+        "runs": {"type": int, "help": "for each encoder (default: 51; with --fix, 20)"},
         "largest": {
             "type": int,
             "help": "rows in one run (default: 100000; a probe 20000; a network 4000)",
@@ -74,6 +74,9 @@ def register(commands: argparse._SubParsersAction) -> None:
     pilot.add_argument("--out", metavar="DIR", type=path, required=True)
     pilot.add_argument(
         "--budget", type=number, default=500, help="new samples whose gain is in question (default: 500)"
+    )
+    pilot.add_argument(
+        "--fix", action="store_true", help="score every run after its fix, to plan what data adds to that"
     )
     add_json_argument(pilot)
     add_learning_arguments(pilot)
@@ -121,7 +124,7 @@ def _pilot(arguments: argparse.Namespace) -> int:
     settings = learning_settings(arguments)
     # With --json, whatever the user's learner prints must not get into the JSON.
     with naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
-        pilot = run_pilot(arguments.data, arguments.out, **settings)
+        pilot = run_pilot(arguments.data, arguments.out, fix=arguments.fix, **settings)
         status = 0 if pilot.waiting else conclude(pilot.sweep, arguments.out)
     if arguments.json:
         print_json(pilot.record())
@@ -173,7 +176,8 @@ def _advise(pilot: "Pilot", budget: float, out: Path) -> None:
     for name, (ceiling, low, high) in pilot.ceilings.iterrows():
         print(f"  {ceiling:.1%}  ({low:.1%} to {high:.1%})  {name}")
     print(f"\n{pilot.model}\n\nWith {budget:,.0f} more training samples, at equal costs:\n{plan}")
-    print(evaluation_advice(plan, pilot.groups["evaluation"].to_numpy()))
+    if plan.spend:
+        print(evaluation_advice(plan, pilot.groups["evaluation"].to_numpy()))
     for warning in pilot.model.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     command = ["shiftlens", "plan", str(out), "--budget", f"{budget:g}", "--save"]

@@ -1,8 +1,10 @@
 """`plan`."""
 
 import argparse
+import re
 import sys
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import shiftlens as sl
 from shiftlens.cli import options
@@ -12,13 +14,11 @@ from shiftlens.cli.forecast import (
     answers,
     by_group,
     percent,
-    summaries,
     with_interval,
 )
 from shiftlens.errors import InputError
 
-if TYPE_CHECKING:
-    import pandas as pd
+_TABLE_FILE = re.compile(r"\.(csv|tsv|xlsx?|parquet|jsonl?)(\.\w+)?$", re.IGNORECASE)
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -69,6 +69,19 @@ def _pool(text: str) -> "sl.Pool":
     return sl.Pool(name, options.number(cost), shares, options.count(size) if size else None)
 
 
+def _counted(pool: "sl.Pool") -> "sl.Pool":
+    """A pool that is named after a table has no more items than that has rows."""
+    from shiftlens.table import read_table
+
+    if not _TABLE_FILE.search(pool.name):
+        return pool
+    rows = len(read_table(pool.name))
+    if pool.rates is None:
+        assumed = "Its groups are taken to be mixed like those in hand; if they are not, give its RATES."
+        print(f"{pool.name} has {rows:,} rows. {assumed}", file=sys.stderr)
+    return replace(pool, size=rows if pool.size is None else min(rows, pool.size))
+
+
 def _plan(arguments: argparse.Namespace) -> None:
     from shiftlens.pilot import _folder as folder
 
@@ -79,9 +92,11 @@ def _plan(arguments: argparse.Namespace) -> None:
             f"--report writes a web page, so its name must end in .html; got {arguments.report}."
         )
 
+    pools = list(map(_counted, arguments.pool))
+
     def ask(model: "sl.Forecaster") -> tuple["sl.Plan", list[str]]:
         goal = {n: getattr(arguments, n) for n in ("budget", "target", "metric", "min_overall", "confidence")}
-        plan = model.plan(**_by_group(arguments, model.groups), **goal, pools=arguments.pool)
+        plan = model.plan(**_by_group(arguments, model.groups), **goal, pools=pools)
         plan.calibration_warnings.extend(notes := folder.notes_of(arguments.runs))
         return plan, plan.warnings + notes
 
@@ -120,27 +135,22 @@ def _by_group(arguments: argparse.Namespace, groups: "sl.Groups") -> dict[str, A
 
 
 def _text(plan: "sl.Plan") -> str:
-    from shiftlens.planning.plan import money
+    from shiftlens.planning.plan import metric_in_words, money
 
-    def shown(rows: "pd.DataFrame") -> str:
-        spend = rows["spend"].map(money, na_action="ignore").fillna("")
-        first = rows.filter(["strategy"]).assign(
-            spend=spend, samples=rows[plan.groups.columns("add")].sum(axis=1)
-        )
-        return first.assign(**summaries(rows)).to_string(index=False)
-
-    table = plan.table
+    new = plan.on_new_data
+    table, compared = new.table, new._compared()
     groups = table[["have", "add"]].assign(
         weight=table["weight"].map("{:.3g}".format),
         now=table["now"].map(percent),
-        **({"weights alone": table["free"].map(percent)} if plan.knows_weights else {}),
+        **({new._remedy: table["free"].map(percent)} if new._remedy else {}),
         **{"after (90% interval)": with_interval(table, "after")},
     )
-    parts = [
-        "\n".join(plan.sentences()),
-        groups.drop(columns=[] if plan.is_weighted else "weight").rename_axis(None).to_string(),
-        shown(plan.rivals),
-    ]
-    if len(curve := plan.curve.iloc[:: max(1, len(plan.curve) // 4)]) > 1:
-        parts.append(f"The best use of other budgets:\n{shown(curve)}")
-    return "\n\n".join(parts)
+    strategies = compared[[]].assign(
+        spend=compared["spend"].map(money),
+        **{f"{metric_in_words(plan.metric)} (90% interval)": with_interval(compared, plan.metric)},
+        overall=compared["overall_accuracy"].map(percent),
+    )
+    if not compared["keeps_floor"].all():
+        strategies[""] = compared["keeps_floor"].map({True: "", False: "below the floor"})
+    groups = groups.drop(columns=[] if plan.is_weighted else "weight").rename_axis(None)
+    return "\n\n".join(["\n".join(plan.sentences()), strategies.to_string(), groups.to_string()])

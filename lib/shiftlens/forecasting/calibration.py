@@ -9,11 +9,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from shiftlens.errors import SolverError
+from shiftlens.forecasting._luck import evaluation_luck
 from shiftlens.forecasting.binary.ensemble import Ensemble
 from shiftlens.forecasting.competition.model import CompetitionModel
 from shiftlens.forecasting.flat import FlatModel, show_no_gain
 from shiftlens.forecasting.measurements import Measurements, least_error, probit_of
-from shiftlens.forecasting.response import Draws, ResponseModel, log_counts
+from shiftlens.forecasting.response import Draws, ResponseModel, balanced_weights, log_counts
 from shiftlens.groups import Floats, Groups
 
 LEVEL = 0.9
@@ -23,6 +24,7 @@ AA, WGA, OVERALL = -3, -2, -1
 _GROUPS_AT_ONCE = 2000
 _LEAST_WEIGHT_POWER = 0.2
 _SAME_COUNT = 0.05
+_BORROWED = 10  # samples that a fix's offsets for a group gain from its neighbours
 
 
 def interval(draws: Floats) -> Floats:
@@ -48,13 +50,14 @@ class Calibration:
     widening: float = 1.0  # of the doubt
     anchor: Anchor | None = None
     mix: Floats | None = None  # that overall accuracy is under; by default, each training set's own
+    fills_in: bool = True  # whether the theory speaks for a group that no run measured
 
     @classmethod
     def fit(cls, runs: Measurements, kinds: list[str]) -> Self:
         """`kinds` are the learners that the theory may assume."""
         if show_no_gain(runs):
             return cls(runs, FlatModel(runs))
-        theory = Ensemble.fit(runs, kinds) if runs.groups.is_binary else None
+        theory = Ensemble.fit(runs, kinds) if runs.groups.is_binary and not runs.fixed else None
         if theory is None and runs.summarised.any():
             raise SolverError(f"The fit to these {len(runs)} runs did not settle; add accuracies by group.")
         return cls(runs, theory or CompetitionModel(runs))
@@ -76,21 +79,56 @@ class Calibration:
         errors = np.abs(self.expected(runs.counts, runs.weights)[:, :OVERALL] - runs.accuracy)
         return float(np.nanmean(errors)) + 1e-6
 
+    @cached_property
+    def unfixed(self) -> Self:
+        """Of the same runs as they were before their fix, if they had one."""
+        if not self.runs.fixed:
+            return self
+        runs = self.runs
+        runs = replace(runs, group_accuracy=runs.unfixed, unfixed=np.nan * runs.unfixed)
+        scored = runs.group_accuracy[:, runs.scored]
+        runs = replace(runs, summaries=np.column_stack([scored.mean(axis=1), scored.min(axis=1)]))
+        return replace(self, runs=runs, model=CompetitionModel(runs), anchor=None)
+
+    @cached_property
+    def _luck(self) -> Floats:
+        counts = self.runs.counts[self.runs.larger_half].mean(axis=0, keepdims=True)
+        weights = np.ones_like(counts) if self.runs.fixed else balanced_weights(counts)
+        draws = self.model.draw(counts, weights, doubt=False)
+        return evaluation_luck(self.runs, counts[0], draws.centre[0].mean(axis=-1), draws.noise.shape[-1])
+
     def draw(
         self, counts: Floats, weights: Floats | None, test_counts: Floats | None = None, *, doubt: bool = True
     ) -> Draws:
         weights = np.ones_like(counts) if weights is None else np.broadcast_to(weights, counts.shape)
         draws = self.model.draw(counts, weights, test_counts, doubt=doubt)
-        centre = draws.centre
+        # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
+        centre = draws.centre if test_counts is None else draws.centre - self._luck
+        if test_counts is not None and self.runs.fixed:
+            centre = self._evened(centre, counts)
         if anchor := self.anchor:
             moved = np.hypot(log_counts(counts) - log_counts(anchor.counts), np.log(weights))
             fading = np.exp(-3 * np.sqrt((moved**2).mean(axis=-1, keepdims=True)))
             centre = centre + (anchor.lasting + fading * anchor.passing)[..., None]
         return Draws(centre, draws.noise, self.widening * draws.doubt)
 
+    def _evened(self, probit: Floats, counts: Floats) -> Floats:
+        """A fix evens out the classes of each attribute value, the better the more samples it is fitted on.
+
+        The runs cannot show that, since all their fixes were fitted on the same evaluation rows.
+        """
+        shape = self.runs.groups.shape
+        error, in_runs = (
+            (1 / (own + _BORROWED)).reshape(-1, *shape, 1).sum(axis=1, keepdims=True)
+            for own in (counts, self.runs.counts.max(axis=0))
+        )
+        by_class, scored = probit.reshape(len(counts), *shape, -1), self.runs.scored.reshape(*shape, 1)
+        mean = (by_class * scored).sum(axis=1, keepdims=True) / np.maximum(scored.sum(axis=0), 1)
+        return (mean + (by_class - mean) * np.sqrt(np.minimum(error / in_runs, 1))).reshape(probit.shape)
+
     def accuracies(self, probit: Floats, counts: Floats) -> Floats:
         """From probits (sets, groups, draws), the groups' accuracies followed by `METRICS`."""
-        accuracy, scored = ndtr(probit), self.runs.scored
+        accuracy, scored = ndtr(probit), self.runs.scored if self.fills_in else self.runs.measured
         shares = self.shares(counts)[..., None, :]
         own = accuracy[:, scored]
         summaries = own.mean(axis=1, keepdims=True), own.min(axis=1, keepdims=True), shares @ accuracy
@@ -101,9 +139,11 @@ class Calibration:
         mix = ((counts if self.mix is None else self.mix) + 1e-12) * self.runs.scored
         return mix / mix.sum(axis=-1, keepdims=True)
 
-    def expected(self, counts: Floats, weights: Floats | None = None) -> Floats:
+    def expected(
+        self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
+    ) -> Floats:
         """Means over seeds. WGA is that of a run's worst group, so it lies below every group's mean."""
-        draws = self.draw(counts, weights, doubt=False)
+        draws = self.draw(counts, weights, test_counts, doubt=False)
         return self.accuracies(draws.centre + draws.noise, counts).mean(axis=-1)
 
     def summarise(

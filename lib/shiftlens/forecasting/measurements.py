@@ -13,7 +13,7 @@ from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecasting.response import log_counts, with_mean_one
 from shiftlens.groups import BINARY, Floats, Groups, Ints, checked
-from shiftlens.table.query import trained_counts
+from shiftlens.table.query import by_group, trained_counts
 
 MAX_GROUPS = 1000
 MAX_COUNT = 1e9
@@ -32,6 +32,7 @@ class Measurements:
     group_accuracy: Floats  # NaN where not given
     summaries: Floats  # AA and WGA
     test_counts: Floats
+    unfixed: Floats  # the groups' accuracies before the fix, in runs that were scored after it; else NaN
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> Self:
@@ -46,7 +47,9 @@ class Measurements:
             raise InputError(f"Run {lacking.argmax() + 1} has no accuracy by group; add {first} … {last}.")
         repeats = np.fmax(trained_counts(runs, groups) / np.maximum(counts, 1), 1)
         weights = np.where(counts > 0, with_mean_one(table.weights_of(runs), counts * repeats), 1)
-        tested = table.test_counts_of(runs)
+        tested, unfixed = table.test_counts_of(runs), by_group(runs, groups, "unfixed")
+        if len(set(np.isnan(unfixed).all(axis=1))) > 1:
+            raise InputError("Only some of these runs were scored after their fix. Remove the others.")
         return cls(
             groups,
             np.arange(len(runs)),
@@ -56,6 +59,7 @@ class Measurements:
             accuracy,
             np.column_stack(table.summaries_of(runs)),
             np.where(tested > 0, tested, ASSUMED_TEST_COUNT),
+            unfixed,
         )
 
     def __len__(self) -> int:
@@ -82,6 +86,10 @@ class Measurements:
     def vary_weights(self) -> bool:
         return bool(self.weighted.sum() >= _FEWEST_WEIGHTED)
 
+    @property
+    def fixed(self) -> bool:
+        return not np.isnan(self.unfixed).all()
+
     @cached_property
     def usual_test_counts(self) -> Floats:
         return np.median(self.test_counts, axis=0)
@@ -92,9 +100,14 @@ class Measurements:
         return np.asarray(np.isnan(self.group_accuracy).all(axis=1))
 
     @cached_property
+    def measured(self) -> np.ndarray:
+        """The groups that some run measured, alone or within its AA."""
+        return np.asarray(~np.isnan(self.group_accuracy).all(axis=0) | self.summarised.any())
+
+    @cached_property
     def scored(self) -> np.ndarray:
         """The groups that AA and WGA are over. The theory fills in any of four that no run measured."""
-        return np.asarray(~np.isnan(self.group_accuracy).all(axis=0) | self.groups.is_binary)
+        return self.measured | (self.groups.is_binary and not self.fixed)
 
     def distance(self, counts: Floats, weights: Floats | None = None) -> Floats:
         """To the nearest run, in log counts and weights. One k times as large is log k away."""

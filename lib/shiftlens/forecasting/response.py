@@ -34,7 +34,7 @@ class ResponseModel(Protocol):
     def draw(
         self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
     ) -> Draws:
-        """For arrays (sets, groups). With `test_counts`, on a fresh test set in place of the runs' own."""
+        """For arrays (sets, groups). With `test_counts`, with that test set's noise, not the runs'."""
 
     def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
         """For one set, the probits (groups, draws) that a plan should do well on, and their derivatives."""

@@ -1,5 +1,6 @@
 """Which rows of a user's tables the forecaster takes, and what it tells them about the rest."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -50,11 +51,21 @@ def _carried_warnings(runs: pd.DataFrame) -> list[str]:
 
 
 def about(runs: pd.DataFrame) -> dict[str, Any]:
-    """How the runs applied weights, and the user's names for the label and the attributes, for a plan."""
-    cells = runs.reindex(columns=["weighting", "label_column", "attribute_column"]).items()
-    weighting, label, attributes = (next(map(str, column.dropna()), None) for _, column in cells)
-    named = label, *(attributes or "").split(",")
-    return {"weighting": weighting, "columns": tuple(filter(None, named)) if label else ()}
+    """For a plan: how the runs applied weights, the user's columns, and the names of the data and learner."""
+
+    def latest(*columns: str) -> str | None:
+        cells = (column.dropna() for _, column in runs.reindex(columns=list(columns)).items())
+        return next((str(own.iloc[-1]) for own in cells if len(own)), None)
+
+    label, grouping = latest("label_column"), latest("grouping") if "data_source" in runs else None
+    named = label, *(latest("attribute_column") or "").split(",")
+    learner = dict.fromkeys(filter(None, [latest("learner", "method"), latest("encoder", "model")]))
+    facts = {"data": latest("data_source", "dataset"), "learner": " on ".join(learner), "runs": len(runs)}
+    return {
+        "weighting": latest("weighting"),
+        "columns": tuple(filter(None, named)) if label else (),
+        "about": facts | {"grouping": json.loads(grouping or "{}")},
+    }
 
 
 def names_of(runs: pd.DataFrame, rows: Ints) -> list[str]:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecaster import ForecastWarning, calibrate
 from shiftlens.groups import Groups, Ints
+from shiftlens.pilot import _folder
 from shiftlens.pilot._folder import SavedPlan
 from shiftlens.pilot._ledger import Ledger, runs_table
 from shiftlens.planning.plan import metric_in_words
@@ -20,6 +22,8 @@ from shiftlens.runs.records import Record, id_of
 
 _FALSE_ALARMS = 0.05  # over all the groups together
 _NAMED = 5
+_SLIGHT = 0.02  # of accuracy: a miss that is no reason to doubt the new samples
+_CLOSE = 0.05  # of the plan's metric; a larger gap inside the ranges shows only that they are wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Check:
     `table` has a row for each group: planned and collected samples, forecast, low, high, measured, held.
     `forecast` and `measured` are the plan's `metric`. The forecast comes from the runs that made the plan,
     and is for the rows really trained on. `promised` is what the plan said, for all the rows it asked for.
+    `held` is whether every group and their mean lie in their ranges. `verdict` also allows for wide ranges
+    and slight misses.
     """
 
     held: bool
@@ -38,11 +44,32 @@ class Check:
     promised: float
     table: pd.DataFrame
 
+    @property
+    def verdict(self) -> str:
+        """One of "held", "did not hold" and "cannot tell"."""
+        if self.held:
+            return "held" if abs(self.measured - self.forecast) <= _CLOSE else "cannot tell"
+        table = self.table
+        missed, gap = table[~table["held"]], table["measured"] - table["forecast"]
+        if missed.empty:
+            return "did not hold" if abs(gap.mean()) > _SLIGHT else "cannot tell"
+        # A group that got no rows says little about the new ones, so it must miss its range clearly.
+        outside = (missed["measured"] - missed["measured"].clip(missed["low"], missed["high"])).abs()
+        miss = gap[missed.index].abs().where(missed["collected"] > 0, outside)
+        return "did not hold" if miss.max() > _SLIGHT else "cannot tell"
+
     def __str__(self) -> str:
         name = metric_in_words(self.metric)
         figures = f"{name} was forecast at {self.forecast:.1%} and measured {self.measured:.1%}"
-        if self.held:
+        if self.verdict == "held":
             return f"The saved plan's forecast held for every group: {figures}."
+        if self.verdict == "cannot tell":
+            why = (
+                "Too few rows to judge that gap"
+                if self.held
+                else "The misses are too slight to blame the new rows"
+            )
+            return f"The check cannot tell whether the saved plan's forecast held: {figures}. {why}."
         missed = self.table[~self.table["held"]]
         missed = missed.loc[(missed["measured"] - missed["forecast"]).sort_values().index[:_NAMED]]
         each = [f"{group} {row.measured:.1%} for {row.forecast:.1%}" for group, row in missed.iterrows()]
@@ -57,8 +84,21 @@ class Check:
         groups = self.table.reset_index().to_dict("records")
         return {name: value for name, value in vars(self).items() if name != "table"} | {
             "groups": groups,
+            "verdict": self.verdict,
             "summary": str(self),
         }
+
+
+def kept_checks(out: Path) -> list[dict[str, Any]]:
+    """Every check's record, with its `round` and its `plan` in words, the oldest first."""
+    return _folder.read(out / _folder.CHECKS).get("checks", [])
+
+
+def keep(check: Check, plan: SavedPlan, round_: int, out: Path) -> None:
+    """Checking the same plan again in the same round, as after mending labels, replaces its verdict."""
+    others = [own for own in kept_checks(out) if (own["round"], own["plan"]) != (round_, plan.summary)]
+    latest = {"round": round_, "plan": plan.summary} | check.record()
+    _folder.write(out / _folder.CHECKS, {"checks": [*others, latest]})
 
 
 def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> list[Record]:
@@ -79,9 +119,11 @@ def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> l
     return min(candidates, key=gap) if len(candidates) > 1 else candidates[0]
 
 
-def _forecast(records: Sequence[Record], groups: Groups, counts: Any, weights: Any) -> pd.Series:
+def _forecast(
+    records: Sequence[Record], groups: Groups, counts: Any, weights: Any, mix: Any = None
+) -> pd.Series:
     with warnings.catch_warnings(action="ignore", category=ForecastWarning):
-        return calibrate(runs_table(records, groups)).forecast(counts, weights=weights).iloc[0]
+        return calibrate(runs_table(records, groups)).forecast(counts, weights=weights, mix=mix).iloc[0]
 
 
 def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: Ints) -> Check | None:
@@ -93,7 +135,8 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: 
     ):
         return None
     behind = [ledger.judged(record) or record for record in behind]  # by the labels as they now are
-    forecast = _forecast(behind, ledger.study.groups, table.counts_of(run), table.weights_of(run))
+    mix = np.array(plan.mix or plan.have)
+    forecast = _forecast(behind, ledger.study.groups, table.counts_of(run), table.weights_of(run), mix)
 
     tested, groups = table.test_counts_of(run)[0], ledger.study.groups
     names = [*groups.columns("acc"), "adjusted_accuracy"]
@@ -115,5 +158,7 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: 
         index=pd.Index(groups.names, name="group"),
     )
     metric = plan.metric
-    reached = run.iloc[0][metric.replace("overall", "test")]
+    scored = ~np.isnan(measured[:-1])
+    overall = float(np.average(measured[:-1][scored], weights=mix[scored]))  # under the plan's mix
+    reached = overall if metric == "overall_accuracy" else run.iloc[0][metric]
     return Check(bool(held.all()), metric, forecast[metric], reached, plan.forecast[metric], by_group)

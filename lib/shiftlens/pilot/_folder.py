@@ -20,7 +20,7 @@ from shiftlens.planning.plan import Plan
 from shiftlens.storage import replacing, require_version
 
 VERSION, ARRAYS_VERSION = 2, 1
-STATE, PLAN = "pilot.json", "plan.json"
+STATE, PLAN, CHECKS = "pilot.json", "plan.json", "checks.json"
 
 Columns = dict[str, Any]  # what all the runs of one learner share in the runs table
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -100,6 +100,7 @@ class SavedPlan(BaseModel):
     metric: str
     forecast: dict[str, Any]
     in_hand: int | None = None  # the pilot's samples when it was saved, whatever `have` the plan was given
+    mix: list[float] | None = None  # that overall accuracy is under; by default, `have`
     runs: list[str] = []  # that it was made from
     pools: list[str] = []  # what version 1 stored in place of the runs
 
@@ -139,7 +140,10 @@ def save_plan(plan: Plan, folder: str | Path, runs: Sequence[str] | None = None)
     if plan.groups != (study := studies[-1]).groups:
         raise InputError(f"This plan is for other groups than the pilot in {folder}; save it with its own.")
     saved = SavedPlan(
-        **{name: np.asarray(getattr(plan, name)).tolist() for name in ("have", "add", "weights", "metric")},
+        **{
+            name: np.asarray(getattr(plan, name)).tolist()
+            for name in ("have", "add", "weights", "metric", "mix")
+        },
         summary=str(plan),
         groups=plan.groups.names,
         forecast=plan.forecast.to_dict(),

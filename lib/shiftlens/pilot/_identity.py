@@ -14,6 +14,7 @@ from shiftlens.learners._base import Answer, Learner, Task
 from shiftlens.learners._notebook import Notebook
 from shiftlens.learners._sameness import Repeats, Trace, Verdict, conditions
 from shiftlens.learners._workers import Workers
+from shiftlens.pilot._fixing import is_fixed
 from shiftlens.pilot._folder import Columns, Study, read_keys
 from shiftlens.pilot._ledger import Ledger, Truth, read_scores, read_trained, settings_id
 from shiftlens.pilot._rows import Rows
@@ -33,6 +34,7 @@ class Books:
     truth: Truth
     records: list[Record]
     inferred: bool
+    about: Columns  # where the data came from and how it was read, for a plan's page
 
     def ledger(self, learner: Learner, names: Columns) -> Ledger:
         """`names` has its learner_id, if it has one, and the name that it went by."""
@@ -40,7 +42,7 @@ class Books:
         columns = {"settings_id": settings_id(self.study, own, self.inferred), "dataset": data.name}
         columns |= {"evaluate_on": self.rows.evaluated_on, "label_column": data.columns.label}
         columns |= {"attribute_column": ",".join(data.columns.attributes)}
-        columns |= own | {"weighting": learner.weighting}
+        columns |= own | {"weighting": learner.weighting} | self.about
         return Ledger(self.out, self.study, columns, self.records, self.truth)
 
     def earlier(self, learner: Learner) -> list[Ledger]:
@@ -159,7 +161,7 @@ def _repeated(
         if answer.scores is not None:
             judged = books.truth.judge(data.row_keys[asked], answer.scores, groups)["results"]
         accuracy, rows = (np.array([judged[c] for c in groups.columns(p)], float) for p in ("acc", "n_test"))
-        is_comparable = record.get("truth") == books.truth.name
+        is_comparable = record.get("truth") == books.truth.name and not is_fixed(ledger.columns)
         return Trace(accuracy, rows, answer.scores, answer.results if is_comparable else {})
 
     name = digest(task.train, task.weights, task.seed, asked, as_is, shaken, learner.keeps_seeds)

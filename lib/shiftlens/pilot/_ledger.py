@@ -18,6 +18,7 @@ from shiftlens.groups import GroupAccuracy, Groups, Ints, Mix, accuracy_by_group
 from shiftlens.groups._scores import Scores, figures
 from shiftlens.learners._base import Answer
 from shiftlens.pilot import _folder
+from shiftlens.pilot._fixing import after_fix, guess_file, is_fixed
 from shiftlens.pilot._folder import Columns, Study
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
@@ -109,6 +110,14 @@ def read_trained(out: Path, run_id: str) -> dict[str, Ints] | None:
     return _folder.read_arrays(path) if path.exists() else None
 
 
+def _with_fix(run: Record, guess: Path, stored: ScoresByKey, truth: Truth, groups: Groups) -> Record:
+    """The run as judged after its fix. Its groups' accuracies before that stay under unfixed_*."""
+    fixed = truth.judge(stored.keys, after_fix(guess, stored.keys, stored.scores, groups), groups)
+    before = (run["results"][name] for name in groups.columns("acc"))
+    unfixed = dict(zip(groups.columns("unfixed"), before, strict=True))
+    return run | fixed | {"results": run["results"] | fixed["results"] | unfixed}
+
+
 def store(out: Path, columns: Columns, answer: Answer, truth: Truth, groups: Groups, **more: Any) -> Record:
     """`answer` is about the rows of `truth`. The record is written last, and marks the run as finished."""
     step = out / "runs" / columns["run_id"]
@@ -118,6 +127,9 @@ def store(out: Path, columns: Columns, answer: Answer, truth: Truth, groups: Gro
         write_scores(out, columns["run_id"], truth.keys, answer.scores)
         run = truth.judge(truth.keys, answer.scores, groups)
     run |= {"settings": columns, "results": run["results"] | answer.results, "curves": [], "warnings": []}
+    if is_fixed(columns):
+        stored = ScoresByKey(truth.keys, answer.scores or Scores(truth.y))  # which is refused
+        run = _with_fix(run, guess_file(out, truth.name, columns), stored, truth, groups)
     context = _environment(None) | {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
     records.write_record(step, [run | more], context)
     (step / records.ERROR).unlink(missing_ok=True)
@@ -184,7 +196,11 @@ class Ledger:
             return None
         self.truth = self.truth or Truth.stored(self.out, self.study.truth)
         anew = self.truth.judge(stored.keys, stored.scores, self.study.groups)
-        return record | anew | {"results": record["results"] | anew["results"]}
+        record = record | anew | {"results": record["results"] | anew["results"]}
+        if not is_fixed(self.columns):
+            return record
+        guess = guess_file(self.out, self.truth.name, self.columns)
+        return _with_fix(record, guess, stored, self.truth, self.study.groups) if guess.exists() else None
 
     def pool(self, name: str) -> Ints:
         if name not in self._pools:

@@ -18,6 +18,7 @@ from shiftlens.learners._base import Answer, Learner, Task
 from shiftlens.learners._sameness import conditions
 from shiftlens.learners._workers import Failure, Workers
 from shiftlens.pilot import _ledger
+from shiftlens.pilot._fixing import is_fixed, require_scores
 from shiftlens.pilot._ledger import Ledger, Truth
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
@@ -26,6 +27,7 @@ from shiftlens.runs.records import ERROR, id_of
 
 _TUNINGS = 3
 _LATER_SPAN = 4  # a later round needs only large runs, since the small ones are kept
+_FIXED_SPAN = 10  # smaller runs say little about what a fixed model has left to learn
 _SEEDS = 1000  # of runs, for each seed of a pilot
 
 
@@ -63,8 +65,12 @@ class Round:
         later = kept > 0 and now > 1
         number = max(runs - kept, max(runs // 3, 5) if later else 0)
         tunings, span = min(_TUNINGS, number // 5), _LATER_SPAN if later and kept > runs / 2 else SIZE_RANGE
+        self.fixed = is_fixed(ledger.columns)
+        if self.fixed:
+            tunings, span = 0, min(span, _FIXED_SPAN)
+        shape = rows.data.groups.shape
         design = first_runs(
-            rows.available, rows.whole, rows.data.groups.shape, number - tunings, base + kept, span
+            rows.available, rows.whole, shape, number - tunings, base + kept, span, weighted=not self.fixed
         )
         self.rows = rows = rows.for_runs([rows.whole, *(run.counts for run in design)])
 
@@ -109,9 +115,10 @@ class Round:
 
     def _after_a_trial(self, works: Callable[[Answer | None], Ledger]) -> list[Run]:
         """Trains a large run with weights alone, and returns the others. A failure gets a second opinion."""
-        weighted = [run for run in self.design if run.purpose == "varied" and np.ptp(run.weights)]
+        varied = [run for run in self.design if run.purpose == "varied"]
+        weighted = [run for run in varied if self.fixed or np.ptp(run.weights)]
         trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
-        trials += [run for run in self.design if run.purpose == "balanced"]
+        trials += [run for run in self.design if run.purpose == ("as is" if self.fixed else "balanced")]
         if isinstance(self.learner, Elsewhere) or not trials:
             self.ledger = works(None)
             return self.design
@@ -124,6 +131,8 @@ class Round:
         if isinstance(outcome, Failure) and len(trials) > 1:
             self._keep(run, outcome)
             raise CannotWork(f"{outcome.reason} {self.learner.advice}".rstrip())
+        if self.fixed and isinstance(outcome, Answer):
+            require_scores(outcome.scores)  # before the folder becomes this learner's
         self.ledger = works(outcome if isinstance(outcome, Answer) else None)
         for run, outcome in outcomes:
             self._keep(run, outcome)

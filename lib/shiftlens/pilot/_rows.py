@@ -14,8 +14,8 @@ from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.pilot.design import SMALLEST, Run, in_hand, normalised
+from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
 
-ENOUGH_TO_EVALUATE = 30  # rows of a group
 MOST_HELD_OUT = 1 / 3
 _LEAST_HELD_OUT = 0.2
 _AMPLE, _MOST_TO_EVALUATE = 100, 20_000

@@ -10,7 +10,8 @@ from shiftlens.datasets import UNKNOWN, VALIDATION
 from shiftlens.forecaster import Forecaster
 from shiftlens.groups import Floats, Groups, Ints
 from shiftlens.pilot._ledger import Ledger, held_back_accuracy
-from shiftlens.pilot._rows import ENOUGH_TO_EVALUATE, MOST_HELD_OUT, Rows
+from shiftlens.pilot._rows import MOST_HELD_OUT, Rows
+from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
 from shiftlens.planning.plan import Plan
 
 _Z_90 = 1.645
@@ -32,12 +33,13 @@ def rank_by_ceiling(models: Mapping[str, Forecaster], size: float) -> pd.DataFra
 
 
 def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
-    """Whether an evaluation set of this size could show what the plan's samples add to weights alone."""
+    """Whether an evaluation set of this size could show what the plan's samples add to the free remedy."""
+    plan = plan.on_new_data
     counts = plan.groups.numbers("evaluation_counts", evaluation_counts)
     before, after = (
         np.asarray(row[plan.groups.columns("acc")], np.float64) for row in (plan.free, plan.forecast)
     )
-    gain = max(plan.forecast[plan.metric] - plan.free[plan.metric], 0)
+    gain = max(plan.paid_gain, 0)
     measured = (counts > 0) & ~np.isnan(before)
     # Agresti and Coull's two more right and two more wrong answers keep the noise real at 0% and 100%.
     rates = (np.array([before, after]) * counts + 2) / (counts + 4)
@@ -59,7 +61,7 @@ def evaluation_advice(plan: Plan, evaluation_counts: ArrayLike) -> str:
     if lacking.sum() > plan.have.sum():
         return f"Showing this gain would take more evaluation rows than you have data: {compared}."
     needs = _each(lacking, plan.groups)
-    return f"Label evaluation data first: {compared}. To see that gain, add about {needs}."
+    return f"The evaluation rows could not confirm the gain: {compared}. To see that gain, add about {needs}."
 
 
 def small_groups(rows: Rows) -> str | None:

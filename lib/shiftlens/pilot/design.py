@@ -45,20 +45,25 @@ def first_runs(
     number: int,
     first_seed: int,
     span: float = SIZE_RANGE,
+    weighted: bool = True,
 ) -> list[Run]:
     """`number` runs. The last two train on `whole`, as it is and balanced, and the others on varied mixes.
 
     Sizes are spread evenly in their logarithm over a factor of `span`, and every other run has weights.
+    Unless they are to be `weighted`, none has, and there is no balanced run.
     """
     random = np.random.default_rng(first_seed)
     largest = min(whole.sum(), _LARGEST_VARIED * available.sum())
     smallest = max(whole.sum() / span, min(max(SMALLEST, 4 * len(whole)), largest / 4))
-    designs = []
-    for index, size in enumerate(np.geomspace(smallest, largest, max(number - 2, 0))):
+    designs, equal = [], np.ones(len(whole))
+    last = [("as is", whole, equal)]
+    if weighted:
+        last.append(("balanced", whole, 1 / np.maximum(whole, 1)))
+    for index, size in enumerate(np.geomspace(smallest, largest, max(number - len(last), 0))):
         counts = _varied_counts(available, size, shape, random)
-        weights = _varied_weights(counts, shape, index % 4 == 1, random) if index % 2 else np.ones(len(whole))
+        weights = _varied_weights(counts, shape, index % 4 == 1, random) if weighted and index % 2 else equal
         designs.append(("varied", counts, weights))
-    designs += [("as is", whole, np.ones(len(whole))), ("balanced", whole, 1 / np.maximum(whole, 1))]
+    designs += last
     return [
         Run(purpose, counts, normalised(weights, counts), (first_seed + index) % 2**32)
         for index, (purpose, counts, weights) in enumerate(designs[len(designs) - number :])

@@ -13,7 +13,7 @@ from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecaster import Forecaster, ForecastWarning, calibrate
 from shiftlens.pilot import _folder
-from shiftlens.pilot._check import Check
+from shiftlens.pilot._check import Check, kept_checks
 from shiftlens.pilot._ledger import read_scores
 from shiftlens.pilot.advice import rank_by_ceiling
 from shiftlens.planning.plan import Plan
@@ -48,6 +48,11 @@ class Pilot:
     def runs(self) -> pd.DataFrame:
         """The runs table: this learner's runs of every round, and any that were imported beside them."""
         return self.sweep.runs
+
+    @property
+    def checks(self) -> list[dict[str, Any]]:
+        """Every check so far, as `check.record()` gives it, with its `round` and its `plan` in words."""
+        return kept_checks(self.folder)
 
     def scores(self, run: str = "as is") -> pd.DataFrame:
         """What a run said about each evaluation row, under the index that the row has in your table.
@@ -123,6 +128,7 @@ class Pilot:
         """What `shiftlens pilot --json` prints, as plain values."""
         return {
             "check": self.check and self.check.record(),
+            "checks": self.checks,
             "groups": self.groups.reset_index().to_dict("records"),
             **{name: getattr(self, name) for name in ("evaluated_on", "features", "notes", "waiting")},
             **{name: getattr(self.sweep, name) for name in ("finished", "skipped", "failed")},

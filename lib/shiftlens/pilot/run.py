@@ -1,5 +1,6 @@
 """A pilot: small runs of a user's learner on their own data, chosen to calibrate the forecaster."""
 
+import json
 import re
 import warnings
 from collections.abc import Sequence
@@ -16,11 +17,11 @@ from shiftlens.errors import InputError
 from shiftlens.learners._base import Answer, Learner
 from shiftlens.learners._notebook import Notebook
 from shiftlens.learners._probe import Probe
-from shiftlens.learners._request import read_request
+from shiftlens.learners._request import Request, read_request
 from shiftlens.learners._workers import Workers
-from shiftlens.pilot import _folder, _history, _ledger, advice
-from shiftlens.pilot._attributes import place_untagged
-from shiftlens.pilot._check import Check, check_plan, runs_behind
+from shiftlens.pilot import _fixing, _folder, _history, _ledger, advice
+from shiftlens.pilot._attributes import GUESSES, place_untagged
+from shiftlens.pilot._check import Check, check_plan, keep, kept_checks, runs_behind
 from shiftlens.pilot._first_release import take_over
 from shiftlens.pilot._folder import SavedPlan, State
 from shiftlens.pilot._identity import Books, identify
@@ -36,6 +37,8 @@ from shiftlens.runs.records import Record
 from shiftlens.runs.sweep import SweepResult
 
 RUNS = 51
+_RUNS_WITH_FIX = 20  # none is spent on weights
+_GROUPING = ("positive_label", "bands", "missing_values", "text_column", "text_pair_column")
 _UNFINISHED = "The latest pilot into this folder did not finish"
 
 
@@ -59,6 +62,7 @@ def run_pilot(
     progress: bool = True,
     learner_id: str | None = None,
     keep_copies: bool = False,
+    fix: bool = False,
     **settings: Any,
 ) -> Pilot:
     """Train a learner on varied sizes, mixes and weights of your data, into the folder `out`.
@@ -71,10 +75,13 @@ def run_pilot(
     label, attribute: the columns of the class, and of the attribute or attributes that make the groups.
     learner: a scikit-learn estimator, a function `(train, evaluation, seed) -> classes or scores`, or
         either by name ("mine.py:model"). By default it is a linear probe, or the `method` in `settings`.
+    fix: score every run after its fix, so that plans say what new data adds to `shiftlens.fix`. The learner
+        must give scores. Without it, plans tune weights.
     design_only: train nothing, and write each run's rows and weights for training elsewhere.
     infer_attributes: guess the attribute of the training rows that have none.
     encoders: for images and texts. Each gets its own runs.
-    runs: how many to train (51). largest: the most rows in one (100,000; a probe 20,000; a network 4,000).
+    runs: how many to train (51; with `fix`, 20).
+    largest: the most rows in one (100,000; a probe 20,000; a network 4,000).
     workers: runs at a time. scheduler: the address of a Dask scheduler to run them on.
     device, plugins, notebook: as in a sweep, for our own learners.
     learner_id: your name for the learner. Stored runs of that name are kept, and no others. Without it, one
@@ -82,7 +89,8 @@ def run_pilot(
     keep_copies: treat rows that repeat others as separate samples, even where chance cannot explain them.
     settings: any other setting of a run, such as split_column, feature_columns, bands, seed or epochs.
     """
-    if not 4 <= (RUNS if runs is None else runs) <= 1000 or (largest is not None and largest < SMALLEST):
+    number = (_RUNS_WITH_FIX if fix else RUNS) if runs is None else runs
+    if not 4 <= number <= 1000 or (largest is not None and largest < SMALLEST):
         raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {SMALLEST} samples.")
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1; got {workers}.")
@@ -124,13 +132,15 @@ def run_pilot(
             learners = learners if design_only else replace(request, data=rows.data).learners(study.width)
             limited = [rows.up_to(largest or own.largest) for own in learners]
         study.have = rows.have.tolist()
-        books = Books(
-            out, study, rows, Truth.of(study.truth, rows), _ledger.read_records(out, study), inferred
-        )
+        truth, records = Truth.of(study.truth, rows), _ledger.read_records(out, study)
+        books = Books(out, study, rows, truth, records, inferred, _about(request, out, inferred))
         visit = _Visit(books, State.of(out), begun.known, pool, learner_id, progress)
         try:
             for own, part in zip(learners, limited, strict=True):
-                used = visit.train(own, part, runs or RUNS, int(settings.get("seed") or 0))
+                if fix:
+                    own.columns = own.columns | _fixing.FIXED
+                    _fixing.save_guess(_fixing.guess_file(out, truth.name, own.columns), request, own, part)
+                used = visit.train(own, part, number, int(settings.get("seed") or 0))
                 if isinstance(own, Probe) and (study.round > 1 or not study.released):
                     _save_for_diagnosis(own, used, out, named=len(learners) > 1, source=data)
         except CannotWork as problem:
@@ -230,7 +240,9 @@ class _Visit:
     def check(self) -> Check | None:
         for ledger in self.ledgers:
             if self.plan and ledger.columns["settings_id"] == self.planner:
-                return check_plan(self.plan, self.behind, ledger, self.books.rows.have)
+                if check := check_plan(self.plan, self.behind, ledger, self.books.rows.have):
+                    keep(check, self.plan, ledger.study.round, self.books.out)
+                return check
         return None
 
     def findings(self, check: Check | None) -> list[str]:
@@ -238,6 +250,8 @@ class _Visit:
         for ledger in self.ledgers:
             if remedy := advice.measured_remedy(ledger):
                 found.append(f"{ledger.columns['encoder']}: {remedy}" if len(self.ledgers) > 1 else remedy)
+        earlier = kept_checks(self.books.out)[: -1 if check else None]
+        found += [f"Round {own['round']}: {own['summary']}" for own in earlier]
         if check:
             found.append(str(check))
         elif self.plan and self.planner not in [ledger.columns["settings_id"] for ledger in self.ledgers]:
@@ -245,6 +259,18 @@ class _Visit:
         elif self.plan and not self.tally.waiting:
             found.append("The saved plan was not checked, because its run failed.")
         return [note for note in found if note]
+
+
+def _about(request: Request, out: Path, inferred: bool) -> dict[str, str]:
+    """The data's name, and the arguments with which `row_weights` finds the same groups in it."""
+    source = "a DataFrame" if isinstance(request.source, pd.DataFrame) else Path(request.source).name
+    grouping = {name: request.reading[name] for name in _GROUPING if name in request.reading}
+    if inferred:
+        grouping["inferred"] = f"{out.name}/{GUESSES}"
+    return {
+        "data_source": source,
+        "grouping": json.dumps(grouping, default=lambda values: [*map(str, values)]),
+    }
 
 
 def _dropped(ledger: Ledger) -> str | None:

@@ -11,6 +11,7 @@ from shiftlens.forecasting.response import balanced_weights, with_mean_one
 from shiftlens.groups import Floats, Groups
 from shiftlens.planning.offers import Offers
 
+_LARGE_TEST = 1e6  # samples of a group, which leave no noise of their own
 _SOFT_MINIMUM = 0.01  # in probits
 _FLOOR_STIFFNESS = 300.0
 _COST_OF_MISSING_THE_FLOOR = 20.0
@@ -31,6 +32,16 @@ class Objective:
     have: Floats
     metric: int  # AA, WGA or OVERALL
     floor: float  # on overall accuracy; 0 for none
+    fresh: bool = False  # whether it is judged on a large fresh test set, and not on that of the runs
+
+    @property
+    def test_counts(self) -> Floats | None:
+        return np.full(len(self.have), _LARGE_TEST) if self.fresh else None
+
+    def expected(self, choices: list[Choice]) -> Floats:
+        """The forecasts of the metric. The luck of small groups hardly moves overall accuracy."""
+        tested = None if self.metric == OVERALL else self.test_counts
+        return self.calibration.expected(*self.training_sets(choices), tested)[:, self.metric]
 
     def plain(self, units: Floats | float = 0.0) -> Choice:
         """Keeping everything, with equal weights."""
@@ -51,9 +62,11 @@ class Objective:
 
     def values(self, choices: list[Choice]) -> Floats:
         """The forecasts of the metric, far lower where overall accuracy is under its floor."""
-        expected = self.calibration.expected(*self.training_sets(choices))
-        short = np.maximum(self.floor - expected[:, OVERALL], 0)
-        return expected[:, self.metric] - _COST_OF_MISSING_THE_FLOOR * short - (short > 0)
+        if not self.floor:
+            return self.expected(choices)
+        overall = self.calibration.expected(*self.training_sets(choices))[:, OVERALL]
+        short = np.maximum(self.floor - overall, 0)
+        return self.expected(choices) - _COST_OF_MISSING_THE_FLOOR * short - (short > 0)
 
     def smooth(self, choice: Choice, floor: float) -> tuple[float, Choice]:
         """What the search climbs, and its derivatives. It counts the doubt in each group's true level."""

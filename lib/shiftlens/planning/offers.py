@@ -13,6 +13,7 @@ from shiftlens.groups import BINARY, Floats, Groups, checked
 
 ByGroup: TypeAlias = ArrayLike | Mapping[Any, Any]
 SMALLEST_FIRST = "smallest group first"
+LEAST_ORDER = 5  # units of one offer; fewer are not worth anyone's trouble
 _ROUNDED_RATES = 1.02
 _SLACK = 1 + 1e-12  # 30 samples at 0.1 each fit a budget of 3
 
@@ -79,6 +80,11 @@ class Offers:
         """The number of offers by group, which is that of the groups or 0."""
         return len(self.cost) - len(self.pools)
 
+    def limits(self, groups: Groups) -> dict[str, int]:
+        """The units that can be had of each group or pool that has a limit."""
+        names = [*groups.names[: self.first_pool], *self.pools]
+        return {name: int(most) for name, most in zip(names, self.limit, strict=True) if most < MAX_COUNT}
+
     def pooled(self, units: Floats) -> Floats:
         """The samples of each group that the pools' labels are expected to find."""
         return units[..., self.first_pool :] @ self.rates[self.first_pool :]
@@ -107,6 +113,15 @@ class Offers:
         for i in np.argsort(units - exact, kind="stable"):
             if exact[i] - units[i] > 1e-3 and self.cost[i] <= left:
                 units[i], left = units[i] + 1, left - self.cost[i]
+        return units
+
+    def without_tokens(self, units: Floats) -> Floats:
+        """The money for orders of a few units goes to the others. The smallest orders are dropped first."""
+        spend = float(units @ self.cost)
+        while len(tokens := np.flatnonzero((units > 0) & (units < LEAST_ORDER))):
+            dropped = tokens[np.argsort(units[tokens], kind="stable")[: (len(tokens) + 1) // 2]]
+            kept = np.where(np.isin(np.arange(len(units)), dropped), 0, units)
+            units = self.filled(kept.__mul__, spend, LEAST_ORDER)
         return units
 
     def rivals(self, have: Floats, budget: float) -> dict[str, Floats]:

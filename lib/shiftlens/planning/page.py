@@ -1,11 +1,12 @@
 """A plan as one HTML page that opens offline and prints well, and that page's parts for other pages.
 
 The words and the drawings are in page.html and page_parts.html.
-A part needs `STYLE`. Users' names are escaped throughout.
+All their figures are for new data. A part needs `STYLE`. Users' names are escaped throughout.
 """
 
 import math
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,9 @@ STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 
 def page_of(plan: Plan) -> str:
     """The whole page, with no script and nothing to fetch."""
-    return _TEMPLATES.get_template("page.html").render(plan=plan, style=STYLE)
+    return _TEMPLATES.get_template("page.html").render(
+        plan=plan.on_new_data, words=plan.sentences(), today=date.today(), style=STYLE
+    )
 
 
 def stages(plan: Plan) -> str:
@@ -35,7 +38,7 @@ def purchases(plan: Plan) -> str:
 
 
 def remedy(plan: Plan) -> str:
-    """What reweighting alone gives, and the code that applies the weights."""
+    """What can be had for nothing, and the code that does it."""
     return _part("remedy", plan)
 
 
@@ -55,7 +58,7 @@ def spend_chart(plan: Plan) -> str:
 
 
 def rivals(plan: Plan) -> str:
-    """A table of the plan and the other ways to spend the same money, the best first."""
+    """A table of now, the free remedy, the plan and the best rule of thumb."""
     return _part("rivals", plan)
 
 
@@ -112,4 +115,4 @@ _TEMPLATES.globals |= {"axis": _Axis.over, "points": _points, "weighting_code": 
 
 def _part(name: str, plan: Plan) -> str:
     macro = getattr(_TEMPLATES.get_template("page_parts.html").module, name)
-    return f'<div class="plan">{macro(plan)}</div>'
+    return f'<div class="plan">{macro(plan.on_new_data)}</div>'

@@ -10,15 +10,13 @@ _LINE = 108
 _MOST_ON_OWN_LINES = 12
 _CODE = """\
 import numpy as np
+import shiftlens as sl
 
 {settings}
 weights = {{
 {weights}
 }}
-cells = train[columns].convert_dtypes().itertuples(index=False)
-group = ["{join}".join(str(cell).strip() for cell in row) for row in cells]
-print(sum(name not in weights for name in group), "rows are in no group; they get weight 1")
-weight = np.array([{weight} if name in weights else 1.0 for name in group])
+{choose}weight = sl.row_weights(train, weights, label=columns[0], attribute=columns[1:]{more})
 {apply}"""
 # By how the weights reached the learner in the runs, since the forecast holds only for that way.
 _APPLY = {
@@ -34,7 +32,8 @@ _APPLY = {
 def weighting_code(plan: Plan) -> str:
     """Python that weights the rows of a DataFrame `train` as `plan` advises, now and after collecting."""
     groups = plan.groups
-    has_label, has_attribute = bool(groups.classes), len(groups.attributes) > 1 or not groups.classes
+    has_label = bool(groups.classes)
+    has_attribute = len(groups.attributes) > 1 or not has_label
     names = [JOIN.join([y] * has_label + [a] * has_attribute) for y, a in groups.pairs]
 
     if plan.columns and has_label and len(plan.columns) > has_attribute:
@@ -43,16 +42,23 @@ def weighting_code(plan: Plan) -> str:
         count = min(name.count(JOIN) + 1 for name in groups.attributes) * has_attribute
         attributes = ["attribute"] if count == 1 else [f"attribute {i + 1}" for i in range(count)]
         settings = f"columns = {['label'] * has_label + attributes!r}  # put your own columns' names here"
+    choose = ""
     if plan.spend:
         settings += "\nstage = 0  # 0 with the data in hand, 1 once you have collected"
+        choose = "weights = {name: both[stage] for name, both in weights.items()}\n"
 
     return _CODE.format(
         settings=settings,
         weights=_entries(names, plan),
-        join=JOIN,
-        weight="weights[name][stage]" if plan.spend else "weights[name]",
+        choose=choose,
+        more="".join(f", {name}={value!r}" for name, value in _grouping(plan).items()),
         apply=_APPLY.get(plan.weighting or "", _APPLY["sample_weight"]),
     )
+
+
+def _grouping(plan: Plan) -> dict[str, Any]:
+    """A table's cell must not become code, so only plain names pass."""
+    return {name: value for name, value in plan.about.get("grouping", {}).items() if name.isidentifier()}
 
 
 def _entries(names: list[str], plan: Plan) -> str:

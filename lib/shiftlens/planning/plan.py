@@ -1,9 +1,9 @@
 """A plan of which data to collect next and how to weight it, and how it is put into words."""
 
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from shiftlens.planning.money import money
 
 ADDED = BINARY.columns("add")
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
+NOTICEABLE = 0.005  # of accuracy: the least that weights, or more money, must add
 HORIZON = 100  # the search stops at this many times the data in hand
-_MOST_NAMED = 8
+_MOST_NAMED = 4
+_NO_PURCHASE = ("nothing", "plan", "planned weights", "reweighting", "plan and reweighting")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,17 @@ class Plan:
     Arrays are in the order of `groups`. Accuracies run from 0 to 1, intervals are 90%, and money is in the
     units of the costs.
 
+    paid_gain, paid_gain_interval, paid_gain_chance: what the purchase adds to the best free remedy on new
+        data, in `metric`, and the chance that it adds anything. All are 0 if nothing is bought.
+    on_new_data: this plan, with every forecast for a large fresh test set. Its words and its page use those.
+        The plan's own forecasts are of what one more run would measure on the runs' evaluation rows.
+    fixed: whether the runs were scored after their fix, which is then the free remedy.
+    evaluate: the evaluation rows to label first, if they are the better purchase. They are not in `spend`.
     add, weights: the samples to add of each group (from pools, those expected to be kept), and the weight to
         give each sample in training. Weights average 1, and are all 1 if none are advised.
     labels, discard: the items to label from each pool, and the samples found in them that are best left out.
     free_weights: the best weights without new data.
-    before, free, forecast: the forecast now, with `free_weights`, and after the plan.
+    before, free, forecast: the forecast now, with the free remedy, and after the plan.
     gain, gain_interval: in `metric`, between a run on today's data and a run after the plan.
     measured_now: `metric` in the runs made at today's counts, if there are any.
     stops_paying: the spend at which doubling it gains less than a point; None if the search found none.
@@ -37,6 +45,7 @@ class Plan:
     ceiling: the best forecast with all that is available, up to `HORIZON` times the data.
     curve, rivals: the best use of other budgets, and other uses of this one. Their rows have `spend`, add_*,
         weight_* and the columns of a forecast. `rival_curves` has the rules of thumb at other budgets.
+        A rival's `keeps_floor` says whether it meets `min_overall`.
     warnings, calibration_warnings, backtest: doubts about this question, and about the runs.
     """
 
@@ -75,10 +84,23 @@ class Plan:
     why_nothing: str = ""
     calibration_warnings: list[str] = field(default_factory=list, repr=False)
     backtest: Backtest | None = field(default=None, repr=False)
+    paid_gain: float = 0.0
+    paid_gain_interval: tuple[float, float] = (0.0, 0.0)
+    paid_gain_chance: float = 0.0
+    fixed: bool = False
+    evaluate: Ints = field(default_factory=lambda: np.zeros(4, dtype=np.int64), repr=False)
+    used_up: str = ""  # the group or pool that would add most, if no more of it is available
+    mix: Floats | None = field(default=None, repr=False)  # the shares that overall accuracy is under
+    about: dict[str, Any] = field(default_factory=dict, repr=False)  # the data, the learner and the question
+    _new_data: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def on_new_data(self) -> Self:
+        return replace(self, **self._new_data)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a group, by name. `cost` is of one sample, and `free` the accuracy with `free_weights`."""
+        """A row a group, by name. `cost` is of one sample, and `free` the accuracy with the free remedy."""
         columns: dict[str, Any] = dict(
             zip(("label", "attribute"), np.transpose(self.groups.pairs), strict=True)
         )
@@ -99,27 +121,40 @@ class Plan:
 
     def record(self) -> dict[str, Any]:
         """Everything as plain values, with the forecast after the plan also at the top level."""
-        series = {name: getattr(self, name).to_dict() for name in ("before", "free", "forecast")}
-        tables = {
-            name: getattr(self, name).to_dict("records") for name in ("rivals", "curve", "rival_curves")
-        }
         arrays = {name: value.tolist() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         others = {"groups": self.groups.names, "backtest": self.backtest and asdict(self.backtest)}
+        others["on_new_data"] = {name: _plain(value) for name, value in self._new_data.items()}
+        fields = {name: _plain(value) for name, value in vars(self).items() if name != "_new_data"}
         first = dict.fromkeys(["groups", "add", "weights"]) | {"summary": str(self)}
-        return first | series["forecast"] | vars(self) | series | tables | arrays | others
+        return first | fields["forecast"] | fields | arrays | others
 
     def sentences(self) -> list[str]:
-        """The plan in words."""
-        parts = (
-            self._verdict,
-            self._action,
-            self._effect,
-            self._chance,
-            self._overall,
-            self._for_free,
-            self._limit,
-        )
-        return list(filter(None, (part() for part in parts)))
+        """The plan in words. The first is the decision, and accuracies are for new data."""
+        new = self.on_new_data
+        parts = [
+            new._decision(),
+            new._paid(),
+            self._target_met(),
+            new._effect(),
+            new._rest(),
+            new._next_step(),
+        ]
+        return list(filter(None, parts))
+
+    def _compared(self) -> pd.DataFrame:
+        """Now, the free remedy, the plan and the best rule of thumb, each with its spend and forecast."""
+        rows = {"Now": (self.before, 0.0)}
+        if self._remedy:
+            rows[self._remedy.capitalize()] = self.free, 0.0
+        if self.spend:
+            rows["The plan"] = self.forecast, self.spend
+        rules = self.rivals[~self.rivals["strategy"].isin(_NO_PURCHASE) & (self.rivals["spend"] > 0)]
+        if len(rules):
+            rule = rules.sort_values([*rules.filter(["keeps_floor"]), self.metric]).iloc[-1]
+            rows[f"Best simple rule: {rule['strategy']}"] = rule[self.before.index], rule["spend"]
+        table = pd.DataFrame({name: row for name, (row, _) in rows.items()}, dtype=float).T
+        keeps_floor = table["overall_accuracy"] >= (self.min_overall or 0)
+        return table.assign(spend=[spend for _, spend in rows.values()], keeps_floor=keeps_floor)
 
     def __str__(self) -> str:
         return " ".join(self.sentences())
@@ -132,35 +167,26 @@ class Plan:
         return not np.allclose(self.weights, 1)
 
     @property
-    def _target(self) -> str:
-        return f"{self.target:.1%} {metric_in_words(self.metric)}"
+    def _remedy(self) -> str:
+        """What can be done for nothing; empty if there is nothing."""
+        return "the fix" if self.fixed else "" if np.allclose(self.free_weights, 1) else "weights alone"
 
-    def _verdict(self) -> str:
-        if self.reachable is not False:
-            return ""
-        surely = f" with {self.confidence:.0%} confidence" if self.confidence else ""
-        floor = " above the floor on overall accuracy" if self.min_overall else ""
-        return (
-            f"The target of {self._target} cannot be reached{surely}{floor}: the best forecast, with what "
-            f"is available and up to {HORIZON} times the data, is {self.ceiling:.1%}."
-        )
-
-    def _action(self) -> str:
-        by = {"resampling": ", applied by resampling", "sample_weight": ", passed as sample_weight"}
-        weigh = f" Train with the plan's weights{by.get(self.weighting or '', '')}." * self.is_weighted
+    def _decision(self) -> str:
+        if self.evaluate.any():
+            why = self.why_nothing if self.why_nothing.startswith("no run") else "what to buy depends on them"
+            return (
+                f"Label evaluation rows first, since {why}: {self._amounts(self.evaluate)}. Then pilot again."
+            )
         if not self.spend:
-            return f"Add nothing: {self.why_nothing}.{weigh}"
-        weigh += " They are untested at the new counts, so pilot again once you have collected." * bool(weigh)
+            return f"Add nothing: {self.why_nothing}."
         samples = self._amounts(self.add)
         labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
-        left = self.budget - self.spend if self.budget else 0
-        rest = f" No clear gain can be had for the other {money(left)}." * bool(left > 0.05 * self.spend)
         if not labels:
-            return f"Add {samples}, for {money(self.spend)}.{rest}{weigh}"
+            return f"Add {samples}, for {money(self.spend)}."
         action = f"Label {labels}, for {money(self.spend)} in all, and "
         if self.discard.any():
-            return f"{action}keep about {samples}. Leave out the other {self.discard.sum():,}.{rest}{weigh}"
-        return f"{action}expect {samples or 'less than a sample'}.{rest}{weigh}"
+            return f"{action}keep about {samples}. Leave out the other {self.discard.sum():,}."
+        return f"{action}expect {samples or 'less than a sample'}."
 
     def _amounts(self, counts: Ints) -> str:
         added = np.flatnonzero(counts)
@@ -170,55 +196,89 @@ class Plan:
         amounts = [f"{counts[group]:,} of {self.groups.names[group]}" for group in named]
         return _listed([*amounts, f"{counts[rest].sum():,} of {len(rest)} other groups"])
 
+    def _paid(self) -> str:
+        if not self.spend:
+            return ""
+        least, most = (100 * end for end in self.paid_gain_interval)
+        gain = (
+            f"That adds {100 * self.paid_gain:.1f} points of {metric_in_words(self.metric)} to "
+            f"{self._remedy or 'what you have'} (90% interval {least:.1f} to {most:.1f}), and the chance "
+            f"that it adds anything is {min(self.paid_gain_chance, 0.99):.0%}."
+        )
+        if self.free["overall_accuracy"] < (self.min_overall or 0):
+            return f"The money meets the floor on overall accuracy, which nothing free does. {gain}"
+        return gain
+
+    def _target_met(self) -> str:
+        if self.target is None:
+            return ""
+        target = f"target of {self.target:.1%} {metric_in_words(self.metric)}"
+        judged = self.on_new_data if self.fixed else self
+        where = "" if self.fixed else " on the runs' evaluation rows"
+        if self.reachable:
+            asked = f", and {self.confidence:.0%} was asked for" if self.confidence else ""
+            return f"One run has a {self.chance:.0%} chance of meeting the {target}{where}{asked}."
+        surely = f" with {self.confidence:.0%} confidence" if self.confidence else ""
+        if self.min_overall and self.forecast["overall_accuracy"] < self.min_overall:
+            return f"The {target} cannot be reached with overall accuracy at {self.min_overall:.1%}."
+        floor = " above the floor on overall accuracy" if self.min_overall else ""
+        return (
+            f"The {target} cannot be reached{surely}{floor}{where}: the best forecast that the search found, "
+            f"with what is available and up to {HORIZON} times the data, is {judged.ceiling:.1%}."
+        )
+
     def _effect(self) -> str:
-        after, low, high = (self.forecast[self.metric + end] for end in ("", "_low", "_high"))
-        forecast = f"{after:.1%} (90% interval {low:.1%} to {high:.1%})"
-        measured = (
-            "" if self.measured_now is None else f" Runs at today's counts measured {self.measured_now:.1%}."
+        stages = {"now": self.before}
+        if self._remedy:
+            stages[f"with {self._remedy}"] = self.free
+        if self.spend:
+            stages["after the purchase"] = self.forecast
+        own, overall = (
+            _listed([f"{row[name]:.1%} {when}" for when, row in stages.items()])
+            for name in (self.metric, "overall_accuracy")
         )
-        if not self.spend and not self.is_weighted:
-            return f"The forecast {metric_in_words(self.metric)} is {forecast}.{measured}"
-        least, most = (100 * end for end in self.gain_interval)
+        low, high = ([*stages.values()][-1][self.metric + end] for end in ("_low", "_high"))
+        effect = f"On new data, expect {metric_in_words(self.metric)} of {own}"
+        effect += f" (90% interval {low:.1%} to {high:.1%})."
+        return effect if self.metric == "overall_accuracy" else f"{effect} Overall accuracy is {overall}."
+
+    def _rest(self) -> str:
+        """Why the plan spends no more."""
+        left = self.budget - self.spend if self.budget else 0
+        if self.used_up and (left > 0.05 * self.spend or self.reachable is False):
+            return f"More of {self.used_up} would help most, but no more is available."
+        if self.spend and left > 0.05 * self.spend:
+            return f"Keep the other {money(left)}, which would add no clear gain."
+        if self.budget and self.spend and (self.stops_paying or 0) > self.budget:
+            return f"More stops paying at a spend of about {money(float(f'{self.stops_paying:.2g}'))}."
+        return ""
+
+    def _next_step(self) -> str:
+        if self.fixed:
+            return (
+                "Once you have collected, run fix again." if self.spend else "Run fix to get the fixed model."
+            )
+        if self.is_weighted:
+            by = {"resampling": ", applied by resampling", "sample_weight": ", passed as sample_weight"}
+            again = ", and pilot again to tune them for the new counts" if self.spend else ""
+            step = f"Train with the plan's weights{by.get(self.weighting or '', '')}{again}."
+        elif self._remedy:
+            step = "Train without weights."
+        elif not self.knows_weights:
+            step = "These runs never varied weights. Weighted runs would tell how much can be had for free."
+        elif self.min_overall:
+            step = "No weights were found that help and keep the floor on overall accuracy."
+        else:
+            step = "Weights alone are not forecast to help."
         return (
-            f"That takes {metric_in_words(self.metric)} from {self.before[self.metric]:.1%} to {forecast}, "
-            f"a gain of {100 * self.gain:.1f} points ({least:.1f} to {most:.1f}).{measured}"
+            f"{step} A fix often gains more than weights: pilot with fix=True (--fix) to plan on top of it."
         )
 
-    def _chance(self) -> str:
-        if not (self.reachable or self.confidence):
-            return ""
-        asked = f", and {self.confidence:.0%} was asked for" if self.confidence else ""
-        return f"One run has a {self.chance:.0%} chance of meeting the target of {self._target}{asked}."
 
-    def _overall(self) -> str:
-        if self.metric == "overall_accuracy" or not (self.spend or self.is_weighted):
-            return ""
-        before, after = self.before["overall_accuracy"], self.forecast["overall_accuracy"]
-        if round(before, 3) == round(after, 3):
-            return f"Overall accuracy stays at {after:.1%}."
-        return f"Overall accuracy {'falls' if after < before else 'rises'} from {before:.1%} to {after:.1%}."
-
-    def _for_free(self) -> str:
-        if self.knows_weights:
-            if np.allclose(self.free_weights, 1):
-                return "Weights alone are not forecast to help."
-            free = self.free[self.metric]
-            return f"Weights alone, at no cost, are forecast to give {free:.1%}." if self.spend else ""
-        reweighted = self.rivals.set_index("strategy").loc["reweighting", self.metric]
-        if reweighted < self.before[self.metric] + WORTHWHILE:
-            return ""
-        return (
-            "The runs do not vary weights, so the plan advises none. Weighted runs would tell how much of "
-            f"this is free: if the learner is typical, balanced weights alone give about {reweighted:.0%}."
-        )
-
-    def _limit(self) -> str:
-        if self.stops_paying is None:
-            return f"More data keeps paying as far as the search goes, {HORIZON} times today's."
-        if not self.stops_paying:
-            return "More data pays slowly: no doubling of the spend adds a whole point." if self.spend else ""
-        rounded = money(float(f"{self.stops_paying:.2g}"))
-        return f"More stops paying at a spend of about {rounded}: doubling that gains less than one point."
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return value.to_dict("records")
+    return value.to_dict() if isinstance(value, pd.Series) else value
 
 
 def metric_in_words(metric: str) -> str:

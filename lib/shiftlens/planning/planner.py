@@ -1,25 +1,24 @@
 """Working out which data to collect next, and how to weight it: for a budget, or to reach a target."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from shiftlens.forecasting import advice
 from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration, interval
 from shiftlens.forecasting.response import with_mean_one
-from shiftlens.groups import Floats
+from shiftlens.groups import Floats, Ints
 from shiftlens.planning import rivals
+from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, Worth, is_guessing, paired_outcomes
 from shiftlens.planning.goal import Goal
 from shiftlens.planning.objective import Choice, Objective
-from shiftlens.planning.offers import Offers
-from shiftlens.planning.plan import HORIZON, WORTHWHILE, Plan, money
+from shiftlens.planning.offers import LEAST_ORDER, Offers
+from shiftlens.planning.plan import HORIZON, NOTICEABLE, WORTHWHILE, Plan, money
 from shiftlens.planning.search import Ladder, Search
 
 _CURVE_POINTS = 21
-_NOTICEABLE = 0.005  # of accuracy: the least that weights must add to be advised
 _CONTRADICTION = 0.1  # of accuracy
-_THIN_EVALUATION = 50  # samples of a group
 
 
 def best_weights(objective: Objective) -> Choice:
@@ -32,82 +31,148 @@ def best_weights(objective: Objective) -> Choice:
 
 
 def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
+    """Choices are compared on new data. The plan's older fields are for the runs' own evaluation rows."""
     calibration, runs = calibration.anchored(have), calibration.runs
-    objective = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
-    free = _free_remedy(objective)
-    search = Search(objective, calibration.weights_act, float(objective.values([free])[0]))
-    ladder = search.ladder(free, HORIZON * max(have.sum(), runs.sizes.max()) * min(1, 4 / len(have)))
+    on_own_rows = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
+    objective = replace(on_own_rows, calibration=replace(calibration, fills_in=False), fresh=True)
+    for_target = objective if runs.fixed else on_own_rows
+    size = max(have.sum(), runs.sizes.max())
+    unmeasured = runs.scored & ~runs.measured  # filled in by the theory, which is no reason to spend
+    open_to = _within_reach(offers, goal, size) & (not is_guessing(runs) and not unmeasured.any())
+
+    free, to_beat = _free_remedy(objective)
+    worth = Worth(objective, free, to_beat)
+    buying = replace(objective, offers=replace(offers, limit=offers.limit * open_to))
+    search = Search(buying, calibration.weights_act, to_beat)
+    ladder = search.ladder(free, HORIZON * size)
     stops_paying = _where_gains_end(np.array([c.units @ offers.cost for c in ladder.choices]), ladder.values)
 
+    evaluate, reachable = ENOUGH_TO_EVALUATE * unmeasured.astype(np.int64), None
     if goal.budget is None:
-        choice, reachable = _for_target(search, ladder, goal, stops_paying)
+        choice, reachable = _for_target(search, ladder, worth, for_target, goal, stops_paying)
     else:
-        choice, reachable = search.best(goal.budget, ladder.at(goal.budget)), None
-        if stops_paying == 0 and np.subtract(*objective.values([choice, free])) < _NOTICEABLE:
-            choice = free
+        best = search.best(goal.budget, ladder.at(goal.budget))
+        cheaper = ladder.choices[: np.searchsorted(ladder.budgets, goal.budget, side="right")]
+        choice = worth.cheapest_of([*cheaper, best], stops_paying)
+        if not choice.units.any() and not evaluate.any():
+            evaluate = _if_affordable(worth.to_evaluate(best), offers, goal.budget)
     if not choice.units.any():
-        choice = objective.plain() if _reaches(objective, goal, objective.plain()) else free
-    spend, others = float(choice.units @ offers.cost), {"planned weights": free} if search.weighted else {}
+        choice = objective.plain() if _reaches(for_target, goal, objective.plain()) else free
+    spend = float(choice.units @ offers.cost)
 
     scale = goal.budget or spend or stops_paying or ladder.budgets[min(6, len(ladder.budgets) - 1)]
+    path = _through(ladder, choice, spend) if spend else ladder
     steps = np.linspace(0, 2, _CURVE_POINTS) * scale
-    path = _through(ladder, scale, choice) if spend else ladder
-    curve = rivals.described(objective, [path.at(step) for step in steps]).drop_duplicates("spend")
-    table = rivals.rivals(objective, spend if goal.budget is None else goal.budget, choice, others)
-    forecasts = table.drop(columns=["spend", *runs.groups.columns("add"), *runs.groups.columns("weight")])
-    before, after = forecasts.loc["nothing"], forecasts.loc["plan"]
-
+    along = [search.tidied(path.at(step)) for step in np.union1d(steps, spend)]
+    new, own = (
+        _forecasts(view, goal, free, choice, along, steps[::2], ladder) for view in (objective, on_own_rows)
+    )
+    paid_gain = float(new["forecast"][goal.metric] - new["free"][goal.metric]) if spend else 0.0
+    gains = worth.gains(choice) if spend else np.zeros(1)
     counts, weights = objective.training_set(choice)
-    possible_before, possible_after = _paired_outcomes(objective, choice)[:, goal.column]
-    gain = float(after[goal.metric] - before[goal.metric])
-    least, most = interval(possible_after - possible_before)
     return Plan(
         add=np.round(counts - have).astype(np.int64),
         labels=dict(zip(offers.pools, map(int, choice.units[offers.first_pool :]), strict=True)),
         spend=spend,
-        gain=gain,
-        gain_interval=(min(float(least), gain), max(float(most), gain)),
+        paid_gain=paid_gain,
+        paid_gain_interval=_around(paid_gain, gains),
+        paid_gain_chance=float(np.mean(gains > 0)),
+        evaluate=evaluate,
         stops_paying=stops_paying,
         reachable=reachable,
-        chance=None if goal.target is None else float(np.mean(possible_after >= goal.target)),
-        ceiling=max(float(after[goal.metric]), _best_on(objective, ladder)),
-        warnings=_warnings(objective, choice, after),
-        before=before,
-        forecast=after,
-        curve=curve.reset_index(drop=True),
-        rivals=table.copy().reset_index(),
+        chance=None if goal.target is None else _chance(for_target, goal.target, choice),
+        warnings=_warnings(objective, choice, own["forecast"]["overall_accuracy"]),
         groups=runs.groups,
         have=have.astype(np.int64) if (have % 1 == 0).all() else have,
+        mix=calibration.shares(have),
         cost=offers.cost[: offers.first_pool] if offers.first_pool else np.full(len(have), np.nan),
         discard=np.round((1 - choice.kept) * offers.pooled(choice.units)).astype(np.int64),
         weights=weights,
         free_weights=objective.training_set(free)[1],
-        free=forecasts.loc["planned weights" if others else "nothing"],
         knows_weights=runs.vary_weights,
-        measured_now=_measured_now(objective),
+        fixed=runs.fixed,
+        measured_now=_measured_now(objective.calibration.unfixed, have, goal.column),
         why_nothing="" if spend else _why_nothing(objective, goal, choice, reachable),
-        rival_curves=rivals.rival_curves(objective, steps[::2]),
+        used_up=_used_up(objective, choice) if open_to.any() else "",
+        _new_data=new,
+        **own,
         **vars(goal),
     )
 
 
-def _free_remedy(objective: Objective) -> Choice:
-    """Weights that were really trained at about this mix are preferred, unless others are clearly better."""
+def _within_reach(offers: Offers, goal: Goal, size: float) -> np.ndarray:
+    """A price far beyond the question would stretch the ladder, and be where more stops paying."""
+    if goal.budget is None:
+        return np.ones(len(offers.cost), bool)
+    return offers.cost <= max(2 * goal.budget, HORIZON * size * offers.cost.min())
+
+
+def _if_affordable(rows: Ints, offers: Offers, budget: float) -> Ints:
+    units = np.pad(rows, (0, len(offers.pools)))
+    return rows if offers.first_pool and offers.affordable(units, budget) else 0 * rows
+
+
+def _forecasts(
+    objective: Objective,
+    goal: Goal,
+    free: Choice,
+    choice: Choice,
+    along: list[Choice],
+    budgets: Floats,
+    ladder: Ladder,
+) -> dict[str, Any]:
+    """The fields of a plan that depend on the test set."""
+    calibration, plain, groups = objective.calibration, objective.plain(), objective.calibration.runs.groups
+    others = {"planned weights": free} if calibration.weights_act else {}
+    spend = choice.units @ objective.offers.cost if goal.budget is None else goal.budget
+    table = rivals.rivals(objective, spend, choice, others)
+    rows = table.drop(columns=["spend", "keeps_floor", *groups.columns("add"), *groups.columns("weight")])
+    before, after = rows.loc["nothing"], rows.loc["plan"]
+    possible_before, possible_after = paired_outcomes(objective, plain, choice)[:, goal.column]
+    if calibration.runs.fixed:  # now is without the fix
+        unfixed = replace(objective, calibration=calibration.unfixed)
+        before = rivals.described(unfixed, [plain]).loc[0, rows.columns]
+        possible_before = np.roll(paired_outcomes(unfixed, plain, plain)[0, goal.column], 2)
+    gain = float(after[goal.metric] - before[goal.metric])
+    highest = objective.expected([ladder.choices[ladder.values.argmax()]])[0]
+    return {
+        "before": before,
+        "free": rows.loc["planned weights" if others else "nothing"],
+        "forecast": after,
+        "gain": gain,
+        "gain_interval": _around(gain, possible_after - possible_before),
+        "ceiling": float(max(after[goal.metric], highest)),
+        "curve": rivals.described(objective, along).drop_duplicates("spend").reset_index(drop=True),
+        "rivals": table.copy().reset_index(),
+        "rival_curves": rivals.rival_curves(objective, budgets),
+    }
+
+
+def _around(value: float, draws: Floats) -> tuple[float, float]:
+    least, most = interval(draws)
+    return min(float(least), value), max(float(most), value)
+
+
+def _free_remedy(objective: Objective) -> tuple[Choice, float]:
+    """The weights to advise, and the highest value of any.
+
+    Weights that were really trained at about this mix are preferred, unless others are clearly better.
+    """
     calibration, runs, have = objective.calibration, objective.calibration.runs, objective.have
     best = best_weights(objective)
     ratios = np.log((runs.counts + 1) / (have + 1))
     tried = runs[runs.weighted & (ratios.std(axis=1) < 0.3) & (np.abs(ratios.mean(axis=1)) < 0.7)]
     trained = with_mean_one(tried.weights * (tried.counts + 1) / (have + 1), have)  # the same totals
     candidates = [objective.plain(), best]
-    bonus = np.array([_NOTICEABLE, 0.0])
+    bonus = np.array([NOTICEABLE, 0.0])
     if calibration.weights_act and len(tried) and objective.metric != OVERALL:
         fitted = calibration.expected(tried.counts, tried.weights)[:, objective.metric]
         surprise = np.nan_to_num(tried.summaries[:, objective.metric - AA] - fitted) / 2
         nearest = np.abs(np.log(trained / objective.training_set(best)[1])).mean(axis=1).argmin()
         candidates += [best._replace(log_weights=np.log(weights)) for weights in trained]
-        bonus = np.r_[_NOTICEABLE, min(surprise[nearest], 0) - WORTHWHILE, surprise]
+        bonus = np.r_[NOTICEABLE, min(surprise[nearest], 0) - WORTHWHILE, surprise]
     values = objective.values(candidates)
-    return candidates[np.where(values >= values[0], values + bonus, -np.inf).argmax()]
+    return candidates[np.where(values >= values[0], values + bonus, -np.inf).argmax()], float(values.max())
 
 
 def _reaches(objective: Objective, goal: Goal, choice: Choice) -> bool:
@@ -117,36 +182,34 @@ def _reaches(objective: Objective, goal: Goal, choice: Choice) -> bool:
 
 
 def _chance(objective: Objective, target: float, choice: Choice) -> float:
-    return float(np.mean(_paired_outcomes(objective, choice)[1, objective.metric] >= target))
+    return float(
+        np.mean(paired_outcomes(objective, objective.plain(), choice)[1, objective.metric] >= target)
+    )
 
 
 def _for_target(
-    search: Search, ladder: Ladder, goal: Goal, stops_paying: float | None
+    search: Search, ladder: Ladder, worth: Worth, judge: Objective, goal: Goal, stops_paying: float | None
 ) -> tuple[Choice, bool]:
     """For a target out of reach, the choice comes as near as is worth paying for."""
 
     def reaches(choice: Choice) -> bool:
-        return _reaches(search.objective, goal, choice)
+        return _reaches(judge, goal, choice)
 
     for rung, choice in enumerate(ladder.choices):
-        if reaches(choice):
+        if reaches(choice) and (not rung or ladder.values[rung] > ladder.values[0]):
             return search.cheapest(reaches, ladder.choices[rung - 1], choice) if rung else choice, True
-    if goal.target is not None and goal.target <= ladder.values.max():  # only the confidence is lacking
-        chances = np.array([_chance(search.objective, goal.target, choice) for choice in ladder.choices])
-        return ladder.choices[np.argmax(chances >= chances.max() - 0.05)], False
-    spends = np.array([choice.units @ search.objective.offers.cost for choice in ladder.choices])
-    return ladder.choices[-1 if stops_paying is None else int(np.argmax(spends >= stops_paying))], False
+    if goal.target is not None and goal.target <= judge.values(ladder.choices).max():  # but not surely enough
+        chances = np.array([_chance(judge, goal.target, choice) for choice in ladder.choices])
+        return worth.cheapest_of([ladder.choices[np.argmax(chances >= chances.max() - 0.05)]], None), False
+    spends = np.array([choice.units @ judge.offers.cost for choice in ladder.choices])
+    last = len(spends) if stops_paying is None else int(np.argmax(spends >= stops_paying)) + 1
+    return worth.cheapest_of(ladder.choices[:last], stops_paying), False
 
 
-def _best_on(objective: Objective, ladder: Ladder) -> float:
-    best = ladder.choices[ladder.values.argmax()]
-    return float(objective.calibration.expected(*objective.training_sets([best]))[0, objective.metric])
-
-
-def _through(ladder: Ladder, budget: float, choice: Choice) -> Ladder:
-    knot = int(np.searchsorted(ladder.budgets, budget, side="right"))
+def _through(ladder: Ladder, choice: Choice, spend: float) -> Ladder:
+    knot = int(np.searchsorted(ladder.budgets, spend, side="right"))
     choices = [*ladder.choices[:knot], choice, *ladder.choices[knot:]]
-    return replace(ladder, budgets=np.insert(ladder.budgets, knot, budget), choices=choices)
+    return replace(ladder, budgets=np.insert(ladder.budgets, knot, spend), choices=choices)
 
 
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
@@ -161,43 +224,49 @@ def _where_gains_end(spends: Floats, values: Floats) -> float | None:
     return float(spends[ended.argmax()]) if ended.any() else None
 
 
-def _paired_outcomes(objective: Objective, choice: Choice) -> Floats:
-    """Draws of a run now and one after. They share seed noise as far as they share samples."""
-    counts, weights = objective.training_sets([objective.plain(), choice])
-    draws = objective.calibration.draw(counts, weights)
-    shared = np.sqrt((counts[0] + 1) / (counts[1] + 1)).min() * (0.7 if choice.log_weights.any() else 1)
-    noise = draws.noise.copy()
-    noise[1] = shared * noise[1] + np.sqrt(1 - shared**2) * np.roll(noise[1], 2, axis=-1)
-    return objective.calibration.accuracies(draws.centre + draws.doubt + noise, counts)
-
-
-def _measured_now(objective: Objective) -> float | None:
-    runs = objective.calibration.runs_at(objective.have)
-    shares, scored = objective.calibration.shares(objective.have), objective.calibration.runs.scored
+def _measured_now(calibration: Calibration, have: Floats, metric: int) -> float | None:
+    runs, shares, scored = calibration.runs_at(have), calibration.shares(have), calibration.runs.scored
     measured = np.column_stack([runs.summaries, runs.group_accuracy[:, scored] @ shares[scored]])
-    known = measured[~np.isnan(measured[:, objective.metric]), objective.metric]
+    known = measured[~np.isnan(measured[:, metric]), metric]
     return float(known.mean()) if len(known) else None
 
 
 def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bool | None) -> str:
-    offers = objective.offers
+    offers, runs = objective.offers, objective.calibration.runs
+    if reachable and runs.fixed:
+        return "the fix alone meets the target"
     if reachable:
         return "weights alone meet the target" if choice.log_weights.any() else "the target is already met"
+    if (unmeasured := runs.scored & ~runs.measured).any():
+        return f"no run measured {advice.some_groups(runs.groups, unmeasured)}"
     if objective.calibration.is_flat:
         return "these runs show no gain from data"
+    if is_guessing(runs):
+        return "these runs do no better than guessing, so they cannot show that data would help"
     if not offers.limit.any():
         return "nothing is available"
     cheapest = offers.cost[offers.limit > 0].min()
     if goal.budget is not None and goal.budget < cheapest:
         return f"the budget of {money(goal.budget)} is below the cost of one sample, {money(cheapest)}"
-    return "what can be had is not worth adding" + ", once the groups are weighted" * bool(
-        choice.log_weights.any()
-    )
+    if goal.budget is not None and goal.budget < LEAST_ORDER * cheapest:
+        return f"the budget of {money(goal.budget)} pays for under {LEAST_ORDER} samples"
+    if objective.values([choice])[0] < 0:
+        return "no purchase was found that meets the floor on overall accuracy"
+    over = " over the fix" if runs.fixed else " over weights alone" if choice.log_weights.any() else ""
+    return f"what can be had is not worth adding, with no clear gain{over}"
 
 
-def _warnings(objective: Objective, choice: Choice, after: pd.Series) -> list[str]:
-    calibration, runs = objective.calibration, objective.calibration.runs
-    counts, weights = objective.training_sets([choice])
+def _used_up(objective: Objective, choice: Choice) -> str:
+    """The offer that would add most for its price, if no more of it is available."""
+    offers = objective.offers
+    gains = objective.smooth(choice, objective.floor)[1].units / offers.cost
+    names = [*objective.calibration.runs.groups.names[: offers.first_pool], *offers.pools]
+    best = gains.argmax()
+    return names[best] if gains[best] > 0 and choice.units[best] >= offers.limit[best] else ""
+
+
+def _warnings(objective: Objective, choice: Choice, overall: float) -> list[str]:
+    calibration, counts = objective.calibration, objective.training_sets([choice])[0]
     warnings = advice.question_warnings(calibration, counts, most=objective.have)
     if calibration.anchor:
         here = objective.have[None]
@@ -207,17 +276,9 @@ def _warnings(objective: Objective, choice: Choice, after: pd.Series) -> list[st
                 f"The latest runs at today's counts give a worst group of about {now:.1%}, where the other "
                 f"runs suggest {fitted:.1%}. The plan follows the latest; check whether their data differ."
             )
-    if after["overall_accuracy"] < objective.floor:
+    if overall < objective.floor:
         warnings.append(
             f"No plan was found that keeps overall accuracy at {objective.floor:.1%}. This one comes "
-            f"nearest, with {after['overall_accuracy']:.1%}."
-        )
-    lowest = after[[f"{column}_low" for column in runs.groups.columns("acc")]].to_numpy(dtype=float)
-    thin = (runs.usual_test_counts < _THIN_EVALUATION) & (lowest < after["worst_group_accuracy"])
-    if objective.metric == WGA and thin.any():
-        fresh = calibration.summarise(counts, weights, np.full(len(thin), 1e6))[0, 0, WGA]
-        warnings.append(
-            f"{advice.some_groups(runs.groups, thin)} may be worst, and had under {_THIN_EVALUATION} "
-            f"evaluation samples. On a large fresh test set, expect a worst group of about {fresh:.1%}."
+            f"nearest, with {overall:.1%}."
         )
     return warnings

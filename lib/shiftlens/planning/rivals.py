@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from shiftlens.forecasting.calibration import METRICS
+from shiftlens.forecasting.calibration import METRICS, OVERALL
 from shiftlens.groups import Floats
 from shiftlens.planning.objective import Choice, Objective
 from shiftlens.planning.offers import SMALLEST_FIRST, Offers
@@ -17,6 +17,11 @@ def described(objective: Objective, choices: list[Choice]) -> pd.DataFrame:
 
 def _rows(objective: Objective, spend: Floats, counts: Floats, weights: Floats) -> pd.DataFrame:
     groups, forecast = objective.calibration.runs.groups, objective.calibration.table(counts, weights)
+    if objective.fresh:  # overall accuracy keeps its forecast, which a floor was set against
+        fresh = objective.calibration.table(counts, weights, objective.test_counts)
+        overall = [METRICS[OVERALL] + end for end in ("", "_low", "_high")]
+        fresh[overall] = fresh[overall].add(forecast[overall[0]] - fresh[overall[0]], axis=0).clip(0, 1)
+        forecast = fresh
     forecast[groups.columns("n")] = counts.round().astype(np.int64)
     parts = [
         pd.DataFrame({"spend": spend}),
@@ -37,8 +42,9 @@ def _rules(objective: Objective, budget: float) -> dict[str, Choice]:
 def rivals(objective: Objective, budget: float, plan: Choice, others: dict[str, Choice]) -> pd.DataFrame:
     """Indexed by strategy. "reweighting" gives every group the same total weight."""
     choices = {"nothing": objective.plain(), "plan": plan} | _rules(objective, budget) | others
-    choices["reweighting"] = objective.balanced(objective.plain())
-    choices["plan and reweighting"] = objective.balanced(plan)
+    if not objective.calibration.runs.fixed:  # the fix has dealt with weights
+        choices["reweighting"] = objective.balanced(objective.plain())
+        choices["plan and reweighting"] = objective.balanced(plan)
     rows = described(objective, list(choices.values())).set_axis(list(choices))
     if not objective.offers.first_pool:
         # A pool cannot follow these rules. They show what choosing as many samples by group would be worth.
@@ -48,7 +54,7 @@ def rivals(objective: Objective, budget: float, plan: Choice, others: dict[str, 
         counts = have + np.array(list(chosen.values()))
         ideal = _rows(objective, np.full(len(counts), np.nan), counts, np.ones_like(counts))
         rows = pd.concat([rows, ideal.set_axis([f"{name}, if groups could be chosen" for name in chosen])])
-    return rows.rename_axis("strategy")
+    return rows.assign(keeps_floor=rows[METRICS[OVERALL]] >= objective.floor).rename_axis("strategy")
 
 
 def rival_curves(objective: Objective, budgets: Floats) -> pd.DataFrame:
@@ -56,8 +62,8 @@ def rival_curves(objective: Objective, budgets: Floats) -> pd.DataFrame:
     rows = []
     for budget in budgets:
         rules = _rules(objective, budget)
-        expected = objective.calibration.expected(*objective.training_sets(list(rules.values())))
-        for (name, choice), value in zip(rules.items(), expected[:, objective.metric], strict=True):
+        expected = objective.expected(list(rules.values()))
+        for (name, choice), value in zip(rules.items(), expected, strict=True):
             rows.append((name, choice.units @ objective.offers.cost, value))
     curves = pd.DataFrame(rows, columns=["strategy", "spend", METRICS[objective.metric]])
     return curves.drop_duplicates(["strategy", "spend"]).reset_index(drop=True)

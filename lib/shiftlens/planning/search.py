@@ -10,9 +10,8 @@ from scipy.optimize import minimize
 from shiftlens.forecasting.calibration import OVERALL, WGA
 from shiftlens.groups import Floats
 from shiftlens.planning.objective import Choice, Objective
-from shiftlens.planning.offers import SMALLEST_FIRST
+from shiftlens.planning.offers import LEAST_ORDER, SMALLEST_FIRST
 
-_MOST_RUNGS = 24
 _FIRST_RUNG = 1e-4  # of the samples on the last
 _ROUGH, _FINE = 25, 150  # steps of the optimiser
 _FEW_OFFERS = 8  # for which single units are worth trading
@@ -63,32 +62,50 @@ class Search:
             candidates = [everything, *candidates[2:]] if lost < _WORTH_DISCARDING else candidates
         best = self._pick([*candidates, objective.plain()])
         if self.weighted and budget and objective.metric == WGA and offers.first_pool:
-            return self._pick(
+            best = self._pick(
                 [self._hedged(best, by_rule[SMALLEST_FIRST], budget), self._whole(near, budget)]
             )
-        return self._traded(best, budget) if len(offers.cost) <= _FEW_OFFERS and not rough else best
+        elif len(offers.cost) <= _FEW_OFFERS and not rough:
+            best = self._traded(best, budget)
+        return self.tidied(best)
+
+    def tidied(self, choice: Choice) -> Choice:
+        return choice._replace(units=self.objective.offers.without_tokens(choice.units))
 
     def ladder(self, free: Choice, most: float) -> Ladder:
-        """The last rung pays for `most` samples from every offer, or twice over for all there is."""
-        offers = self.objective.offers
-        capped = replace(offers, limit=np.minimum(offers.limit, np.ceil(most / offers.rates.sum(1))))
+        """The last rung pays for `most` samples from every pool or four groups, or twice for all there is.
+
+        Rungs are powers of two, so that an offer which is never taken does not move them.
+        """
+        offers, groups = self.objective.offers, len(self.objective.have)
+        each = most * np.where(np.arange(len(offers.cost)) < offers.first_pool, min(1, 4 / groups), 1)
+        capped = replace(offers, limit=np.minimum(offers.limit, np.ceil(each / offers.rates.sum(1))))
         top = capped.limit @ capped.cost * (2 if (capped.limit == offers.limit).all() else 1)
-        budgets, cheapest = top / 2.0 ** np.arange(_MOST_RUNGS)[::-1], capped.cost.min()
-        first = _FIRST_RUNG * most * cheapest * max(1, len(self.objective.have) / 4)
-        budgets = np.r_[0, budgets[budgets >= max(cheapest, min(top / 4, first))]]
-        search, choices = replace(self, objective=replace(self.objective, offers=capped)), [free]
-        for budget in budgets[1:]:
-            choices.append(search.best(budget, choices[-1], rough=True))
-        return Ladder(budgets, choices, self.objective.values(choices))
+        search, budgets, choices = (
+            replace(self, objective=replace(self.objective, offers=capped)),
+            [0.0],
+            [free],
+        )
+        if top:
+            first = min(top / 4, max(_FIRST_RUNG * most, LEAST_ORDER) * capped.cost[capped.limit > 0].min())
+            for budget in 2 ** np.arange(np.ceil(np.log2(first)), np.ceil(np.log2(top)) + 1):
+                is_same = (capped.bought(budget / 4) == capped.bought(budget)).all()  # all else is too dear
+                choices.append(choices[-1] if is_same else search.best(budget, choices[-1], rough=True))
+                budgets.append(budget)
+        return Ladder(np.array(budgets), choices, self.objective.values(choices))
 
     def cheapest(self, reaches: Callable[[Choice], bool], short: Choice, enough: Choice) -> Choice:
         """The cheapest choice that `reaches`, from one that falls short and one that does not."""
         cost = self.objective.offers.cost
-        found = _first_to_reach(reaches, short, enough)
+
+        def suffices(choice: Choice) -> bool:
+            return reaches(self.tidied(choice))
+
+        found = self.tidied(_first_to_reach(suffices, short, enough))
         for _ in range(2):
             improved = self.best(float(found.units @ cost), found, rough=True)
             if reaches(improved):
-                found = _first_to_reach(reaches, short, improved)
+                found = self.tidied(_first_to_reach(suffices, short, improved))
         return found
 
     def _hedged(self, best: Choice, smallest_first: Floats, budget: float) -> Choice:

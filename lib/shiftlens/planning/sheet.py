@@ -9,6 +9,7 @@ import pandas as pd
 from shiftlens.errors import InputError, unknown_name
 from shiftlens.groups import JOIN, Groups
 from shiftlens.table import numbers, read_table
+from shiftlens.table.categories import is_missing
 from shiftlens.table.files import column_key
 
 _NAMES = ("group", "label", "attribute")
@@ -43,6 +44,12 @@ def read_offers(source: str | Path, groups: Groups) -> dict[str, dict[str, float
     numbers.refuse_cells(keys, keys.duplicated(), "is listed twice")
     amounts, found = sheet.filter(_AMOUNTS), {}
     amounts = amounts.mask(amounts.map(str.lower).isin({"available": _UNLIMITED}), "1e9")
+    for name, cells in amounts.items():
+        means = {"have": "0", "cost": "a price, and 0 under available", "available": "0"}[str(name)]
+        unclear = is_missing(cells) & (cells != "")
+        numbers.refuse_cells(
+            cells, unclear, f"is unclear. Does it mean none? Then write {means}; or leave it blank"
+        )
     marks = numbers.decimal_marks(amounts)
     for name, cells in amounts.items():
         values = numbers.decimals(cells, marks) if name == "cost" else numbers.whole_numbers(cells, marks)

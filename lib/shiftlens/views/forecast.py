@@ -40,6 +40,7 @@ def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
 
 def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
     """The best forecast for each spend with its 90% interval, the plan as a dot, and a rule of thumb."""
+    plan = plan.on_new_data
     metric, curve = plan.metric, plan.curve
     spend, accuracy = ("spend", "Spend"), (metric, _LABELS[metric])
     band = hv.Area((curve.spend, curve[f"{metric}_low"], curve[f"{metric}_high"]), spend, [accuracy, "high"])
@@ -57,7 +58,7 @@ def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
     if plan.target is not None:
         line = [(0, plan.target), (curve.spend.max(), plan.target)]
         layers.append(hv.Curve(line, spend, accuracy, label="Target").opts(color=MUTED, line_dash="dashed"))
-    if plan.stops_paying and plan.stops_paying <= curve.spend.max():
+    if plan.stops_paying and plan.spend <= plan.stops_paying <= curve.spend.max():
         line = [(plan.stops_paying, end) for end in band.range(accuracy[0])]
         layers.append(
             hv.Curve(line, spend, accuracy, label="More stops paying").opts(color=MUTED, line_dash="dotted")
@@ -74,7 +75,7 @@ def _rules(plan: Plan) -> pd.DataFrame:
 def plan_beside_rivals(plan: Plan, **options: Any) -> hv.Overlay:
     """The forecast of each strategy with its 90% interval, the best at the top."""
     metric = plan.metric
-    rivals = plan.rivals.sort_values(metric, kind="stable", ignore_index=True)
+    rivals = plan.on_new_data.rivals.sort_values(metric, kind="stable", ignore_index=True)
     axes = [(metric, _LABELS[metric]), "place"]
     colours = [ACCENT if strategy == "plan" else "#9aa5b1" for strategy in rivals.strategy]
     intervals = hv.Segments(

@@ -62,8 +62,7 @@ class Ensemble:
             parts = noise_parts(response, binomial_variance(response.probit, self.runs.usual_test_counts))
             covariance = np.tensordot(posterior.noise_scales**2, parts, 1)
             if test_counts is not None:
-                # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
-                covariance += (1 - 2 * min(posterior.noise_scales[2] ** 2, 1)) * parts[2]
+                covariance -= posterior.noise_scales[2] ** 2 * parts[2]
                 covariance += binomial_variance(response.probit, test_counts)[..., None] * np.eye(4)
             centre[..., own] = response.probit[..., None]
             noise[..., own] = np.linalg.cholesky(covariance) @ for_noise[:, own]

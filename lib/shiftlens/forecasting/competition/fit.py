@@ -11,7 +11,9 @@ from scipy.special import ndtr, ndtri
 from shiftlens.errors import SolverError
 from shiftlens.forecasting.competition.formula import (
     CONFUSION_SPREAD,
+    CONTEST_AFTER_FIX,
     PRIORS,
+    PRIORS_AFTER_FIX,
     PRIORS_FOR_FEW_CLASSES,
     Formula,
 )
@@ -54,7 +56,8 @@ class Fit:
     def of(cls, runs: Measurements) -> Self:
         """Gauss-Newton steps, between which the noise and each measurement's weight are re-estimated."""
         shape = runs.groups.shape
-        mean, expansion = _prior(*shape)
+        mean, expansion = _prior(*shape, runs.fixed)
+        contest = CONTEST_AFTER_FIX if runs.fixed else 1.0
         central = np.exp(np.log1p(runs.counts).mean(axis=0)).reshape(shape)
         most = runs.counts.max(axis=0).reshape(shape)
         known = ~np.isnan(runs.group_accuracy)
@@ -62,7 +65,7 @@ class Fit:
         worth = known * _worth(runs)[:, None]
 
         def formula(x: Floats) -> Formula:
-            return Formula((mean + expansion @ x).reshape(-1, *shape), central, most)
+            return Formula((mean + expansion @ x).reshape(-1, *shape), central, most, contest)
 
         x, noise, trust = np.zeros(expansion.shape[1]), _TYPICAL_NOISE, np.ones_like(accuracy)
         for step in range(_MOST_STEPS):
@@ -98,7 +101,7 @@ def _worth(runs: Measurements) -> Floats:
     return runs.sizes / runs.sizes.max() * (1 + 6 * np.exp(-2 * excess)) / 3.5
 
 
-def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
+def _prior(classes: int, attributes: int, fixed: bool) -> tuple[Floats, sparse.csr_array]:
     """The mean of the formula's values, flat, and the matrix that takes coefficients to their deviations."""
     groups = np.arange(classes * attributes)
     y, a = np.divmod(groups, attributes)
@@ -106,7 +109,7 @@ def _prior(classes: int, attributes: int) -> tuple[Floats, sparse.csr_array]:
     def indicator(index: np.ndarray, scale: Floats | float, width: int) -> sparse.csr_array:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
-    priors, blocks = PRIORS | PRIORS_FOR_FEW_CLASSES.get(classes, {}), []
+    priors, blocks = PRIORS | (PRIORS_AFTER_FIX if fixed else PRIORS_FOR_FEW_CLASSES.get(classes, {})), []
     for name, (_, *spreads) in priors.items():
         if len(groups) > _MOST_DETAILED_GROUPS and name != "level" and spreads[0]:
             spreads[-1] = 0

@@ -51,6 +51,15 @@ PRIORS_FOR_FEW_CLASSES = {
     1: {"attribute_pull": Prior(0.3, 0.2, by_group=0.1)},  # groups by attribute alone gain from their share
     2: {"level": Prior(0.8, 1.0, 0.2, 0.4, 0.15)},  # two classes make each other's errors, so are more alike
 }
+# After a fix, a lead in counts does little, the classes of an attribute value do about equally well, and
+# what a small group lacks is samples of its own. Set on the development settings of the trial of paid gains.
+PRIORS_AFTER_FIX = {
+    "level": Prior(0.8, 1.0, 0.2, 0.3, 0.15),
+    "log_gain": Prior(-0.3, 0.35, 0.1, 0.1, 0.1),
+    "learning": Prior(0.35, 0.08, 0.02, 0.02, 0.02),
+    "size_sharing": Prior(-4.0, 0.5),
+}
+CONTEST_AFTER_FIX = 0.05
 CONFUSION_SPREAD = 1.2  # of the logit of each pair of classes
 _POWER = 0.35
 
@@ -70,6 +79,7 @@ class Formula:
     values: Floats
     central_counts: Floats
     most_counts: Floats  # of any run
+    contest: float = 1.0  # the share of the lead that acts
 
     @cached_property
     def named(self) -> dict[str, Floats]:
@@ -118,7 +128,8 @@ class Terms:
         presence = np.log(shares_of(self._by_attribute) / shares_of(formula.central_counts.sum(axis=0) + 1))
         self._lead = self._ratio - p["saturation"] * bend(self._ratio) + p["attribute_pull"] * presence
 
-        self._unlearned, self._faded = np.exp(-_POWER * log_size), np.exp(-p["fading"] * log_size)
+        self._unlearned = np.exp(-_POWER * log_size)
+        self._faded = formula.contest * np.exp(-p["fading"] * log_size)
         most = formula.most_counts + 1
         self._diluted = np.maximum(counts + 1, most)
         self._luck = p["luck"] / np.sqrt(most + 4) * most / self._diluted

@@ -46,13 +46,12 @@ class CompetitionModel:
             unsure = mirrored(by_values) + distance * self._common_drift
         else:
             probit, unsure = self._formula.at(counts, weights).probit, np.zeros((len(counts), 1, 1))
-        # Groups that drift apart lower the expected worst one, so their drift counts as noise.
-        noise = self._spread(probit, counts)[..., None] * self._noise + distance * self._group_drift
-        if test_counts is not None:
-            # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
-            shift, spread = self._test_set_luck
-            probit = probit - shift
-            noise += np.sqrt(spread**2 + binomial_variance(probit, test_counts))[..., None] * self._luck
+        noise = self._spread(probit, counts, test_counts)[..., None] * self._noise
+        # Groups that drift apart lower the expected worst one, so that is noise, unless a fix undoes it.
+        if self._runs.fixed:
+            unsure = unsure + distance * self._group_drift
+        else:
+            noise += distance * self._group_drift
         return Draws(probit[..., None], noise, unsure)
 
     def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
@@ -72,8 +71,11 @@ class CompetitionModel:
         means = {name: values.mean() for name, values in self._formula.named.items()}
         return pd.DataFrame([{"kind": "classes compete and learn", "probability": 1.0} | means])
 
-    def _spread(self, probit: Floats, counts: Floats) -> Floats:
-        binomial = self._fit.noise[2] * binomial_variance(probit, self._runs.usual_test_counts)
+    def _spread(self, probit: Floats, counts: Floats, test_counts: Floats | None) -> Floats:
+        if test_counts is None:
+            binomial = self._fit.noise[2] * binomial_variance(probit, self._runs.usual_test_counts)
+        else:
+            binomial = binomial_variance(probit, test_counts)
         return np.sqrt(np.tensordot(self._fit.noise[:2], noise_parts(counts), 1) + binomial)
 
     def _like_the_residuals(self, draws: Floats) -> Floats:

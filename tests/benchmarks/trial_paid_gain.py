@@ -1,0 +1,177 @@
+"""Plans on top of the fix, really trained: what the purchase adds, beside filling the smallest groups.
+
+python tests/benchmarks/trial_paid_gain.py DIR OUT.csv [development | held_out | noise | SETTING ...]
+
+DIR keeps the pilots and every trained result, so it resumes, and a changed planner trains only its new plans.
+`real_settings` says what data it needs. Its held-out settings were scored only once the planner was frozen.
+"""
+
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from real_settings import BOOSTING, DEVELOPMENT, FOREST, HELD_OUT, LOGISTIC, SETTINGS
+from sklearn.base import clone
+
+import shiftlens as sl
+from shiftlens.datasets.base import digest
+
+DRAWS = {False: 2, True: 3}  # by whether the setting is held out
+BUDGET = 0.6  # of the rows in hand, at a cost of 1 each
+WGA = "worst_group_accuracy"
+COLUMNS = {"label": "label", "attribute": "attribute", "workers": 1, "progress": False}
+NOISE_TABLES = 40
+
+
+def kept(path, work):
+    if not path.exists():
+        path.write_text(json.dumps(work()))
+    return json.loads(path.read_text())
+
+
+class Trial:
+    def __init__(self, name, seed, folder):
+        self.draw, self.seed, self.folder = SETTINGS[name].draw(seed), seed, folder / f"{name}_{seed}"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.have, self.available = (
+            np.bincount(self.draw.group(rows), minlength=len(self.draw.groups))
+            for rows in (self.draw.have, self.draw.pool)
+        )
+        self.budget = round(BUDGET * self.have.sum())
+
+    def pilot(self, fix):
+        """Its forecaster, and the CPU seconds that it took."""
+        out = self.folder / ("fixed" if fix else "weighted")
+
+        def run():
+            started = time.process_time()
+            sl.run_pilot(self.draw.have, out, learner=self.draw.learner, seed=self.seed, fix=fix, **COLUMNS)
+            return time.process_time() - started
+
+        seconds = kept(out.with_suffix(".json"), run)
+        model = sl.calibrate(out)
+        assert model.groups == self.draw.groups
+        return model, seconds
+
+    def grown(self, add):
+        pool, group = self.draw.pool, self.draw.group(self.draw.pool)
+        return pd.concat([self.draw.have, *(pool[group == g][:n] for g, n in enumerate(add))])
+
+    def trained(self, add, weights=None):
+        """Each group's accuracy on the test rows, with `add` more rows and these weights, or else the fix."""
+        draw, rows = self.draw, self.grown(add)
+
+        def train():
+            if weights is None:
+                model = sl.fix(rows, learner=draw.learner, seed=self.seed, **COLUMNS)
+            else:
+                model = clone(draw.learner).set_params(random_state=self.seed)
+                model.fit(draw.features(rows), rows["label"], sample_weight=weights[draw.group(rows)])
+            return draw.accuracy(model.predict(draw.features(draw.test))).tolist()
+
+        name = digest(list(map(int, add)), None if weights is None else weights.round(3).tolist())
+        return np.array(kept(self.folder / f"{name:.15}.json", train))
+
+    def score(self, fix):
+        model, seconds = self.pilot(fix)
+        plan = model.plan(self.have, self.budget, available=self.available)
+        new, nothing = plan.on_new_data, 0 * self.have
+        truth = {
+            "now": self.trained(nothing, np.ones(len(nothing))),
+            "free": self.trained(nothing, None if fix else plan.free_weights),
+            "paid": self.trained(plan.add, None if fix else plan.weights),
+        }
+        row = {"seconds": seconds, "budget": self.budget, "spend": plan.spend, "paid_gain": plan.paid_gain}
+        row |= dict(zip(("low", "high"), plan.paid_gain_interval, strict=True))
+        inside, draw_mix = [], self.draw.shares
+        for (stage, true), shown, released in zip(
+            truth.items(),
+            (new.before, new.free, new.forecast),
+            (plan.before, plan.free, plan.forecast),
+            strict=True,
+        ):
+            row |= {stage: true.min(), f"{stage}_shown": shown[WGA], f"{stage}_released": released[WGA]}
+            row[f"{stage}_overall_error"] = shown["overall_accuracy"] - true @ draw_mix
+            row[f"{stage}_inside"] = shown[f"{WGA}_low"] <= true.min() <= shown[f"{WGA}_high"]
+            low, high = (shown[[c + end for c in plan.groups.columns("acc")]] for end in ("_low", "_high"))
+            inside.append((low.to_numpy() <= true) & (true <= high.to_numpy()))
+        if fix:
+            rule = plan.rivals.set_index("strategy").loc["smallest group first", plan.groups.columns("add")]
+            half = model.plan(self.have, self.budget // 2, available=self.available)
+            row |= {"rule": self.trained(rule.to_numpy(int)).min(), "half": self.trained(half.add).min()}
+        return row | {"groups_inside": np.mean(inside)}
+
+
+def run(names, folder, out):
+    rows = pd.read_csv(out).to_dict("records") if out.exists() else []
+    done = {(row["setting"], row["draw"], row["fix"]) for row in rows}
+    for seed in range(max(DRAWS.values())):
+        for name in (name for name in names if seed < DRAWS[name in HELD_OUT]):
+            for fix in (True, False) if seed == 0 else (True,):  # a pilot without the fix, to compare times
+                if (name, seed, fix) not in done:
+                    key = {"setting": name, "held_out": name in HELD_OUT, "draw": seed, "fix": fix}
+                    rows.append(key | Trial(name, seed, folder).score(fix))
+                    pd.DataFrame(rows).round(4).to_csv(out, index=False)
+    return pd.DataFrame(rows).query("setting in @names")
+
+
+def report(rows):
+    true = rows["paid"] - rows["free"]
+    spent = rows["spend"] > 0
+    figures = {
+        "spends": spent,
+        "share_spent": rows["spend"] / rows["budget"],
+        "forecast_gain": rows["paid_gain"].where(spent),
+        "true_gain": true.where(spent),
+        "error": (rows["paid_gain"] - true).abs().where(spent),
+        "inside": true.between(rows["low"], rows["high"]).astype(float).where(spent),
+        "lead": rows["paid"] - rows["rule"],
+        "lead_at_half": rows["half"] - rows["rule"],
+        "groups_inside": rows["groups_inside"],
+    }
+    stages = ("now", "free", "paid")
+    for view in ("shown", "released"):
+        errors = pd.concat([rows[f"{stage}_{view}"] - rows[stage] for stage in stages], axis=1)
+        figures |= {f"{view}_bias": errors.mean(axis=1), f"{view}_error": errors.abs().mean(axis=1)}
+    figures["overall_error"] = rows[[f"{stage}_overall_error" for stage in stages]].abs().mean(axis=1)
+    figures["wga_inside"] = rows[[f"{stage}_inside" for stage in stages]].astype(float).mean(axis=1)
+    points = (100 * pd.DataFrame(figures)).join(rows[["fix", "held_out", "setting"]])
+    with_fix = points[points["fix"]].groupby(["held_out", "setting"])
+    print(with_fix.mean().iloc[:, :8].assign(lead_se=with_fix["lead"].sem()).round(1).to_string())
+    print(points.drop(columns="setting").groupby(["fix", "held_out"]).mean().round(1).T.to_string())
+    print("Median lead at half:", points.groupby("held_out")["lead_at_half"].median().round(1).to_dict())
+    seconds = rows[rows["draw"] == 0].pivot(index="setting", columns="fix", values="seconds")
+    print(seconds.assign(ratio=seconds[True] / seconds[False]).round(2).to_string())
+
+
+def spends_on_noise(seed, fix, folder):
+    """On a table of 4 to 12 groups whose features say nothing of the label."""
+    random, out = np.random.default_rng(seed), folder / f"noise_{seed}"
+    rows = pd.DataFrame(random.normal(size=(random.integers(600, 2000), 8))).add_prefix("x")
+    for column, most in (("label", 3), ("attribute", 4)):
+        shares = random.dirichlet([4] * random.integers(2, most + 1))
+        rows[column] = random.choice(list("abcd")[: len(shares)], len(rows), p=shares)
+    learner = (LOGISTIC, LOGISTIC, BOOSTING, LOGISTIC, FOREST)[seed % 5]
+
+    def pilot():
+        return sl.run_pilot(rows, out, learner=learner, fix=fix, **COLUMNS).groups["have"].tolist()
+
+    have = kept(out.with_suffix(".json"), pilot)
+    return sl.calibrate(out).plan(have, len(rows)).spend > 0
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    folder, out, *words = sys.argv[1:]
+    Path(folder).mkdir(exist_ok=True)
+    sets = {"development": DEVELOPMENT, "held_out": HELD_OUT, "noise": ()}
+    if names := [name for word in words or SETTINGS for name in sets.get(word, [word])]:
+        report(run(names, Path(folder), Path(out)))
+    if "noise" in words or not words:
+        for fix in (True, False):
+            spent = [spends_on_noise(seed, fix, Path(folder)) for seed in range(fix, NOISE_TABLES, 2)]
+            print(f"Pure noise, {fix=}: spends on {sum(spent)} of {len(spent)} tables")
