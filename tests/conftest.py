@@ -22,6 +22,7 @@ SLOW = (
     "forecasting/test_many_groups",
     "pilot/test_loop",
     "pilot/test_pilot",
+    "planning/test_coherence",
     "planning/test_plan.py::test_adds_nothing",
     "planning/test_plan.py::test_matches_brute_force",
     "planning/test_plan.py::test_more_stops_paying",

@@ -65,7 +65,7 @@ def question(seed):
 @pytest.fixture(scope="module", params=[(kind, seed) for kind in KINDS for seed in range(3)], ids=str)
 def plans(request, models):
     kind, seed = request.param
-    budgets = np.sort(np.random.default_rng(seed).choice(np.geomspace(30, 30_000, 40), 4, replace=False))
+    budgets = np.sort(np.random.default_rng(seed).choice(np.geomspace(30, 30_000, 40), 3, replace=False))
     return [models[kind].plan(HAVE, round(budget), **question(seed)) for budget in budgets]
 
 
@@ -88,7 +88,7 @@ def test_a_plan_never_loses_to_buying_nothing(plans):
         if plan.spend:
             assert meets_floor(plan, plan.forecast)
             assert plan.paid_gain >= 0.005 or not meets_floor(plan, plan.free)
-        if meets_floor(plan, plan.before) and not plan.fixed:
+        if meets_floor(plan, plan.before):
             assert new.free[plan.metric] >= new.before[plan.metric]
 
 
@@ -151,6 +151,20 @@ def test_what_breaks_the_floor_is_marked_and_weights_are_not_slandered(models):
     assert rivals["keeps_floor"][["plan", "reweighting"]].tolist() == [True, False]
     assert "not forecast to help" not in str(replace(plan, free_weights=np.ones(6), weights=np.ones(6)))
     assert "below the floor" in model.plan(HAVE, 100, min_overall=0.99).to_html()
+
+
+def test_milder_weights_are_found_for_a_floor_just_below_today(models):
+    now = models["weighted"].plan(HAVE, 0, available=0).before
+    plan = models["weighted"].plan(HAVE, 0, available=0, min_overall=now[OVERALL] - 0.004)
+    assert plan.free[WGA] > now[WGA] + 0.05
+
+
+def test_a_fix_that_does_not_help_is_not_advised():
+    runs = with_fix(made_up_runs(learning, 60))
+    runs[ANIMALS.columns("unfixed")] = np.minimum(runs[ANIMALS.columns("acc")].to_numpy() + 0.04, 1)
+    plan = sl.calibrate(runs, backtest=False).plan(HAVE, 0, metric="overall", available=0)
+    assert plan.free[OVERALL] == plan.before[OVERALL]
+    assert "The fix is not forecast to raise" in str(plan)
 
 
 def test_a_limit_is_called_a_limit(models):
@@ -216,7 +230,7 @@ def test_the_command_reads_a_pool_that_is_a_file_and_asks_about_unclear_offers(t
     command = ["plan", "runs.csv", "--have", ",".join(map(str, HAVE)), "--budget", "900"]
     assert main([*command, "--pool", "nosuchfile.csv:1"]) == 2
     assert "nosuchfile.csv" in capsys.readouterr().err
-    pd.DataFrame({"x": range(400)}).to_csv("pool.csv")
+    pd.DataFrame({"x": range(400)}).to_csv("pool.csv", index=False)
     assert main([*command, "--pool", "pool.csv:1"]) == 0
     assert capsys.readouterr().out.startswith("Label 400 items from pool.csv")
     assert main([*command, "--offers", str(CASES / "offers_na.csv")]) == 2

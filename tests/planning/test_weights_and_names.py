@@ -20,7 +20,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def plan(model):
-    return model.plan(HAVE, 300, cost={"night": 2, "fox/night": 3}, available={"fox": 80})
+    return model.plan(HAVE, 3000, cost={"night": 2, "fox/night": 3}, available={"fox": 300})
 
 
 def rival(plan, name):
@@ -37,9 +37,9 @@ def test_the_plan_holds_when_really_trained(plan):
 
 def test_it_speaks_in_names(plan):
     assert plan.table.cost.tolist() == [1, 2, 1, 2, 1, 3]
-    assert plan.spend == plan.add @ plan.table.cost <= 300
-    assert 0 < plan.table.loc["fox / day", "add"] <= 80
-    assert f"{plan.add[4]} of fox / day" in str(plan)
+    assert plan.spend == plan.add @ plan.table.cost <= 3000
+    assert 0 < plan.table.loc["fox / day", "add"] <= 300
+    assert f"{plan.add.max():,} of {ANIMALS.names[plan.add.argmax()]}" in str(plan)
     assert "Overall accuracy" in str(plan)
     assert np.average(plan.weights, weights=HAVE + plan.add) == pytest.approx(1)
 
@@ -159,11 +159,11 @@ def test_the_command_takes_names_or_a_sheet(folder, plan, capsys):
     (folder / "offers.csv").write_text(
         "Label;Attribute;Have;Cost;Available\n"
         + "".join(f"{y};{a};{n};;\n" for (y, a), n in zip(ANIMALS.pairs[:5], HAVE, strict=False))
-        + "fox;night;60;3,0;\n;night;;2;\nfox;;;;80\n"
+        + "fox;night;60;3,0;\n;night;;2;\nfox;;;;300\n"
     )
-    flags = f"--have {','.join(map(str, HAVE))} --cost night=2,fox/night=3 --available fox=80"
+    flags = f"--have {','.join(map(str, HAVE))} --cost night=2,fox/night=3 --available fox=300"
     for question in (flags, "--offers offers.csv"):
-        assert main(["plan", "runs.csv", "--budget", "300", "--json", *question.split()]) == 0
+        assert main(["plan", "runs.csv", "--budget", "3000", "--json", *question.split()]) == 0
         record = json.loads(capsys.readouterr().out)
         assert (record["groups"], record["add"]) == (ANIMALS.names, plan.add.tolist())
         assert record["weights"] == pytest.approx(plan.weights, rel=0.01)

@@ -121,10 +121,10 @@ def _gaps_in(runs: Measurements) -> list[str]:
             f"No run measured {some_groups(runs.groups, ~runs.scored)}, so AA, WGA and overall accuracy are "
             "over the other groups. Label evaluation samples there."
         )
-    if (filled_in := runs.scored & ~runs.measured).any():
+    if runs.filled_in.any():
         notes.append(
-            f"No run measured {some_groups(runs.groups, filled_in)}, so its accuracy comes from the theory "
-            "alone. Label evaluation samples there."
+            f"No run measured {some_groups(runs.groups, runs.filled_in)}, so its accuracy comes from the "
+            "theory alone. Label evaluation samples there."
         )
     if runs.summarised.all():
         notes.append(

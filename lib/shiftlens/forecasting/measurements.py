@@ -109,6 +109,10 @@ class Measurements:
         """The groups that AA and WGA are over. The theory fills in any of four that no run measured."""
         return self.measured | (self.groups.is_binary and not self.fixed)
 
+    @property
+    def filled_in(self) -> np.ndarray:
+        return self.scored & ~self.measured
+
     def distance(self, counts: Floats, weights: Floats | None = None) -> Floats:
         """To the nearest run, in log counts and weights. One k times as large is log k away."""
         squares = ((log_counts(counts)[:, None] - log_counts(self.counts)) ** 2).mean(axis=-1)

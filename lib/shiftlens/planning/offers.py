@@ -80,6 +80,10 @@ class Offers:
         """The number of offers by group, which is that of the groups or 0."""
         return len(self.cost) - len(self.pools)
 
+    @property
+    def has_open_pools(self) -> bool:
+        return bool(self.limit[self.first_pool :].any())
+
     def limits(self, groups: Groups) -> dict[str, int]:
         """The units that can be had of each group or pool that has a limit."""
         names = [*groups.names[: self.first_pool], *self.pools]

@@ -31,7 +31,7 @@ class Plan:
         data, in `metric`, and the chance that it adds anything. All are 0 if nothing is bought.
     on_new_data: this plan, with every forecast for a large fresh test set. Its words and its page use those.
         The plan's own forecasts are of what one more run would measure on the runs' evaluation rows.
-    fixed: whether the runs were scored after their fix, which is then the free remedy.
+    fixed, fix_helps: whether the runs were scored after their fix, and whether that is the free remedy.
     evaluate: the evaluation rows to label first, if they are the better purchase. They are not in `spend`.
     add, weights: the samples to add of each group (from pools, those expected to be kept), and the weight to
         give each sample in training. Weights average 1, and are all 1 if none are advised.
@@ -88,6 +88,7 @@ class Plan:
     paid_gain_interval: tuple[float, float] = (0.0, 0.0)
     paid_gain_chance: float = 0.0
     fixed: bool = False
+    fix_helps: bool = False
     evaluate: Ints = field(default_factory=lambda: np.zeros(4, dtype=np.int64), repr=False)
     used_up: str = ""  # the group or pool that would add most, if no more of it is available
     mix: Floats | None = field(default=None, repr=False)  # the shares that overall accuracy is under
@@ -169,7 +170,7 @@ class Plan:
     @property
     def _remedy(self) -> str:
         """What can be done for nothing; empty if there is nothing."""
-        return "the fix" if self.fixed else "" if np.allclose(self.free_weights, 1) else "weights alone"
+        return "the fix" if self.fix_helps else "" if np.allclose(self.free_weights, 1) else "weights alone"
 
     def _decision(self) -> str:
         if self.evaluate.any():
@@ -220,7 +221,7 @@ class Plan:
             return f"One run has a {self.chance:.0%} chance of meeting the {target}{where}{asked}."
         surely = f" with {self.confidence:.0%} confidence" if self.confidence else ""
         if self.min_overall and self.forecast["overall_accuracy"] < self.min_overall:
-            return f"The {target} cannot be reached with overall accuracy at {self.min_overall:.1%}."
+            return f"No plan was found for the {target} with overall accuracy at {self.min_overall:.1%}."
         floor = " above the floor on overall accuracy" if self.min_overall else ""
         return (
             f"The {target} cannot be reached{surely}{floor}{where}: the best forecast that the search found, "
@@ -254,6 +255,12 @@ class Plan:
         return ""
 
     def _next_step(self) -> str:
+        if self.fixed and not self.fix_helps:
+            return (
+                f"The fix is not forecast to raise {metric_in_words(self.metric)}, so these are without it."
+            )
+        if self.fixed and self.free["overall_accuracy"] < (self.min_overall or 0):
+            return "Give the floor to fix, which keeps it if it can. To plan under it, pilot without fix."
         if self.fixed:
             return (
                 "Once you have collected, run fix again." if self.spend else "Run fix to get the fixed model."

@@ -32,38 +32,26 @@ def best_weights(objective: Objective) -> Choice:
 
 def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
     """Choices are compared on new data. The plan's older fields are for the runs' own evaluation rows."""
+    fixed = calibration.runs.fixed
+    if fixed and not _fix_helps(calibration, offers, have, goal):
+        calibration = calibration.unfixed  # `fix` would leave the model as it is
     calibration, runs = calibration.anchored(have), calibration.runs
     on_own_rows = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
     objective = replace(on_own_rows, calibration=replace(calibration, fills_in=False), fresh=True)
-    for_target = objective if runs.fixed else on_own_rows
-    size = max(have.sum(), runs.sizes.max())
-    unmeasured = runs.scored & ~runs.measured  # filled in by the theory, which is no reason to spend
-    open_to = _within_reach(offers, goal, size) & (not is_guessing(runs) and not unmeasured.any())
-
-    free, to_beat = _free_remedy(objective)
-    worth = Worth(objective, free, to_beat)
-    buying = replace(objective, offers=replace(offers, limit=offers.limit * open_to))
-    search = Search(buying, calibration.weights_act, to_beat)
-    ladder = search.ladder(free, HORIZON * size)
-    stops_paying = _where_gains_end(np.array([c.units @ offers.cost for c in ladder.choices]), ladder.values)
-
-    evaluate, reachable = ENOUGH_TO_EVALUATE * unmeasured.astype(np.int64), None
-    if goal.budget is None:
-        choice, reachable = _for_target(search, ladder, worth, for_target, goal, stops_paying)
-    else:
-        best = search.best(goal.budget, ladder.at(goal.budget))
-        cheaper = ladder.choices[: np.searchsorted(ladder.budgets, goal.budget, side="right")]
-        choice = worth.cheapest_of([*cheaper, best], stops_paying)
-        if not choice.units.any() and not evaluate.any():
-            evaluate = _if_affordable(worth.to_evaluate(best), offers, goal.budget)
-    if not choice.units.any():
-        choice = objective.plain() if _reaches(for_target, goal, objective.plain()) else free
-    spend = float(choice.units @ offers.cost)
+    judge = objective if fixed else on_own_rows  # of a target
+    worth = Worth(objective, *_free_remedy(objective))
+    free, open_to = worth.free, _open_offers(objective, goal)
+    choice, reachable, evaluate, ladder = _decided(worth, judge, goal, open_to)
+    # A pool that goes unused has still steered the search, so that is done again without it.
+    unused = open_to & (choice.units == 0) & (np.arange(len(open_to)) >= offers.first_pool)
+    if unused.any() and choice.units.any():
+        choice, reachable, evaluate, ladder = _decided(worth, judge, goal, open_to & ~unused)
+    spend, stops_paying = float(choice.units @ offers.cost), _stops_paying(ladder, offers)
 
     scale = goal.budget or spend or stops_paying or ladder.budgets[min(6, len(ladder.budgets) - 1)]
     path = _through(ladder, choice, spend) if spend else ladder
     steps = np.linspace(0, 2, _CURVE_POINTS) * scale
-    along = [search.tidied(path.at(step)) for step in np.union1d(steps, spend)]
+    along = [Search(objective, False).tidied(path.at(step)) for step in np.union1d(steps, spend)]
     new, own = (
         _forecasts(view, goal, free, choice, along, steps[::2], ladder) for view in (objective, on_own_rows)
     )
@@ -80,7 +68,7 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         evaluate=evaluate,
         stops_paying=stops_paying,
         reachable=reachable,
-        chance=None if goal.target is None else _chance(for_target, goal.target, choice),
+        chance=None if goal.target is None else _chance(judge, goal.target, choice),
         warnings=_warnings(objective, choice, own["forecast"]["overall_accuracy"]),
         groups=runs.groups,
         have=have.astype(np.int64) if (have % 1 == 0).all() else have,
@@ -90,7 +78,8 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         weights=weights,
         free_weights=objective.training_set(free)[1],
         knows_weights=runs.vary_weights,
-        fixed=runs.fixed,
+        fixed=fixed,
+        fix_helps=runs.fixed,
         measured_now=_measured_now(objective.calibration.unfixed, have, goal.column),
         why_nothing="" if spend else _why_nothing(objective, goal, choice, reachable),
         used_up=_used_up(objective, choice) if open_to.any() else "",
@@ -100,11 +89,63 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
     )
 
 
-def _within_reach(offers: Offers, goal: Goal, size: float) -> np.ndarray:
-    """A price far beyond the question would stretch the ladder, and be where more stops paying."""
+def _fix_helps(calibration: Calibration, offers: Offers, have: Floats, goal: Goal) -> bool:
+    both = (
+        Objective(own, offers, have, goal.column, 0.0, True) for own in (calibration, calibration.unfixed)
+    )
+    with_it, without = (objective.expected([objective.plain()])[0] for objective in both)
+    return bool(with_it > without)
+
+
+def _fix_breaks_floor(objective: Objective) -> bool:
+    """The runs' fix had no floor, so they cannot say what a purchase adds to a fix that keeps one."""
+    return objective.calibration.runs.fixed and objective.values([objective.plain()])[0] < 0
+
+
+def _size(objective: Objective) -> float:
+    return max(objective.have.sum(), objective.calibration.runs.sizes.max())
+
+
+def _open_offers(objective: Objective, goal: Goal) -> np.ndarray:
+    """None if the runs are no evidence for spending, as when the theory alone speaks for a group."""
+    offers, runs = objective.offers, objective.calibration.runs
+    is_open = offers.limit > 0
+    if not is_open.any() or is_guessing(runs) or runs.filled_in.any() or _fix_breaks_floor(objective):
+        return np.zeros(len(is_open), bool)
     if goal.budget is None:
-        return np.ones(len(offers.cost), bool)
-    return offers.cost <= max(2 * goal.budget, HORIZON * size * offers.cost.min())
+        return is_open
+    # A price far beyond the question would stretch the ladder, and be where more stops paying.
+    dearest = max(2 * goal.budget, HORIZON * _size(objective) * offers.cost[is_open].min())
+    return is_open & (offers.cost <= dearest)
+
+
+def _decided(
+    worth: Worth, judge: Objective, goal: Goal, open_to: np.ndarray
+) -> tuple[Choice, bool | None, Ints, Ladder]:
+    """The choice, whether it meets any target, the evaluation rows to label first, and its ladder."""
+    objective, offers, calibration = worth.objective, judge.offers, judge.calibration
+    buying = replace(objective, offers=replace(offers, limit=offers.limit * open_to))
+    search = Search(buying, calibration.weights_act, worth.to_beat)
+    ladder = search.ladder(worth.free, HORIZON * _size(objective))
+    stops_paying = _stops_paying(ladder, offers)
+    evaluate, reachable = ENOUGH_TO_EVALUATE * calibration.runs.filled_in.astype(np.int64), None
+    if goal.budget is None:
+        choice, reachable = _for_target(search, ladder, worth, judge, goal, stops_paying)
+    else:
+        best = search.best(goal.budget, ladder.at(goal.budget))
+        cheaper = ladder.choices[: np.searchsorted(ladder.budgets, goal.budget, side="right")]
+        choice = worth.cheapest_of([*cheaper, best], stops_paying)
+        if not choice.units.any() and not evaluate.any():
+            evaluate = _if_affordable(worth.to_evaluate(best), offers, goal.budget)
+    if not choice.units.any():
+        choice = objective.plain() if _reaches(judge, goal, objective.plain()) else worth.free
+    return choice, reachable, evaluate, ladder
+
+
+def _stops_paying(ladder: Ladder, offers: Offers) -> float | None:
+    return _where_gains_end(
+        np.array([choice.units @ offers.cost for choice in ladder.choices]), ladder.values
+    )
 
 
 def _if_affordable(rows: Ints, offers: Offers, budget: float) -> Ints:
@@ -237,8 +278,10 @@ def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bo
         return "the fix alone meets the target"
     if reachable:
         return "weights alone meet the target" if choice.log_weights.any() else "the target is already met"
-    if (unmeasured := runs.scored & ~runs.measured).any():
-        return f"no run measured {advice.some_groups(runs.groups, unmeasured)}"
+    if runs.filled_in.any():
+        return f"no run measured {advice.some_groups(runs.groups, runs.filled_in)}"
+    if _fix_breaks_floor(objective):
+        return "the fix in these runs falls below the floor on overall accuracy, so they cannot plan above it"
     if objective.calibration.is_flat:
         return "these runs show no gain from data"
     if is_guessing(runs):
@@ -276,7 +319,7 @@ def _warnings(objective: Objective, choice: Choice, overall: float) -> list[str]
                 f"The latest runs at today's counts give a worst group of about {now:.1%}, where the other "
                 f"runs suggest {fitted:.1%}. The plan follows the latest; check whether their data differ."
             )
-    if overall < objective.floor:
+    if overall < objective.floor and not calibration.runs.fixed:
         warnings.append(
             f"No plan was found that keeps overall accuracy at {objective.floor:.1%}. This one comes "
             f"nearest, with {overall:.1%}."

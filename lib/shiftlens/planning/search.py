@@ -17,6 +17,7 @@ _ROUGH, _FINE = 25, 150  # steps of the optimiser
 _FEW_OFFERS = 8  # for which single units are worth trading
 _WORTH_DISCARDING = 0.005  # of accuracy
 _DOUBTFUL_TO_CLEAR = (1.5, 3.5)  # leads over the rule, in multiples of the misfit to the runs
+_MILDER = (1, 0.97, 0.93, 0.87, 0.8, 0.7, 0.5, 0.3)
 _BEYOND_THE_RUNS = 0.3  # how far log weights may leave the range that was tried
 
 
@@ -49,14 +50,14 @@ class Search:
         objective, offers = self.objective, self.objective.offers
         near = near if self.weighted else near._replace(log_weights=0 * near.log_weights)
         by_rule = offers.rivals(objective.have, budget)
-        rules = [objective.plain(units) for units in by_rule.values()]
+        rules = [objective.plain(units) for units in by_rule.values() if units.any()]
         starts = [self._whole(near, budget, stretch=True), *(near._replace(units=r.units) for r in rules)]
         start = max(
             starts, key=lambda choice: objective.smooth(choice, objective.floor)[0] + choice.units.any()
         )
         found = self._above_the_floor(start, budget, _ROUGH if rough else _FINE)
         candidates = [found, self._whole(found, budget, stretch=True), self._whole(near, budget), *rules]
-        if offers.pools:
+        if offers.has_open_pools:
             everything = found._replace(kept=np.ones_like(found.kept))
             lost = np.subtract(*objective.values([found, everything]))
             candidates = [everything, *candidates[2:]] if lost < _WORTH_DISCARDING else candidates
@@ -65,7 +66,7 @@ class Search:
             best = self._pick(
                 [self._hedged(best, by_rule[SMALLEST_FIRST], budget), self._whole(near, budget)]
             )
-        elif len(offers.cost) <= _FEW_OFFERS and not rough:
+        elif np.count_nonzero(offers.limit) <= _FEW_OFFERS and not rough:
             best = self._traded(best, budget)
         return self.tidied(best)
 
@@ -134,13 +135,14 @@ class Search:
     def _above_the_floor(self, start: Choice, budget: float, steps: int) -> Choice:
         """The floor is only a penalty to the optimiser, so it is raised until the forecast clears it."""
         objective, floor = self.objective, self.objective.floor
-        for _ in range(5):
+        for _ in range(3):
             start = self._whole(self._climbed(start, budget, floor, steps), budget)
             overall = objective.calibration.expected(*objective.training_sets([start]))[0, OVERALL]
             if overall >= objective.floor:
-                break
+                return start
             floor += objective.floor - overall + 3e-4
-        return start
+        # Milder weights may clear what is left.
+        return self._pick([start._replace(log_weights=share * start.log_weights) for share in _MILDER])
 
     def _climbed(self, start: Choice, budget: float, floor: float, steps: int) -> Choice:
         """L-BFGS on the logs of the amounts, with a penalty for overspending that `_whole` then undoes."""
@@ -161,14 +163,16 @@ class Search:
             excess = np.log(spend / budget) if budget else 0.0
             by_units = (slopes.units - 20 * worth * excess * offers.cost / spend) * (scale + choice.units)
             gradient = np.r_[by_units, slopes.kept, slopes.log_weights]
-            return -100 * (value - 10 * worth * excess**2), -100 * gradient
+            # The slope of what cannot move would still upset the optimiser's idea of the curvature.
+            return -100 * (value - 10 * worth * excess**2), -100 * gradient * can_move
 
         tried = np.log(objective.calibration.runs.weights)
         reach = (tried.min() - _BEYOND_THE_RUNS, tried.max() + _BEYOND_THE_RUNS) if self.weighted else (0, 0)
         bounds = [(0, end) for end in np.log1p(most / scale)]
-        bounds += [(0 if offers.pools else 1, 1)] * len(start.kept) + [reach] * len(start.kept)
+        bounds += [(0 if offers.has_open_pools else 1, 1)] * len(start.kept) + [reach] * len(start.kept)
         x = np.r_[np.log1p(start.units / scale), start.kept, start.log_weights]
-        if all(low == high for low, high in bounds):
+        can_move = np.array([low < high for low, high in bounds])
+        if not can_move.any():
             return start
         options = {"maxiter": steps, "maxls": 8, "ftol": 2e-4 / steps**2, "gtol": 1e-7}
         return choice_at(minimize(cost, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
