@@ -124,6 +124,8 @@ class Planner(pn.viewable.Viewer):
         if (plan := await self.answer()) is None:
             return None
         rows = pd.concat([plan.rivals, plan.curve.assign(strategy="curve")], ignore_index=True)
+        new = plan.on_new_data
+        rows[f"{plan.metric}_on_new_data"] = [*new.rivals[plan.metric], *new.curve[plan.metric]]
         rows.loc[rows.strategy == "plan", "recommendation"] = " ".join(
             [str(plan), *plan.calibration_warnings, *plan.warnings]
         )

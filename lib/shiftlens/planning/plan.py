@@ -16,7 +16,7 @@ ADDED = BINARY.columns("add")
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
 NOTICEABLE = 0.005  # of accuracy: the least that weights, or more money, must add
 HORIZON = 100  # the search stops at this many times the data in hand
-_MOST_NAMED = 4
+_MOST_NAMED = 6
 _NO_PURCHASE = ("nothing", "plan", "planned weights", "reweighting", "plan and reweighting")
 
 
@@ -183,7 +183,7 @@ class Plan:
         samples = self._amounts(self.add)
         labels = _listed([f"{n:,} items from {name}" for name, n in self.labels.items() if n])
         if not labels:
-            return f"Add {samples}, for {money(self.spend)}."
+            return f"Add {samples}, at a cost of {money(self.spend)}."
         action = f"Label {labels}, for {money(self.spend)} in all, and "
         if self.discard.any():
             return f"{action}keep about {samples}. Leave out the other {self.discard.sum():,}."
