@@ -149,7 +149,7 @@ def _stops_paying(ladder: Ladder, offers: Offers) -> float | None:
 
 
 def _if_affordable(rows: Ints, offers: Offers, budget: float) -> Ints:
-    units = np.pad(rows, (0, len(offers.pools)))
+    units = np.pad(rows.astype(float), (0, len(offers.pools)))
     return rows if offers.first_pool and offers.affordable(units, budget) else 0 * rows
 
 
@@ -165,7 +165,7 @@ def _forecasts(
     """The fields of a plan that depend on the test set."""
     calibration, plain, groups = objective.calibration, objective.plain(), objective.calibration.runs.groups
     others = {"planned weights": free} if calibration.weights_act else {}
-    spend = choice.units @ objective.offers.cost if goal.budget is None else goal.budget
+    spend = float(choice.units @ objective.offers.cost) if goal.budget is None else goal.budget
     table = rivals.rivals(objective, spend, choice, others)
     rows = table.drop(columns=["spend", "keeps_floor", *groups.columns("add"), *groups.columns("weight")])
     before, after = rows.loc["nothing"], rows.loc["plan"]

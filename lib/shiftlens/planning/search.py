@@ -81,7 +81,7 @@ class Search:
         offers, groups = self.objective.offers, len(self.objective.have)
         each = most * np.where(np.arange(len(offers.cost)) < offers.first_pool, min(1, 4 / groups), 1)
         capped = replace(offers, limit=np.minimum(offers.limit, np.ceil(each / offers.rates.sum(1))))
-        top = capped.limit @ capped.cost * (2 if (capped.limit == offers.limit).all() else 1)
+        top = float(capped.limit @ capped.cost) * (2 if (capped.limit == offers.limit).all() else 1)
         search, budgets, choices = (
             replace(self, objective=replace(self.objective, offers=capped)),
             [0.0],
