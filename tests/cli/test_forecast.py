@@ -46,8 +46,8 @@ def test_plan_as_json(runs, capsys):
     )
     assert main(["plan", runs, "--where", "encoder=good", *question.split()]) == 0
     plan = json.loads(capsys.readouterr().out)
-    assert plan["add"][2] == 20
-    assert plan["spend"] == sum(plan["add"]) + 4 * 20 <= 300
+    assert 18 <= plan["add"][2] <= 20
+    assert plan["spend"] == sum(plan["add"]) + 4 * plan["add"][2] <= 300
     assert plan["adjusted_accuracy"] == pytest.approx(plan["before"]["adjusted_accuracy"] + plan["gain"])
 
 

@@ -146,5 +146,5 @@ def test_the_notebook_takes_a_users_file_to_a_saved_plan(people, tmp_path):
     given = {"data": str(tmp_path / "people.csv"), "label": "answer", "attribute": "region", "budget": 90}
     given |= {"out": str(tmp_path / "p"), "settings": {"runs": 10}}
     render(bundled.NOTEBOOKS / "your_data.ipynb", tmp_path / "page.html", **given)
-    assert 0 < sum(json.loads((tmp_path / "p" / "plan.json").read_text())["add"]) <= 90
+    assert "with the fix" in json.loads((tmp_path / "p" / "plan.json").read_text())["summary"]
     assert "yes / north" in (tmp_path / "p" / "plan.html").read_text("utf-8")

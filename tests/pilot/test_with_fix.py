@@ -23,7 +23,8 @@ def test_the_plan_forecasts_the_real_fix_and_its_verdict_is_kept(people, pilot):
     have, test = people(SKEWED), people((3000,) * 4, seed=1)
     first = pilot(have, LogisticRegression(), fix=True, runs=10)
     assert set(first.runs["purpose"]) == {"varied", "as is"}
-    plan = first.plan(500, metric="overall", save=True)
+    plan = first.plan(500)
+    first.plan(500, metric="overall", save=True)
     new = plan.on_new_data
     assert (plan.fixed, plan.is_weighted) == (True, False)
     assert "run fix" in str(plan).lower()

@@ -82,12 +82,11 @@ class Calibration:
     @cached_property
     def unfixed(self) -> Self:
         """Of the same runs as they were before their fix, if they had one."""
-        if not self.runs.fixed:
+        if (before := self.runs.unfixed) is None:
             return self
-        runs = self.runs
-        runs = replace(runs, group_accuracy=runs.unfixed, unfixed=np.nan * runs.unfixed)
-        scored = runs.group_accuracy[:, runs.scored]
-        runs = replace(runs, summaries=np.column_stack([scored.mean(axis=1), scored.min(axis=1)]))
+        scored = before[:, self.runs.scored]
+        summaries = np.column_stack([scored.mean(axis=1), scored.min(axis=1)])
+        runs = replace(self.runs, group_accuracy=before, summaries=summaries, unfixed=None)
         return replace(self, runs=runs, model=CompetitionModel(runs), anchor=None)
 
     @cached_property

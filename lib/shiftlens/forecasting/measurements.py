@@ -32,7 +32,7 @@ class Measurements:
     group_accuracy: Floats  # NaN where not given
     summaries: Floats  # AA and WGA
     test_counts: Floats
-    unfixed: Floats  # the groups' accuracies before the fix, in runs that were scored after it; else NaN
+    unfixed: Floats | None = None  # the groups' accuracies before the fix, if runs were scored after one
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> Self:
@@ -59,14 +59,14 @@ class Measurements:
             accuracy,
             np.column_stack(table.summaries_of(runs)),
             np.where(tested > 0, tested, ASSUMED_TEST_COUNT),
-            unfixed,
+            None if np.isnan(unfixed).all() else unfixed,
         )
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def __getitem__(self, rows: ArrayLike) -> Self:
-        arrays = (field.name for field in fields(self) if field.name != "groups")
+        arrays = (own.name for own in fields(self) if isinstance(getattr(self, own.name), np.ndarray))
         return replace(self, **{name: getattr(self, name)[np.asarray(rows)] for name in arrays})
 
     @property
@@ -88,7 +88,7 @@ class Measurements:
 
     @property
     def fixed(self) -> bool:
-        return not np.isnan(self.unfixed).all()
+        return self.unfixed is not None
 
     @cached_property
     def usual_test_counts(self) -> Floats:

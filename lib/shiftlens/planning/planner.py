@@ -18,6 +18,7 @@ from shiftlens.planning.plan import HORIZON, NOTICEABLE, WORTHWHILE, Plan, money
 from shiftlens.planning.search import Ladder, Search
 
 _CURVE_POINTS = 21
+_NEARLY_ALL = 0.9  # of what is available; the search stops a little short of a limit
 _CONTRADICTION = 0.1  # of accuracy
 
 
@@ -305,7 +306,7 @@ def _used_up(objective: Objective, choice: Choice) -> str:
     gains = objective.smooth(choice, objective.floor)[1].units / offers.cost
     names = [*objective.calibration.runs.groups.names[: offers.first_pool], *offers.pools]
     best = gains.argmax()
-    return names[best] if gains[best] > 0 and choice.units[best] >= offers.limit[best] else ""
+    return names[best] if gains[best] > 0 and choice.units[best] >= _NEARLY_ALL * offers.limit[best] else ""
 
 
 def _warnings(objective: Objective, choice: Choice, overall: float) -> list[str]:
