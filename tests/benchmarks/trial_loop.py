@@ -2,8 +2,8 @@
 
 python tests/benchmarks/trial_loop.py [DRAWS]
 
-Each draw pilots gradient boosting on 12,000 rows and saves a plan. It then adds the planned rows, once as
-they are and once with half of their labels wrong. Models are also scored on 12,000 rows that no pilot saw.
+Each draw pilots gradient boosting on 12,000 rows, with its fix, and saves a plan. It then fills the smallest
+groups, once with sound rows and once with half of their labels wrong.
 """
 
 import shutil
@@ -28,16 +28,9 @@ SIZE, BUDGET = 12_000, 2000
 
 def pilot(rows, out):
     learner = HistGradientBoostingClassifier()
-    return sl.run_pilot(rows, out, label="income", attribute=GROUP[1:], learner=learner, progress=False)
-
-
-def worst_on(test, train, weights):
-    weight = weights[train.groupby(GROUP, observed=False).ngroup()]
-    model = HistGradientBoostingClassifier(random_state=0).fit(
-        train.drop(columns=GROUP), train["income"], weight
+    return sl.run_pilot(
+        rows, out, label="income", attribute=GROUP[1:], learner=learner, fix=True, progress=False
     )
-    right = model.predict(test.drop(columns=GROUP)) == test["income"]
-    return right.groupby(PEOPLE_GROUP[test.index]).mean().min()
 
 
 def collected(spare, add, wrong_share):
@@ -55,21 +48,16 @@ def collected(spare, add, wrong_share):
 
 def trial(draw, folder):
     shuffled = PEOPLE.sample(frac=1, random_state=draw)
-    have, test, spare = shuffled[:SIZE], shuffled[SIZE : 2 * SIZE], shuffled[2 * SIZE :]
+    have, spare = shuffled[:SIZE], shuffled[SIZE:]
     available = np.bincount(PEOPLE_GROUP[spare.index])
     plan = pilot(have, folder / "first").plan(BUDGET, available=available, save=True)
-    before = {"now": worst_on(test, have, np.ones(12)), "free": worst_on(test, have, plan.free_weights)}
+    # The plan may well buy nothing, and the check holds for any rows.
+    add = plan.rivals.set_index("strategy").loc["smallest group first", plan.groups.columns("add")]
     for name, wrong_share in (("sound", 0), ("mislabelled", 0.5)):
-        grown = pd.concat([have, collected(spare, plan.add, wrong_share)], ignore_index=True)
+        grown = pd.concat([have, collected(spare, add.to_numpy(int), wrong_share)], ignore_index=True)
         check = pilot(grown, shutil.copytree(folder / "first", folder / name)).check
-        checked = {"added": plan.add.sum(), "held": check.held, "forecast": check.forecast}
-        checked |= {"measured": check.measured, "groups missed": (~check.table["held"]).sum()}
-        yield (
-            {"draw": draw, "new rows": name}
-            | checked
-            | before
-            | {"after": worst_on(test, grown, plan.weights)}
-        )
+        checked = {"verdict": check.verdict, "forecast": check.forecast, "measured": check.measured}
+        yield {"draw": draw, "new rows": name} | checked
 
 
 warnings.simplefilter("ignore")

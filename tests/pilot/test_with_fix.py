@@ -57,6 +57,14 @@ def test_the_plan_forecasts_the_real_fix_and_its_verdict_is_kept(people, pilot):
     assert str(second.check) in str(third)
 
 
+@pytest.mark.slow
+def test_the_fix_does_not_hide_wrong_labels(people, pilot):
+    pilot(people(SKEWED), LogisticRegression(), fix=True, runs=10).plan(500, save=True)
+    new = people((600, 0, 0, 0), seed=2).assign(answer="yes")
+    check = pilot(pd.concat([people(SKEWED), new]), LogisticRegression(), fix=True, runs=10).check
+    assert check.verdict == "did not hold"
+
+
 def test_runs_with_and_without_the_fix_stay_apart(people, pilot):
     plain, fixed = (
         pilot(people(), LogisticRegression(), fix=fix).runs.set_index("purpose") for fix in (False, True)

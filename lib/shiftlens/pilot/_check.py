@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from shiftlens.errors import InputError
 from shiftlens.forecaster import ForecastWarning, calibrate
 from shiftlens.groups import Groups, Ints
 from shiftlens.pilot import _folder
+from shiftlens.pilot._fixing import is_fixed
 from shiftlens.pilot._folder import SavedPlan
 from shiftlens.pilot._ledger import Ledger, runs_table
 from shiftlens.planning.plan import metric_in_words
@@ -43,6 +44,7 @@ class Check:
     measured: float
     promised: float
     table: pd.DataFrame
+    before_fix: bool = False  # whether the figures are of a pilot's runs before their fix
 
     @property
     def verdict(self) -> str:
@@ -61,6 +63,8 @@ class Check:
     def __str__(self) -> str:
         name = metric_in_words(self.metric)
         figures = f"{name} was forecast at {self.forecast:.1%} and measured {self.measured:.1%}"
+        if self.before_fix:
+            figures = f"before the fix, {figures}"
         if self.verdict == "held":
             return f"The saved plan's forecast held for every group: {figures}."
         if self.verdict == "cannot tell":
@@ -110,7 +114,7 @@ def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> l
 
     def gap(own: list[Record]) -> float:
         try:
-            forecast = _forecast(own, groups, np.add(plan.have, plan.add), plan.weights)
+            forecast = _forecast(runs_table(own, groups), np.add(plan.have, plan.add), plan.weights)
         except InputError:  # too few of them to have made a plan
             return np.inf
         return sum(abs(forecast[name] - (plan.forecast[name] or 0)) for name in groups.columns("acc"))
@@ -119,11 +123,9 @@ def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> l
     return min(candidates, key=gap) if len(candidates) > 1 else candidates[0]
 
 
-def _forecast(
-    records: Sequence[Record], groups: Groups, counts: Any, weights: Any, mix: Any = None
-) -> pd.Series:
+def _forecast(runs: pd.DataFrame, counts: Any, weights: Any, mix: Any = None) -> pd.Series:
     with warnings.catch_warnings(action="ignore", category=ForecastWarning):
-        return calibrate(runs_table(records, groups)).forecast(counts, weights=weights, mix=mix).iloc[0]
+        return calibrate(runs).forecast(counts, weights=weights, mix=mix).iloc[0]
 
 
 def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: Ints) -> Check | None:
@@ -134,11 +136,27 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: 
         or (run := now[(now["purpose"] == "check") & (now["round"] == ledger.study.round)].tail(1)).empty
     ):
         return None
-    behind = [ledger.judged(record) or record for record in behind]  # by the labels as they now are
-    mix = np.array(plan.mix or plan.have)
-    forecast = _forecast(behind, ledger.study.groups, table.counts_of(run), table.weights_of(run), mix)
+    groups = ledger.study.groups
+    earlier = runs_table([ledger.judged(r) or r for r in behind], groups)  # by the labels as they now are
+    check = _checked(plan, earlier, run, groups, have)
+    if is_fixed(ledger.columns) and check.verdict != "did not hold":
+        # Offsets make up for much of what wrong labels do, and would hide them.
+        unfixed = _checked(plan, _before_fix(earlier, groups), _before_fix(run, groups), groups, have)
+        return replace(unfixed, before_fix=True) if unfixed.verdict == "did not hold" else check
+    return check
 
-    tested, groups = table.test_counts_of(run)[0], ledger.study.groups
+
+def _before_fix(runs: pd.DataFrame, groups: Groups) -> pd.DataFrame:
+    after = groups.columns("acc")
+    runs = runs.drop(columns=after).rename(columns=dict(zip(groups.columns("unfixed"), after, strict=True)))
+    return runs.assign(
+        adjusted_accuracy=runs[after].mean(axis=1), worst_group_accuracy=runs[after].min(axis=1)
+    )
+
+
+def _checked(plan: SavedPlan, earlier: pd.DataFrame, run: pd.DataFrame, groups: Groups, have: Ints) -> Check:
+    mix, tested = np.array(plan.mix or plan.have), table.test_counts_of(run)[0]
+    forecast = _forecast(earlier, table.counts_of(run), table.weights_of(run), mix)
     names = [*groups.columns("acc"), "adjusted_accuracy"]
     middle, low, high = (
         forecast[[name + end for name in names]].to_numpy(float) for end in ("", "_low", "_high")
