@@ -197,5 +197,6 @@ def test_a_group_that_is_always_right_or_always_wrong_still_has_noise():
     )
     plan = SimpleNamespace(groups=groups, free=free, forecast=after, metric="worst_group_accuracy")
     plan.have = np.array([500, 500])
+    plan.on_new_data, plan.paid_gain = plan, plan.forecast[plan.metric] - plan.free[plan.metric]
     assert "more of yes" in evaluation_advice(plan, [100, 1])
     assert "is large enough" in evaluation_advice(plan, [100, 100])

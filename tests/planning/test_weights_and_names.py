@@ -20,7 +20,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def plan(model):
-    return model.plan(HAVE, 3000, cost={"night": 2, "fox/night": 3}, available={"fox": 300})
+    return model.plan(HAVE, 3000, metric="aa", cost={"night": 2, "fox/night": 3}, available={"fox": 300})
 
 
 def rival(plan, name):
@@ -28,7 +28,9 @@ def rival(plan, name):
     return [row[plan.groups.columns(prefix)].to_numpy(float) for prefix in ("n", "weight")]
 
 
-def test_the_plan_holds_when_really_trained(plan):
+def test_the_plan_holds_when_really_trained(model):
+    plan = model.plan(HAVE, target=model.plan(HAVE, 0).forecast[WGA] + 0.02)
+    assert plan.spend
     worst = mean_worst(HAVE + plan.add, plan.weights)
     assert plan.forecast[f"{WGA}_low"] < worst < plan.forecast[f"{WGA}_high"]
     assert worst > mean_worst(*rival(plan, "smallest group first, balanced")) - 0.005
@@ -163,7 +165,9 @@ def test_the_command_takes_names_or_a_sheet(folder, plan, capsys):
     )
     flags = f"--have {','.join(map(str, HAVE))} --cost night=2,fox/night=3 --available fox=300"
     for question in (flags, "--offers offers.csv"):
-        assert main(["plan", "runs.csv", "--budget", "3000", "--json", *question.split()]) == 0
+        assert (
+            main(["plan", "runs.csv", "--budget", "3000", "--metric", "aa", "--json", *question.split()]) == 0
+        )
         record = json.loads(capsys.readouterr().out)
         assert (record["groups"], record["add"]) == (ANIMALS.names, plan.add.tolist())
         assert record["weights"] == pytest.approx(plan.weights, rel=0.01)

@@ -273,6 +273,9 @@ class Plan:
             step = "Train without weights."
         elif not self.knows_weights:
             step = "These runs never varied weights. Weighted runs would tell how much can be had for free."
+            balanced = self.rivals.query("strategy == 'reweighting'")[self.metric].max()
+            if balanced > self.before[self.metric] + WORTHWHILE and not self.min_overall:
+                step += f" If the learner is typical, balanced weights alone give about {balanced:.0%}."
         elif self.min_overall:
             step = "No weights were found that help and keep the floor on overall accuracy."
         else:
