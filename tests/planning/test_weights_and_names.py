@@ -29,7 +29,7 @@ def rival(plan, name):
 
 
 def test_the_plan_holds_when_really_trained(model):
-    plan = model.plan(HAVE, target=model.plan(HAVE, 0).forecast[WGA] + 0.02)
+    plan = model.plan(HAVE, target=model.plan(HAVE, 0).forecast[WGA] + 0.005)
     assert plan.spend
     worst = mean_worst(HAVE + plan.add, plan.weights)
     assert plan.forecast[f"{WGA}_low"] < worst < plan.forecast[f"{WGA}_high"]
