@@ -19,11 +19,12 @@ from shiftlens.learners._sameness import conditions
 from shiftlens.learners._workers import Failure, Workers
 from shiftlens.pilot import _ledger
 from shiftlens.pilot._fixing import is_fixed, require_scores
+from shiftlens.pilot._folder import Columns
 from shiftlens.pilot._ledger import Ledger, Truth
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
 from shiftlens.pilot.elsewhere import Elsewhere
-from shiftlens.runs.records import ERROR, id_of
+from shiftlens.runs.records import ERROR
 
 _TUNINGS = 3
 _LATER_SPAN = 4  # a later round needs only large runs, since the small ones are kept
@@ -77,23 +78,33 @@ class Round:
         seeds = [(base + kept + index) % 2**32 for index in range(len(design), number + 1)]
         if planned is not None:
             design.append(Run("check", rows.whole, rows.for_whole(np.array(planned)), seeds[0]))
-        counts = rows.data.groups.columns("n")
-        whole = [s["purpose"] for s in present if [s[name] for name in counts] == rows.whole.tolist()]
-        on_whole = [run for run in design if run.purpose not in ("varied", *whole)]
-        self.first_tuning = whole.count("tuned")
-        tuned = [
-            Run("tuned", rows.whole, np.ones(len(counts)), own) for own in seeds[1 + self.first_tuning :]
-        ]
+        tuned = [Run("tuned", rows.whole, np.ones(len(rows.whole)), own) for own in seeds[1:]]
+        self._leave_out_the_finished(design, tuned, present, number)
+        self._give_free_seeds({record["settings"]["seed"] for record in done}, base + kept + number + 1)
 
-        taken, ids = {record["settings"]["seed"] for record in done}, set(map(id_of, done))
-        counted = [*(s["purpose"] for s in present), *(run.purpose for run in (*on_whole, *tuned))]
-        lacking = max(number - len(counted) + counted.count("check"), 0)
+    def _leave_out_the_finished(
+        self, design: list[Run], tuned: list[Run], present: list[Columns], number: int
+    ) -> None:
+        """Runs on all the data count by their purpose. Varied runs then make the round up to `number`."""
+        counts, on_all = self.rows.data.groups.columns("n"), self.rows.whole.tolist()
+        finished = [own["purpose"] for own in present if [own[name] for name in counts] == on_all]
+        on_whole = [run for run in design if run.purpose not in ("varied", *finished)]
+        self.first_tuning = finished.count("tuned")
+        self.tuned = tuned[self.first_tuning :]
+
+        purposes = [*(own["purpose"] for own in present), *(run.purpose for run in (*on_whole, *self.tuned))]
+        lacking = max(number - len(purposes) + purposes.count("check"), 0)
+        ids, seeds = {own["run_id"] for own in present}, {own["seed"] for own in present}
         varied = [run for run in design if run.purpose == "varied" and self._named(run).id not in ids]
-        varied = sorted(varied, key=lambda run: (run.seed in taken, -run.seed))[:lacking]
-        free = (own % 2**32 for own in count(base + kept + number + 1) if own % 2**32 not in taken)
+        # A free seed marks the place of a run that failed or went stale. After those, the largest come first.
+        varied = sorted(varied, key=lambda run: (run.seed in seeds, -run.seed))[:lacking]
+        self.design = [*sorted(varied, key=lambda run: run.seed), *on_whole]
+
+    def _give_free_seeds(self, taken: set[int], first: int) -> None:
+        free = (seed % 2**32 for seed in count(first) if seed % 2**32 not in taken)
         self.design, self.tuned = (
             [replace(run, seed=next(free)) if run.seed in taken else run for run in part]
-            for part in ([*sorted(varied, key=lambda run: run.seed), *on_whole], tuned)
+            for part in (self.design, self.tuned)
         )
 
     def carry_out(
@@ -114,7 +125,7 @@ class Round:
                 self._train([chosen])
 
     def _after_a_trial(self, works: Callable[[Answer | None], Ledger]) -> list[Run]:
-        """Trains a large run with weights alone, and returns the others. A failure gets a second opinion."""
+        """Trains one large run, with weights, by itself, and returns the others. A failure gets a second opinion."""
         varied = [run for run in self.design if run.purpose == "varied"]
         weighted = [run for run in varied if self.fixed or np.ptp(run.weights)]
         trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
