@@ -125,7 +125,7 @@ class Round:
                 self._train([chosen])
 
     def _after_a_trial(self, works: Callable[[Answer | None], Ledger]) -> list[Run]:
-        """Trains one large run, with weights, by itself, and returns the others. A failure gets a second opinion."""
+        """Trains one large run by itself, and returns the others. A failure gets a second opinion."""
         varied = [run for run in self.design if run.purpose == "varied"]
         weighted = [run for run in varied if self.fixed or np.ptp(run.weights)]
         trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
