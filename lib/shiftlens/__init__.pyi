@@ -6,10 +6,12 @@ from .pilot.result import Pilot
 from .pilot.run import run_pilot
 from .planning.offers import Pool
 from .planning.plan import Plan
+from .remedies._batch import add_labels, choose_rows
 from .remedies._fix import Fix, fix
 from .remedies._model import FixedClassifier
 from .remedies._plain import Offsets
 from .remedies._slices import find_slices, slice_attribute
+from .remedies._worth import LabelWorth, label_worth
 from .separability.estimate import Separability, estimate_separability
 from .separability.many import ManySeparability, estimate_many
 from .table import read_runs, write_runs
@@ -27,6 +29,7 @@ __all__ = [
     "GaussianFeatures",
     "Groups",
     "InputError",
+    "LabelWorth",
     "LinearRule",
     "ManyPrediction",
     "ManySeparability",
@@ -38,11 +41,14 @@ __all__ = [
     "Prediction",
     "Separability",
     "SolverError",
+    "add_labels",
     "calibrate",
+    "choose_rows",
     "estimate_many",
     "estimate_separability",
     "find_slices",
     "fix",
+    "label_worth",
     "landscape",
     "many_shares",
     "predict",

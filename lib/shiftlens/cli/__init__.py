@@ -10,6 +10,7 @@ from typing import NoReturn
 from shiftlens._released import spelled_out
 from shiftlens.cli import (
     app,
+    choosing,
     compare,
     diagnose,
     fixing,
@@ -31,6 +32,7 @@ COMMANDS = [
     forecast,
     planning,
     piloting,
+    choosing,
     importing,
     sweep,
     report,

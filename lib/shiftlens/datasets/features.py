@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from shiftlens.datasets._picks import our_columns
 from shiftlens.datasets.base import Columns, notice
 from shiftlens.datasets.cell_types import holds_text
 from shiftlens.datasets.columns import USUAL_NAMES, column_for
@@ -27,7 +28,7 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
     if settings.feature_columns is not None:
         names = [find_column(table, name) for name in settings.feature_columns]
     else:
-        taken |= {columns.label, *columns.attributes, columns.split}
+        taken |= {columns.label, *columns.attributes, columns.split, *our_columns(table)}
         taken |= {column_for(role, table, settings) for role in USUAL_NAMES if role != "attribute_column"}
         taken.add(settings.split_by and find_column(table, settings.split_by))
         names = [name for name in table if column_key(name) not in _ROW_NAMES]

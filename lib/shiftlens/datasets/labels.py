@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets._bands import banded, cut_points, offer
+from shiftlens.datasets._picks import splits_with_picks
 from shiftlens.datasets.base import (
     TRAIN,
     UNKNOWN,
+    UNUSED,
     Columns,
     Dataset,
     Features,
@@ -14,7 +16,7 @@ from shiftlens.datasets.base import (
     Texts,
     notice,
 )
-from shiftlens.datasets.columns import cells_for, refuse_leak, split_codes, text_of, warn_of_ignored_splits
+from shiftlens.datasets.columns import cells_for, refuse_leak, text_of, warn_of_ignored_splits
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import default_split
 from shiftlens.errors import InputError
@@ -55,7 +57,8 @@ def labelled_dataset(
         labels, settings, "Numeric targets are not supported: make classes of them, or check label_column."
     )
     unlabelled = pd.Series(y == UNKNOWN, table.index)
-    refuse_cells(labels, unlabelled & (labels == ""), "is not a label; fill it in or remove the row")
+    fix = "fill it in or remove the row. To pick which of such rows to label, use choose_rows or `choose`"
+    refuse_cells(labels, unlabelled & (labels == ""), f"is not a label; {fix}")
     refuse_cells(labels, unlabelled, "stands for a missing label. Remove the row, or set missing_values")
     a, attribute_names = _attribute_codes(table, columns.attributes, settings)
     if len(class_names) < 2 or not attribute_names or len(class_names) * len(attribute_names) > MAX_GROUPS:
@@ -74,9 +77,9 @@ def labelled_dataset(
         warn_of_ignored_splits([name for name in table if name not in (columns.label, *columns.attributes)])
         split = default_split(y, a, unit)
     else:
-        split = split_codes(text_of(table[columns.split]))
+        split = splits_with_picks(table, columns.split, unit)
         if units is not None:
-            refuse_leak(units, split)
+            refuse_leak(units[split != UNUSED], split[split != UNUSED])
         _warn_of_untrained_classes(labels, y, split)
     return Dataset(
         settings.dataset,

@@ -170,6 +170,11 @@ class _Fitted:
             predicted = self.coded[answer.ravel().astype(np.int64)]
         return Scores(predicted, scores.values if scores else None)
 
+    def bare_values(self, inputs: Any) -> NDArray | None:
+        """In the model's own order of classes, and without the second pass that `predict` would take."""
+        with config_context(**self.config):
+            return self._values(inputs)
+
     def _values(self, inputs: Any) -> NDArray | None:
         if hasattr(self.model, "predict_proba"):
             return np.asarray(self.model.predict_proba(inputs))

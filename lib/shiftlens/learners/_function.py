@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import Dataset
+from shiftlens.datasets._picks import our_columns
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.groups._scores import Scores
@@ -57,7 +58,7 @@ class Function(Learner):
             self.usual_order = self.usual_order if (np.diff(listed[self.usual_order]) > 0).all() else None
 
     def inputs(self, rows: Ints) -> pd.DataFrame:
-        return self.data.table.iloc[rows]
+        return self.data.table.iloc[rows].drop(columns=our_columns(self.data.table))
 
     def reader(self) -> Reader:
         features = self.data.table[list(self.data.columns.features)]

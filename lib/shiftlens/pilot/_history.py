@@ -9,6 +9,7 @@ import numpy as np
 
 from shiftlens.datasets import TEST, UNUSED, Dataset
 from shiftlens.datasets._copies import copies, rows_are_distinctive
+from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
@@ -144,6 +145,11 @@ def _divided(
         notes.append(
             f"{left_out.sum():,} rows are copies of others, such as row {left_out.argmax():,} (counted from "
             "0), and were left out. If such rows are really separate samples, set keep_copies."
+        )
+    if chosen := are_chosen(data.table, len(data.y)).sum():
+        notes.append(
+            f"{chosen:,} rows were chosen by a model. Runs train on them, and none is scored on them. "
+            "Forecasts count them like random rows, so they may promise too much of further random ones."
         )
     known = known.with_new(replace(now, rows=now.rows.assign(key=found.keys, copy=left_out)))
     known.rows.loc[np.isin(known.rows["key"], found.keys[~left_out]), "copy"] = False

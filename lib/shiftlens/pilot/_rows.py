@@ -10,6 +10,7 @@ import pandas as pd
 
 from shiftlens.datasets import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, ImageFiles, Texts
 from shiftlens.datasets._copies import units
+from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
@@ -153,7 +154,7 @@ def choose_evaluation(data: Dataset, evaluate_on: str | None, largest: int | Non
 def _held_out(data: Dataset, largest: int | None) -> Ints:
     """The same share of every group, so that what is left has the data's own mix."""
     rows = training_split(data)
-    rows = rows[data.group[rows] != UNKNOWN]
+    rows = rows[(data.group[rows] != UNKNOWN) & ~are_chosen(data.table, len(data.y))[rows]]
     if not len(rows):
         raise InputError(
             "No training row has an attribute, so there are no groups to vary. Tag some of each."

@@ -56,7 +56,7 @@ class ScoreColumns:
             )
 
         table = data.table.iloc[rows]
-        values = cls(names, classes)._numbers(table)
+        values = cls(names, classes).numbers(table)
         lone_shares = is_lone and values.min() >= 0 and values.max() <= 1
         if is_lone and not lone_shares and not values.min() < 0 < values.max():
             raise InputError(
@@ -80,7 +80,7 @@ class ScoreColumns:
             raise _which_is_which(cause, known, self.names)
 
     def scores(self, rows: Any) -> Scores:
-        values, classes = self._numbers(rows), self.classes
+        values, classes = self.numbers(rows), self.classes
         if len(classes) == 1:
             values, classes = (
                 of_both_classes(values[:, 0], self.are_probabilities),
@@ -89,7 +89,7 @@ class ScoreColumns:
         ordered = values[:, np.argsort(classes)]
         return Scores(ordered.argmax(axis=1), ordered.astype(np.float32))
 
-    def _numbers(self, rows: Any) -> np.ndarray:
+    def numbers(self, rows: Any) -> np.ndarray:
         table = Reader(pd.DataFrame(columns=self.names, dtype=float), ())(rows).astype(float)
         for _, cells in table.items():
             refuse_cells(cells, ~np.isfinite(cells), "is no score; fill it in or remove the row")

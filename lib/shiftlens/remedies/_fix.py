@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftlens.datasets._picks import are_chosen
 from shiftlens.errors import InputError
 from shiftlens.remedies._choice import Candidate
 from shiftlens.remedies._columns import Named
@@ -273,6 +274,8 @@ class Fix:
             yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
         if outcome.copies:
             yield f"{outcome.copies:,} rows are copies of others, and were not counted."
+        if chosen := are_chosen(outcome.data.table, len(outcome.data.y)).sum():
+            yield f"{chosen:,} other rows were chosen by a model, so no figure or offset rests on them."
         if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
             yield (
                 f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, Texts
 from shiftlens.datasets._bands import cut_points
 from shiftlens.datasets._copies import copies
+from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import BuiltOnDemand
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
@@ -87,13 +88,14 @@ def find_fix(
         trained_on = np.isin(np.arange(len(data.y)), [] if takes_turns else train)
         is_copy = copies(data, trained_on)
     copied, judged = int(is_copy[judged].sum()), judged[~is_copy[judged]]
+    judged = judged[~are_chosen(data.table, len(data.y))[judged]]
     is_judged = np.isin(used, judged)
     if len(np.unique(folds[is_judged])) < 2:
         raise InputError(
             "No rows can be held out, since they are too few or all belong together; check split_by."
         )
 
-    balanced, read = _balanced_weights(data, train), None
+    balanced, read = balanced_weights(data, train), None
     weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
     if learner is None:
         model: Any = ScoreColumns.of(columns or (), data, judged)
@@ -181,7 +183,7 @@ def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple
     return train, judged
 
 
-def _balanced_weights(data: Dataset, train: Ints) -> Floats:
+def balanced_weights(data: Dataset, train: Ints) -> Floats:
     counts = data.group_counts(train)
     return np.where(counts > 0, counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1), 1)
 

@@ -1,0 +1,129 @@
+"""The rule for choosing rows: the smallest margins first, without copies or near-duplicates."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist, squareform
+
+from shiftlens.errors import InputError
+from shiftlens.groups import Floats, Ints
+
+Opinion = tuple[Ints | None, Floats | None]  # each row's class and margin, as far as they are known
+
+VOTERS = 5  # models that stand in for the scores of a learner that has none
+_VOTERS_SHARE = 0.6  # of the rows, for each
+_SKETCH = 32  # numbers for each row, which keep distances to about an eighth
+_SAMPLE = 300  # labelled rows. The unit of distance is from one of them to the nearest other
+_NEAR, _SAME = 0.4, 0.02  # in that unit. A copy may have been rounded, or saved again
+_MOST_PASSED_OVER = 50_000  # near-duplicates; then the pool has little else to offer
+_FIRST_LOOK, _LARGEST_LOOK = 512, 4096  # rows that are sketched at a time
+
+
+def margins_of(values: NDArray) -> Floats:
+    """The gap between each row's two best scores."""
+    if values.shape[1] > 2:
+        values = np.partition(values, -2, axis=1)
+    margins = np.abs(values[:, -1] - values[:, -2])
+    if np.isnan(margins).any():
+        raise InputError("The model's scores hold NaN; it may have diverged.")
+    return margins
+
+
+def margins_by_vote(predict: Callable[[Ints], Ints], train: Ints, y: Ints, seed: int) -> Floats:
+    """The lead of each row's likeliest class, among models that `predict` after training on some rows."""
+    random = np.random.default_rng(seed)
+    votes = np.array([predict(share_of(train, y, _VOTERS_SHARE, random)) for _ in range(VOTERS)])
+    first, second = np.zeros((2, votes.shape[1]))
+    for value in np.unique(votes):
+        count = (votes == value).sum(axis=0)
+        first, second = np.maximum(first, count), np.maximum(second, np.minimum(first, count))
+    return first - second
+
+
+def share_of(rows: Ints, stratum: Ints, share: float, random: np.random.Generator) -> Ints:
+    """At random, and with some of every stratum."""
+    parts = (rows[stratum[rows] == value] for value in np.unique(stratum[rows]))
+    drawn = [random.permutation(part)[: int(np.ceil(share * len(part)))] for part in parts]
+    return np.sort(np.concatenate(drawn))
+
+
+def smallest_first(values: Floats, random: np.random.Generator) -> Iterator[Ints]:
+    """Positions, some at a time, with ties in random order. A large pool is never sorted as a whole."""
+    below, wanted = -np.inf, _FIRST_LOOK
+    while (left := values > below).any():
+        limit = np.partition(values, wanted)[wanted] if wanted < len(values) else np.inf
+        rows = random.permutation(np.flatnonzero(left & (values <= limit)))
+        yield from in_parts(rows[np.argsort(values[rows], kind="stable")])
+        below, wanted = limit, 4 * wanted
+
+
+def in_parts(rows: Ints) -> Iterator[Ints]:
+    start, size = 0, _FIRST_LOOK
+    while start < len(rows):
+        yield rows[start : start + size]
+        start, size = start + size, min(2 * size, _LARGEST_LOOK)
+
+
+class Picker:
+    """Fills a batch. `labelled` and `pool` give the vectors of rows, by position.
+
+    If `equal_by_chance`, as in a table of a few coarse columns, no row counts as a copy.
+    """
+
+    def __init__(
+        self,
+        labelled: Callable[[Ints], NDArray],
+        n_labelled: int,
+        pool: Callable[[Ints], NDArray],
+        standardise: bool,
+        equal_by_chance: bool,
+    ) -> None:
+        random, self.pool = np.random.default_rng(0), pool
+        sample = labelled(random.permutation(n_labelled)[:_SAMPLE]).astype(np.float64)
+        width, spread = sample.shape[1], sample.std(axis=0)
+        self.projection = np.eye(width) if width <= _SKETCH else random.normal(size=(width, _SKETCH))
+        if standardise:
+            self.projection /= np.where(spread > 0, spread, 1)[:, None]
+        apart = squareform(pdist(np.unique(sample, axis=0) @ self.projection))
+        np.fill_diagonal(apart, np.inf)
+        unit = np.median(apart.min(axis=1)) if len(apart) > 1 else 1.0
+        self.near, self.same = _NEAR * unit, 0.0 if equal_by_chance else _SAME * unit
+        known = [labelled(rows) @ self.projection for rows in in_parts(np.arange(n_labelled))]
+        self.known = None if equal_by_chance else KDTree(np.concatenate(known), balanced_tree=False)
+        self.batch = np.empty((0, self.projection.shape[1]))
+
+    def take(self, candidates: Iterable[Ints], number: int, varied: bool) -> Ints:
+        """The first that are no copies. If `varied`, near-duplicates come only when nothing else is left."""
+        taken: list[int] = []
+        passed: list[tuple[int, NDArray]] = []
+        size = len(self.batch)
+        batch = np.concatenate([self.batch, np.empty((number, self.batch.shape[1]))])
+
+        def keep(row: int, sketch: NDArray, radius: float) -> bool:
+            gaps = batch[: size + len(taken)] - sketch
+            if np.einsum("ij,ij->i", gaps, gaps).min(initial=np.inf) < radius**2:
+                return False
+            batch[size + len(taken)] = sketch
+            taken.append(row)
+            return True
+
+        for row, sketch in self._new(candidates) if number else ():
+            if not keep(row, sketch, self.near if varied and len(passed) < _MOST_PASSED_OVER else self.same):
+                passed += [(row, sketch)] if len(passed) < _MOST_PASSED_OVER else []
+            if len(taken) == number:
+                break
+        for row, sketch in passed:
+            if len(taken) < number:
+                keep(row, sketch, self.same)
+        self.batch = batch[: size + len(taken)]
+        return np.array(taken, np.int64)
+
+    def _new(self, candidates: Iterable[Ints]) -> Iterator[tuple[int, NDArray]]:
+        for rows in filter(len, candidates):
+            sketches = self.pool(rows) @ self.projection
+            if self.known is not None:
+                is_new = np.isinf(self.known.query(sketches, distance_upper_bound=self.same)[0])
+                rows, sketches = rows[is_new], sketches[is_new]
+            yield from zip(rows.tolist(), sketches, strict=True)

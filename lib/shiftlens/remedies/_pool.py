@@ -1,0 +1,224 @@
+"""A user's labelled rows and their pool of unlabelled ones, from wherever they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shiftlens.datasets import TRAIN, Dataset, DataSettings, Features, ImageFiles, Texts, read_data
+from shiftlens.datasets._encoding import as_pandas
+from shiftlens.datasets._picks import our_columns, picks_of
+from shiftlens.datasets.cell_types import typed_table
+from shiftlens.datasets.columns import SPLIT_WORDS, cells_for, column_for, columns_of, text_of
+from shiftlens.datasets.embeddings import matrix, read_arrays
+from shiftlens.datasets.features import candidate_features
+from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
+from shiftlens.datasets.labels import missing_spellings
+from shiftlens.datasets.own import kind_of_table, own_table
+from shiftlens.datasets.own_files import read_own_table, tables_in
+from shiftlens.datasets.reading import parsed_settings
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.learners._answers import codes_of
+from shiftlens.learners._inputs import Reader, encoding_reader
+from shiftlens.remedies._plain import Words
+from shiftlens.table.categories import category_key, is_missing
+
+CONSTANT = "no feature"  # a column that lets a table of only ids and labels be read, to go with scores
+_THUMBNAIL = 16  # pixels a side, by which images are compared
+
+
+@dataclass(frozen=True, eq=False)
+class Unlabelled:
+    rows: pd.DataFrame  # the user's own. Cells from a file are text
+    root: Path  # where the names of images start
+    from_file: bool = False
+    unshown: Sequence[str] = ()  # columns that would tell a labeller nothing
+
+    def for_learner(self, positions: Ints | slice, data: Dataset, settings: DataSettings) -> pd.DataFrame:
+        """With blanks as NaN, and for images the column `path`."""
+        rows = self.rows.iloc[positions]
+        if not all(isinstance(name, str) for name in rows.columns.tolist()):
+            rows = rows.rename(columns=str)
+        if self.from_file:
+            rows = rows.assign(**{n: c.mask(c == "") for n, c in rows.items() if c.dtype == "str"})
+        if isinstance(data.inputs, ImageFiles):
+            named = settings.file_column if settings.file_column in rows else None
+            files = cells_for(
+                "file_column", rows, DataSettings(file_column="path" if "path" in rows else named)
+            )
+            found = find_images(files.reset_index(drop=True), self.root)
+            rows = rows.assign(path=[str(self.root / name) for name in found])
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    source: Any  # what `read_data` takes, without the rows whose label is blank
+    reading: dict[str, Any]
+    blank: Unlabelled | None = None  # None if the data is no table
+    offered: pd.DataFrame | None = None  # blank rows that came from a batch
+
+
+def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
+    table, settings = as_pandas(data), parsed_settings(reading)
+    root, from_file = Path(settings.data_path or ".").expanduser().absolute(), False
+    if not isinstance(table, pd.DataFrame):
+        if not (isinstance(data, str | Path) and (path := Path(data).expanduser().absolute()).exists()):
+            return Labelled(data, reading)
+        name, table = own_table(settings.model_copy(update={"data_path": str(path)}))
+        if name:
+            return Labelled(data, reading)
+        root, from_file = path if path.is_dir() else path.parent, True
+    named = table.rename(columns=str)
+    is_blank = is_missing(cells_for("label_column", named, settings), missing_spellings(settings)).to_numpy()
+    if is_blank.all():
+        raise InputError("No row has a label, so there is no model to choose by. Label random rows first.")
+    is_offered = is_blank & (picks_of(named) != "").to_numpy()
+    is_open = is_blank & ~is_offered
+    if is_blank.any() and (split := columns_of(named[~is_blank], settings).split):
+        kinds = category_key(text_of(named[split]))
+        is_open &= (kinds.isin(["", "0"]) | (kinds.map(SPLIT_WORDS) == TRAIN)).to_numpy()
+    known = table[~is_blank] if is_blank.any() else table
+    if from_file:
+        reading = reading | {"data_path": str(root)}
+        features = as_labelled(Labelled(known, reading)).columns.features  # messages give the file's rows
+        table = table.reset_index(drop=True)
+        known = typed_table(table[~is_blank], missing_spellings(settings), features)
+    return Labelled(known, reading, Unlabelled(table[is_open], root, from_file), named[is_offered])
+
+
+def as_labelled(labelled: Labelled) -> Dataset:
+    """With the classes that a labeller names, even if one is to be set against the rest."""
+    source, settings = labelled.source, parsed_settings(labelled.reading)
+    if isinstance(source, pd.DataFrame):
+        source = source.rename(columns=str)
+        if kind_of_table(source, settings) == "feature_table" and not settings.feature_columns:
+            try:
+                candidate_features(source, columns_of(source, settings), settings)
+            except InputError:
+                source = source.assign(**{CONSTANT: 0})
+    return read_data(source, **labelled.reading | {"positive_label": None})
+
+
+def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabelled:
+    """`pool` is None for the data's own blank rows."""
+    pool = as_pandas(pool)
+    if pool is None:
+        if labelled.blank is None or labelled.blank.rows.empty:
+            raise InputError("Give a pool of unlabelled rows, or a table in which some labels are blank.")
+        return labelled.blank
+    if isinstance(pool, np.ndarray):
+        found = _of_arrays({"features": pool})
+    elif isinstance(pool, pd.DataFrame):
+        found = Unlabelled(pool, Path(reading.get("data_path") or ".").expanduser().absolute())
+    elif not isinstance(pool, str | Path):
+        raise InputError(f"The pool must be a DataFrame, an array or a path; got a {type(pool).__name__}.")
+    elif not (path := Path(pool).expanduser().absolute()).exists():
+        raise InputError(f"The pool {path} does not exist; check the path.")
+    elif path.suffix.lower() == ".npz":
+        found = _of_arrays(read_arrays(path))
+    elif path.is_dir():
+        found = _of_folder(path)
+    else:
+        found = _of_table(path, reading)
+    if found.rows.empty:
+        raise InputError("The pool has no rows.")
+    if (twice := found.rows.columns[found.rows.columns.duplicated()]).size:
+        raise InputError(f"The pool has the column {twice[0]!r} twice; rename or remove one.")
+    return found
+
+
+def _of_table(path: Path, reading: dict[str, Any]) -> Unlabelled:
+    """A file with no header has the data's columns, with or without the label."""
+    settings = parsed_settings(reading | {"data_path": str(path)})
+    try:
+        table = read_own_table(path, settings)
+    except InputError:
+        if settings.column_names is None:
+            raise
+        names = tuple(name for name in settings.column_names if name != settings.label_column)
+        table = read_own_table(path, settings.model_copy(update={"column_names": names}))
+    return Unlabelled(table.reset_index(drop=True), path.parent, from_file=True)
+
+
+def _of_arrays(arrays: dict[str, NDArray]) -> Unlabelled:
+    if "features" not in arrays:
+        raise InputError(f"The pool has no array 'features', only {', '.join(arrays):.200}.")
+    values = pd.DataFrame(matrix("The pool's features", arrays["features"]), copy=False).add_prefix("x")
+    usual = {"a": "attribute", "y": "label"}  # as `read_data` names them
+    others = {usual.get(name, name): own for name, own in arrays.items() if own.shape == (len(values),)}
+    return Unlabelled(values.rename_axis("row").assign(**others), Path(), unshown=list(values))
+
+
+def _of_folder(root: Path) -> Unlabelled:
+    files = [name for name in files_under(root) if name.lower().endswith(IMAGE_SUFFIXES)]
+    if not files:
+        fix = "give the path of the table itself" if tables_in(root) else "check the path"
+        raise InputError(f"The pool {root} holds no images; {fix}.")
+    return Unlabelled(pd.DataFrame({"file": files}), root)
+
+
+def with_folders_as_attribute(pool: Unlabelled, data: Dataset) -> Unlabelled:
+    """If the pool is only a list of files, and its top folders are all values of the attribute."""
+    if list(pool.rows) != ["file"] or len(data.columns.attributes) != 1:
+        return pool
+    folders = pool.rows["file"].astype(str).str.partition("/")[0]
+    if (codes_of(folders, data.attribute_names) < 0).any():
+        return pool
+    return replace(pool, rows=pool.rows.assign(**{data.columns.attributes[0]: folders}))
+
+
+def grown(data: Dataset, new: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """The data's table and then the `new` rows, in its columns and types. Images get whole paths."""
+    table = data.table.drop(columns=CONSTANT, errors="ignore")
+    if isinstance(data.inputs, ImageFiles):
+        others = table.drop(columns="path")
+        files = "path" if settings.file_column == "path" else column_for("file_column", others, settings)
+        table, new = (
+            others.assign(**{files or "path": table["path"]}),
+            new.assign(**{files or "path": new["path"]}),
+        )
+    features = [name for name in data.columns.features if name in table and name in new]
+    if features:
+        new = new.assign(**Reader(_open_ended(table[features]), missing_spellings(settings))(new))
+    new = new[[name for name in new if name in table or name in our_columns(new)]]
+    for name in set(table.select_dtypes("number")).intersection(new).difference(features):
+        numbers = pd.to_numeric(new[name], errors="coerce")
+        if numbers.count() == new[name].count():
+            new = new.assign(**{name: numbers})
+    both = pd.concat([table, new])
+    kinds = dict.fromkeys(table.select_dtypes("category"), "category")
+    return both.astype(kinds).set_axis(both.index if both.index.is_unique else range(len(both)))
+
+
+def _open_ended(features: pd.DataFrame) -> pd.DataFrame:
+    """Without rows, and with types that take categories which the data lacks."""
+    kinds = {name: cells.cat.categories.dtype for name, cells in features.select_dtypes("category").items()}
+    return features.iloc[:0].astype(kinds)
+
+
+class Vectors:
+    """Numbers by which two rows are compared: a table's encoding, a text's words or an image's thumbnail."""
+
+    def __init__(self, data: Dataset, missing: tuple[str, ...]) -> None:
+        self.data, self.read = data, _thumbnails
+        if isinstance(data.inputs, Features):
+            self.read = encoding_reader(data, missing)
+        elif isinstance(data.inputs, Texts):
+            self.read = Words(list(data.columns.features))
+        elif not isinstance(data.inputs, ImageFiles):
+            raise InputError(f"The images of {data.name} are no files, so it takes no new rows.")
+
+    def labelled(self, rows: Ints) -> NDArray:
+        inputs = self.data.inputs
+        return inputs.values[rows] if isinstance(inputs, Features) else self.read(self.data.table.iloc[rows])
+
+
+def _thumbnails(rows: Any) -> NDArray:
+    pixels = ImageFiles(Path(), rows["path"].tolist()).pixels(_THUMBNAIL)
+    return pixels[np.arange(len(rows))].reshape(len(rows), -1)
