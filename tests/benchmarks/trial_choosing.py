@@ -130,8 +130,16 @@ def report(rows):
     print("CPU seconds to choose", seconds.filter(regex="ours|peer").round(2).to_string(), sep="\n")
 
 
+def replays(names):
+    """What the first draw's own labels foretell, to set beside the trial's results."""
+    for name in names:
+        draw = SETTINGS[name].draw(0)
+        print(name, sl.label_worth(draw.have, learner=draw.learner, workers=1, **OURS).record(), flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sets = {"development": DEVELOPMENT, "held_out": HELD_OUT}
     names = [name for word in sys.argv[3:] or sets for name in sets.get(word, [word])]
     report(run(names, int(sys.argv[2]), Path(sys.argv[1])))
+    replays(names)

@@ -106,9 +106,10 @@ def _new_sheet(stock: "Stock", order: "Order") -> dict[str, Any]:
 
     batch, label = order.fill(stock), stock.request.data.columns.label
     drawn = int((batch.rows[PICK] == RANDOM).sum())
-    lines = [f"Wrote {len(batch.rows):,} rows to {order.out}. Fill in {label} from the top, for --sheets."]
+    lines = [f"Wrote {len(batch.rows):,} rows to {order.out}. Fill in {label} from the top."]
+    lines.append("Hand it back with --sheets.")
     if drawn:
-        lines.append(f"{drawn:,} of them are random, for evaluation.")
+        lines.append(f"{drawn:,} of the rows are random, for evaluation.")
     if drawn and batch.small_groups:
         lines.append(f"These groups are too small to measure: {shorten(', '.join(batch.small_groups), 300)}.")
     print(fill(" ".join(lines), _WIDTH, break_long_words=False, break_on_hyphens=False), flush=True)

@@ -30,7 +30,9 @@ _START = 1 / 3  # of the rows outside a fold. The labels of the others are hidde
 _BATCHES = 6  # that the hidden rows would fill, and so the most that a label can be shown to be worth
 _FEWEST_ROWS, _MOST_ROWS = 100, 10_000
 _DRAWS = 1000
-_LITTLE, _LEAST = 0.03, 0.01  # gains from three times the labels. Doubling today's adds about a third as much
+# What three times the labels add, as a share of the errors. Doubling today's would add about a third as much.
+_LITTLE, _LEAST = 0.15, 0.05
+_MOST_ERRORS = 0.2  # so that over 3 points never count as little
 _WIDTH = 110
 
 
@@ -70,7 +72,7 @@ class LabelWorth:
         )
         decision = {
             "choose": f"Choosing pays here. {worth} {gain}",
-            "labels add little": f"More labels will add little, however they are chosen. {gain}",
+            "labels add little": f"More labels will add little here. {gain}",
             "unclear": f"The replay cannot tell whether choosing pays. {worth} {gain}",
         }[self.verdict]
         method = (
@@ -202,8 +204,9 @@ def _summary(accuracies: Floats, rows: int, start: int, batch: int) -> LabelWort
     reached = np.interp(1, batches, curve) + curve[-1] * (chosen - drawn) / np.maximum(gain, 1e-9)
     worth = np.interp(reached, curve, batches)
     (least, most), (low, high) = (np.quantile(own[1:], [0.05, 0.95]).tolist() for own in (worth, gain))
-    verdict = "labels add little" if high < _LITTLE else "unclear"
-    if least > 1 and gain[0] >= _LEAST:
+    errors = min(1 - none[0], _MOST_ERRORS)
+    verdict = "labels add little" if high <= _LITTLE * errors else "unclear"
+    if least > 1 and gain[0] > _LEAST * errors:
         verdict = "choose"
     return LabelWorth(
         verdict, float(worth[0]), (least, most), float(gain[0]), (low, high), rows, start, batch
