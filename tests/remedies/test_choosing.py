@@ -161,6 +161,15 @@ def test_fix_and_pilot_train_on_chosen_rows_and_never_score_them(split, tmp_path
     assert list(pilot.features) == X
 
 
+def test_chosen_rows_make_no_slice():
+    data, truth = people(900, 1, noise=1), people(9000, 2, noise=1)
+    batch = sl.choose_rows(data, truth.drop(columns="outcome"), budget=600, **OURS)
+    grown = pd.concat([data, batch.assign(outcome=truth["outcome"], region="east")])
+    ours = {"label": "outcome", "learner": LogisticRegression(), "ignore_columns": "region"}
+    assert sl.find_slices(grown, columns="region", **ours).empty
+    assert "east" in sl.find_slices(grown.drop(columns=PICK), columns="region", **ours)["slice"].iloc[0]
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_a_sheet_comes_back_half_done_sorted_and_altered_by_excel(suffix, tmp_path):
     pool, path = POOL.assign(note="=1+1 é"), tmp_path / f"first{suffix}"

@@ -16,6 +16,7 @@ from shiftlens.datasets import Dataset, Features, Texts
 from shiftlens.datasets._copies import units
 from shiftlens.datasets._encoding import as_pandas
 from shiftlens.datasets._keys import keys_of_cells
+from shiftlens.datasets._picks import are_chosen, our_columns
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.datasets.features import _ID_NAME, _ROW_NAMES
 from shiftlens.datasets.registry import LOADERS
@@ -114,12 +115,14 @@ def searched(
         raise InputError(f"workers must be at least 1; got {workers}.")
     request = _read(source, learner, scores, encoders, options, settings)
     data, missing = request.data, request.missing
-    train, rows = _divided(data, request.reading.get("evaluate_on"), has_learner=scores is None)
+    train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=scores is None)
+    is_drawn = ~are_chosen(data.table, len(data.y))[judged]  # rows that a model chose are hard on purpose
+    rows = judged[is_drawn]
     scored = [] if scores is None else [find_column(data.table, name) for name in column_names(scores)]
     offered, skipped = _columns(request, columns, rows, scored)
     binned = [column.binned for column in offered.values()]
     if scores is None:
-        predicted, unit = _predicted(request, train, rows, workers, scheduler), units(data)
+        predicted, unit = _predicted(request, train, judged, workers, scheduler)[is_drawn], units(data)
     else:
         predicted = ScoreColumns.of(scores, data, rows).scores(data.table[scored].iloc[rows]).predicted
         unit = _units(data, [*scored, *offered])
@@ -152,7 +155,7 @@ def searched(
     ]
     if scores is not None:
         notes.append("The figures hold only if your model did not train on these rows.")
-    if train is not rows:
+    if train is not judged:
         notes.append("Only the validation split was used. Set evaluate_on to fold for the training split.")
     if skipped:
         notes.append(shorten(f"Not searched: {', '.join(skipped)}.", 400))
@@ -195,7 +198,7 @@ def _columns(
             raise InputError(f"Each class is searched anyway; take {data.columns.label} out of columns.")
         unfit = []
     else:
-        taken = {data.columns.label, data.columns.split, *scored}
+        taken = {data.columns.label, data.columns.split, *scored, *our_columns(table)}
         if isinstance(data.inputs, Texts) or data.name == "embeddings":
             taken.update(data.columns.features)
         if not isinstance(data.inputs, Features):
