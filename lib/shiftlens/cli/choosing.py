@@ -8,7 +8,7 @@ from pathlib import Path
 from textwrap import fill, shorten
 from typing import TYPE_CHECKING, Any
 
-from shiftlens.cli.fixing import ONLY_IN_A_PILOT
+from shiftlens.cli.fixing import _ONLY_IN_A_PILOT
 from shiftlens.cli.options import add_json_argument, count, path, print_json, proportion
 from shiftlens.cli.piloting import add_learning_arguments, learning_settings, naming_flags
 from shiftlens.errors import InputError
@@ -46,7 +46,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     ):
         choose.add_argument(flag, help=meaning, **options)  # type: ignore[arg-type]
     add_json_argument(choose)
-    add_learning_arguments(choose, without=ONLY_IN_A_PILOT)
+    add_learning_arguments(choose, without=_ONLY_IN_A_PILOT)
     choose.set_defaults(run=_choose)
 
 

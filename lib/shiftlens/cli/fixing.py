@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("groups.csv", "curve.csv", "predictions.csv")
 _GOAL = ("metric", "min_overall", "max_false_positive_rate", "offsets_by")
-ONLY_IN_A_PILOT = (
+_ONLY_IN_A_PILOT = (
     "keep_copies",
     "infer_attributes",
     "learner_id",
@@ -50,7 +50,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     ):
         fix.add_argument(flag, help=meaning, **options)  # type: ignore[arg-type]
     add_json_argument(fix)
-    add_learning_arguments(fix, without=ONLY_IN_A_PILOT)
+    add_learning_arguments(fix, without=_ONLY_IN_A_PILOT)
     fix.set_defaults(run=_fix)
 
 

@@ -95,7 +95,7 @@ def find_fix(
             "No rows can be held out, since they are too few or all belong together; check split_by."
         )
 
-    balanced, read = balanced_weights(data, train), None
+    balanced, read = _balanced_weights(data, train), None
     weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
     if learner is None:
         model: Any = ScoreColumns.of(columns or (), data, judged)
@@ -183,7 +183,7 @@ def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple
     return train, judged
 
 
-def balanced_weights(data: Dataset, train: Ints) -> Floats:
+def _balanced_weights(data: Dataset, train: Ints) -> Floats:
     counts = data.group_counts(train)
     return np.where(counts > 0, counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1), 1)
 

@@ -23,7 +23,7 @@ from shiftlens.remedies._offsets import OffsetSearch, logits_of
 from shiftlens.remedies._opinion import progress_bar
 from shiftlens.remedies._pool import Vectors
 from shiftlens.remedies._stock import equal_by_chance, labelled_request, measurable
-from shiftlens.remedies._training import FEW_ROWS, FOLDS, balanced_weights
+from shiftlens.remedies._training import FEW_ROWS, FOLDS, _balanced_weights
 
 _REPEATS = 2  # of the folds
 _START = 1 / 3  # of the rows outside a fold. The labels of the others are hidden
@@ -156,7 +156,7 @@ def replay(request: Request, workers: int | None, scheduler: str | None) -> Labe
             chosen = picker.take(candidates, batch, varied=True)
             for added in (rest[:0], chosen, random.permutation(rest)[: len(chosen)], rest):
                 train = np.union1d(start, added)
-                weights = balanced_weights(data, train)[data.group[train]]
+                weights = _balanced_weights(data, train)[data.group[train]]
                 tasks.append(Task(train, weights, seed, rows[folds == fold], as_is=True))
         scored = scores_of(learner, tasks, pool, bar.update)
 
