@@ -50,6 +50,7 @@ def readers_folder(tmp_path, monkeypatch):
     people = pd.DataFrame(features).add_prefix("x").assign(outcome=y, region=np.array(["north", "south"])[a])
     people.to_csv("people.csv", index=False)
     people.drop(columns=["outcome", "region"]).to_csv("new.csv", index=False)
+    pd.DataFrame(features + 0.5).add_prefix("x").to_csv("unlabelled.csv", index=False)
     Path("mine.py").write_text(
         "from sklearn.linear_model import LogisticRegression\nmodel = LogisticRegression()\n"
     )
