@@ -145,6 +145,10 @@ def test_the_notebook_takes_a_users_file_to_a_saved_plan(people, tmp_path):
     people(HAVE).to_csv(tmp_path / "people.csv", index=False)
     given = {"data": str(tmp_path / "people.csv"), "label": "answer", "attribute": "region", "budget": 90}
     given |= {"out": str(tmp_path / "p"), "settings": {"runs": 10}}
+    unlabelled = people(HAVE).drop(columns="answer")
+    unlabelled.select_dtypes("float").add(0.5).to_csv(tmp_path / "pool.csv", index=False)
+    given |= {"pool": str(tmp_path / "pool.csv")}
     render(bundled.NOTEBOOKS / "your_data.ipynb", tmp_path / "page.html", **given)
     assert "with the fix" in json.loads((tmp_path / "p" / "plan.json").read_text())["summary"]
+    assert len(pd.read_excel(*(tmp_path / "p").glob("to_label_*.xlsx"))) == 90
     assert "yes / north" in (tmp_path / "p" / "plan.html").read_text("utf-8")
