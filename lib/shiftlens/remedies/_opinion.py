@@ -58,15 +58,11 @@ def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, trai
 
     def of_block(rows: pd.DataFrame) -> Opinion:
         if isinstance(learner, Function):  # it gets the data's columns, and no labels
-            rows = rows.drop(columns=data.columns.label, errors="ignore").reindex(
-                columns=list(learner.inputs(train[:0]))
-            )
+            rows = rows.drop(columns=data.columns.label, errors="ignore")
+            rows = rows.reindex(columns=list(learner.inputs(train[:0])))
         inputs = read(rows)
-        if (
-            not with_classes
-            and hasattr(model, "bare_values")
-            and (values := model.bare_values(inputs)) is not None
-        ):
+        values = model.bare_values(inputs) if hasattr(model, "bare_values") and not with_classes else None
+        if values is not None:
             return None, margins_of(values)
         scores = model.scores(inputs)
         return scores.predicted, None if scores.values is None else margins_of(scores.values)
@@ -74,12 +70,11 @@ def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, trai
     data, size, read = stock.request.data, len(stock.pool.rows), learner.reader()
     task = Task(train, np.ones(len(train)), seed, train[:0], as_is=True)
     model = succeeding(learner.training(task), "the labelled rows")
-    step = (
-        min(_CELLS_AT_A_TIME // width_of(data) + 1, _MOST_ROWS_AT_A_TIME)
-        if width_of(data)
-        else _IMAGES_AT_A_TIME
-    )
-    step = size if isinstance(learner, Function) else step  # a function trains each time that it is asked
+    step = _IMAGES_AT_A_TIME
+    if isinstance(learner, Function):  # it trains each time that it is asked
+        step = size
+    elif width := width_of(data):
+        step = min(_CELLS_AT_A_TIME // width + 1, _MOST_ROWS_AT_A_TIME)
     parts = []
     with progress_bar(stock.request, "Scoring the pool", size, "row") as bar:
         for start in range(0, size, step):
