@@ -65,19 +65,21 @@ class LabelWorth:
         )
         points, least, most = (100 * own for own in (self.gain, *self.gain_interval))
         worth = f"A chosen label was worth {about} random ones (90% interval: {low} to {high})."
+        if self.worth_interval == (0, _BATCHES):
+            worth = f"A chosen label may be worth anything from 0 to {_BATCHES} or more random ones."
         gain = (
             f"With the free fix applied, going from {self.start:,} to {round(self.start / _START):,} random "
             f"labels moved the mean of the groups' accuracies by {points:+.1f} points "
             f"({least:+.1f} to {most:+.1f})."
         )
         decision = {
-            "choose": f"Choosing pays here. {worth} {gain}",
+            "choose": f"Choosing pays here, for the mean of the groups. {worth} {gain}",
             "labels add little": f"More labels will add little here. {gain}",
             "unclear": f"The replay cannot tell whether choosing pays. {worth} {gain}",
         }[self.verdict]
         method = (
             f"This was replayed on {self.rows:,} of your rows, in batches of {self.batch:,}. It holds for "
-            "a pool like them. The worst group alone is too noisy to replay, and may gain more or less."
+            "a pool like them. The worst group alone is too noisy to replay, and may gain nothing."
         )
         return f"{fill(decision, _WIDTH)}\n{fill(method, _WIDTH)}"
 
@@ -184,16 +186,23 @@ def _hits_after_offsets(scores: Scores, data: Dataset, rows: Ints) -> NDArray:
 
 
 def _accuracies(hits: Floats, group: Ints, folds: Ints, random: np.random.Generator) -> Floats:
-    """Means over the groups, of shape (draws, arms). All draws but the first resample rows and turns."""
+    """Each arm's mean over the groups: as measured, in draws of the rows, and in as many of the turns."""
     sizes = np.bincount(group)[group]
     usual = np.minimum(sizes, FEW_ROWS) / sizes  # a tiny group counts for less, since it is mostly noise
-    draws = [np.average(hits.mean(axis=1), axis=1, weights=usual)]
-    for _ in range(_DRAWS):
-        weights = (
-            usual * random.exponential(size=len(group)) * random.exponential(size=(_REPEATS, FOLDS))[:, folds]
-        )
-        draws.append(np.tensordot(hits, weights) / weights.sum())
-    return np.array(draws)
+
+    def mean(weights: Floats) -> Floats:
+        weights = np.broadcast_to(usual * weights, hits.shape[1:])
+        return np.tensordot(hits, weights) / weights.sum()
+
+    by_row = [mean(random.exponential(size=len(group))) for _ in range(_DRAWS)]
+    by_turn = [mean(random.exponential(size=(_REPEATS, FOLDS))[:, folds]) for _ in range(_DRAWS)]
+    return np.array([mean(np.ones(len(group))), *by_row, *by_turn])
+
+
+def _interval(values: Floats) -> tuple[float, float]:
+    """Either kind of draw holds most of the other's noise too, so the wider counts, and not their sum."""
+    low, high = np.quantile(values[1:].reshape(2, _DRAWS), [0.05, 0.95], axis=1)
+    return float(low.min()), float(high.max())
 
 
 def _summary(accuracies: Floats, rows: int, start: int, batch: int) -> LabelWorth:
@@ -203,7 +212,7 @@ def _summary(accuracies: Floats, rows: int, start: int, batch: int) -> LabelWort
     curve = 1 - (1 + batches * (1 / _START - 1) / _BATCHES) ** -0.5
     reached = np.interp(1, batches, curve) + curve[-1] * (chosen - drawn) / np.maximum(gain, 1e-9)
     worth = np.interp(reached, curve, batches)
-    (least, most), (low, high) = (np.quantile(own[1:], [0.05, 0.95]).tolist() for own in (worth, gain))
+    (least, most), (low, high) = _interval(worth), _interval(gain)
     errors = min(1 - none[0], _MOST_ERRORS)
     verdict = "labels add little" if high <= _LITTLE * errors else "unclear"
     if least > 1 and gain[0] > _LEAST * errors:
