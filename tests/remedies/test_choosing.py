@@ -156,7 +156,7 @@ def test_fix_and_pilot_train_on_chosen_rows_and_never_score_them(split, tmp_path
     assert chosen <= trained and not chosen & scored and drawn <= scored
     assert fixed.table["rows"].sum() == (150 if split else 300) + 30
     trained.clear(), scored.clear()
-    pilot = sl.run_pilot(grown, tmp_path, runs=4, **OURS | {"learner": spy})
+    pilot = sl.run_pilot(grown, tmp_path, runs=4, fix=split, **OURS | {"learner": spy})
     assert chosen <= trained and not chosen & scored and drawn & scored
     assert list(pilot.features) == X
 
