@@ -19,7 +19,7 @@ import shiftlens as sl
 from shiftlens.cli import main
 from shiftlens.datasets import DataWarning
 from shiftlens.groups._scores import Scores
-from shiftlens.learners._base import Task, folds_of, out_of_fold
+from shiftlens.learners._base import Task, folds_of, scores_of
 from shiftlens.learners._request import read_request
 from shiftlens.learners._workers import Workers
 from shiftlens.pilot import _ledger
@@ -129,6 +129,13 @@ def test_scores_of_a_later_release_are_refused(tmp_path):
         result.scores()
 
 
+def out_of_fold(learner, rows, folds):
+    parts = [folds == fold for fold in np.unique(folds)]
+    tasks = [Task(rows[~part], np.ones((~part).sum()), 0, rows[part]) for part in parts]
+    scores = Scores.joined(scores_of(learner, tasks, Workers(1, None), lambda: None))
+    return scores[np.argsort(np.argsort(folds, kind="stable"))]
+
+
 @pytest.mark.parametrize("given", [LogisticRegression(), as_frame])
 def test_out_of_fold_equals_scikit_learns_and_keeps_units_and_copies_together(given):
     frame = table().assign(patient=np.arange(600) // 5)
@@ -139,7 +146,7 @@ def test_out_of_fold_equals_scikit_learns_and_keeps_units_and_copies_together(gi
     for together in ("patient", "u"):
         assert (pd.Series(folds).groupby(frame[together]).nunique() == 1).all()
     assert np.bincount(folds).min() > 120
-    scores = out_of_fold(learner, rows, np.ones(len(rows)), folds, 0, Workers(1, None))
+    scores = out_of_fold(learner, rows, folds)
     expected = cross_val_predict(
         LogisticRegression(),
         frame[FEATURES],
@@ -155,7 +162,7 @@ def test_a_network_gives_logits_out_of_fold():
     settings = {"method": "erm", "epochs": 20, "lr": 0.03}
     [learner] = read_request(table(300), None, settings, options={"progress": False}).learners()
     rows = np.random.default_rng(0).permutation(300)
-    scores = out_of_fold(learner, rows, np.ones(300), folds_of(learner.data, rows, 2), 0, Workers(1, None))
+    scores = out_of_fold(learner, rows, folds_of(learner.data, rows, 2))
     assert not scores.are_probabilities
     assert (scores.values.argmax(axis=1) == learner.data.y[rows]).mean() > 0.8
 

@@ -152,3 +152,18 @@ def test_the_notebook_takes_a_users_file_to_a_saved_plan(people, tmp_path):
     assert "with the fix" in json.loads((tmp_path / "p" / "plan.json").read_text())["summary"]
     assert len(pd.read_excel(*(tmp_path / "p").glob("to_label_*.xlsx"))) == 90
     assert "yes / north" in (tmp_path / "p" / "plan.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_notebook_still_takes_a_learner_that_gives_only_classes(people, tmp_path):
+    from shiftlens.study.report import render
+
+    people(HAVE).to_csv(tmp_path / "people.csv", index=False)
+    (tmp_path / "rule.py").write_text(
+        "def sign(train, evaluation, seed):\n"
+        "    return (evaluation.signal > 0).map({True: 'yes', False: 'no'})\n"
+    )
+    given = {"data": str(tmp_path / "people.csv"), "label": "answer", "attribute": "region"}
+    given |= {"learner": f"{tmp_path / 'rule.py'}:sign", "out": str(tmp_path / "p"), "settings": {"runs": 6}}
+    render(bundled.NOTEBOOKS / "your_data.ipynb", tmp_path / "page.html", **given)
+    assert "balanced" in set(sl.read_runs(tmp_path / "p")["purpose"])

@@ -102,24 +102,6 @@ def folds_of(data: Dataset, rows: Ints, number: int) -> Ints:
     return folds
 
 
-def out_of_fold(
-    learner: Learner,
-    rows: Ints,
-    weights: Floats,
-    folds: Ints,
-    seed: int,
-    workers: Workers,
-    after_each: Callable[[], object] = lambda: None,
-) -> Scores:
-    """Scores for `rows`, each from a model that was trained on the other `folds`."""
-    parts = [folds == fold for fold in np.unique(folds)]
-    if len(parts) < 2:
-        raise InputError("All rows belong together, so none can be held out; check split_by.")
-    tasks = [Task(rows[~part], weights[~part], seed, rows[part]) for part in parts]
-    order = np.concatenate([np.flatnonzero(part) for part in parts])
-    return Scores.joined(scores_of(learner, tasks, workers, after_each))[np.argsort(order)]
-
-
 def scores_of(
     learner: Learner, tasks: list[Task], workers: Workers, after_each: Callable[[], object]
 ) -> list[Scores]:
