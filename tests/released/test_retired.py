@@ -10,9 +10,9 @@ from shiftlens.analysis.offers import four_numbers
 from shiftlens.analysis.typical_shifts import shift_curves
 from shiftlens.training.diagnosis_inputs import own_predictions
 
-from shiftlens import bundled, groups, read_runs
+from shiftlens import bundled, groups, read_runs, run_pilot
 from shiftlens._released import _LEFT
-from shiftlens.datasets import DataSettings, columns, own
+from shiftlens.datasets import DataSettings, columns, own, read_data
 from shiftlens.errors import InputError
 from shiftlens.table.query import is_binary
 
@@ -56,3 +56,22 @@ def test_a_table_is_read_in_the_released_steps(tmp_path):
     for data in (whole, columns.labelled_dataset(whole.inputs, table, settings)):
         assert data.group.tolist() == [2, 0, 3, 1] * 10
     assert own_predictions({"logits": np.eye(2)[whole.y]}, whole).tolist() == [1, 0] * 20
+
+
+def test_the_earlier_pilots_parts_that_take_plain_values(tmp_path):
+    from shiftlens.pilot import folder, history, identity, ledger, scoring
+
+    y = np.array([0, 0, 1, 1])
+    truth = scoring.Evaluation(groups.Groups(("a", "b")), ("a", "b"), y, y, np.array([True, False] * 2))
+    scores = truth.score(["a", "b", "b", "b"])
+    assert (scores.results["adjusted_accuracy"], scores.held_back) == (
+        0.75,
+        {"right": [1, 1], "rows": [1, 1]},
+    )
+    assert identity.identity_of({"C": 1}) == identity.identity_of({"C": 1}) != identity.identity_of({"C": 2})
+
+    rows = pd.DataFrame({"label": ["b", "a"] * 40, "size": np.arange(80) / 7})
+    pilot = run_pilot(rows, tmp_path, runs=4)
+    assert ledger.publish(tmp_path)["run_id"].tolist() == pilot.runs["run_id"].tolist()
+    found = history.earlier_evaluation(read_data(rows), tmp_path, folder.read(tmp_path / folder.STATE))
+    assert found.tolist() == pilot.scores().index.tolist()

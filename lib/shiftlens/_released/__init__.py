@@ -41,7 +41,7 @@ _MOVED = {
     "pilot.attributes": "pilot._attributes",
     "pilot.check": "pilot._check",
     "pilot.estimators": "learners._estimator",
-    "pilot.folder": "pilot._folder",
+    "pilot.folder": "_released.pilots pilot._folder",
     "pilot.history": "_released.pilots",
     "pilot.identity": "_released.pilots",
     "pilot.learners": "learners._base learners._function",

@@ -52,6 +52,11 @@ class Released:
     settings_ids: list[str]
 
 
+def write(path: Path, values: dict[str, Any]) -> None:
+    """Its callers know only version 1."""
+    _folder.write(path, {"version": 1} | values)
+
+
 def ledgers_of(out: Path) -> list[_ledger.Ledger]:
     study = _folder.State.of(out).studies[-1]
     records = _ledger.read_records(out, study)

@@ -66,13 +66,14 @@ class Study(BaseModel):
 
 
 class State(BaseModel):
-    studies: list[Study] = []  # runs.csv shows the last
+    studies: list[Study]  # runs.csv shows the last
     notes: list[str] = []
 
     @classmethod
     def of(cls, out: Path) -> Self:
-        stored = read(out / STATE)
-        if stored.get("version") == 1:
+        if not (stored := read(out / STATE)):
+            return cls(studies=[])
+        if stored["version"] == 1:
             stored = {"studies": [_first_study(stored, out)], "notes": stored.get("notes", [])}
         return parsed(cls, stored, out / STATE)
 
@@ -118,13 +119,14 @@ def counts_in_hand(folder: str | Path) -> Ints | None:
 
     `folder` may also be the path of a pilot's runs.csv.
     """
-    studies = State.of(_own(folder)).studies
-    return np.array(studies[-1].have) if studies else None
+    stored = read(_own(folder) / STATE)
+    studies = stored.get("studies", [stored])  # version 1 is one study
+    return np.array(studies[-1]["have"]) if stored and studies else None
 
 
 def notes_of(folder: str | Path) -> list[str]:
     """What the latest pilot found that a plan's reader should know, as sentences."""
-    return State.of(_own(folder)).notes
+    return read(_own(folder) / STATE).get("notes", [])
 
 
 def save_plan(plan: Plan, folder: str | Path, runs: Sequence[str] | None = None) -> Path:
