@@ -76,6 +76,10 @@ class Learner:
         """The keys of any rows beside a task's own that shape its result, as by standardising."""
         return None
 
+    def pool(self, workers: int | None, scheduler: str | None) -> Workers:
+        """Where it runs. Its own number of workers gives way to the user's, and to a cluster."""
+        return Workers(workers or (None if scheduler else self.workers), scheduler)
+
     def run(self, tasks: Iterable[Task], number: int, workers: Workers) -> Outcomes:
         """Each task's position and outcome, as it ends."""
         jobs = (partial(_scored, self.training(task), self.inputs(task.asked)) for task in tasks)

@@ -15,7 +15,6 @@ from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Features
 from shiftlens.errors import InputError
 from shiftlens.learners._probe import Probe
 from shiftlens.learners._request import Request, read_request
-from shiftlens.learners._workers import Workers
 from shiftlens.pilot import _fixing, _folder, _history, _ledger
 from shiftlens.pilot._attributes import GUESSES, place_untagged
 from shiftlens.pilot._first_release import take_over
@@ -115,8 +114,7 @@ def run_pilot(
         rows = replace(rows, untagged=rows.untagged[:0])
     limited = [rows.up_to(largest or own.largest) for own in learners]  # refuses too low a limit
 
-    at_a_time = workers or (None if scheduler else learners[0].workers)
-    with _folder.locked(out), Workers(at_a_time, scheduler) as pool:
+    with _folder.locked(out), learners[0].pool(workers, scheduler) as pool:
         _history.enter(study, rows)
         _folder.write_keys(out, study.pool, rows.pool_keys)
         if len(rows.untagged):

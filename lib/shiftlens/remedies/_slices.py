@@ -25,7 +25,6 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners._base import folds_of
 from shiftlens.learners._request import Request, read_request
-from shiftlens.learners._workers import Workers
 from shiftlens.remedies import _slices_search as search
 from shiftlens.remedies._columns import Named, ScoreColumns, column_names
 from shiftlens.remedies._slices_conditions import VERSION, Column, Rule, query_of, values_of
@@ -243,7 +242,7 @@ def _predicted(request: Request, train: Ints, rows: Ints, workers: int | None, s
     learner.expect(train, rows)
     _stop_as_on_all_rows(learner, len(train))
     unweighted = [np.ones(len(request.data.groups))]
-    with Workers(workers or (None if scheduler else learner.workers), scheduler) as pool:
+    with learner.pool(workers, scheduler) as pool:
         return _held_out_scores(request, learner, turns, unweighted, pool, "Slices")[0].predicted
 
 

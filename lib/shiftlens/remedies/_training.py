@@ -108,7 +108,7 @@ def find_fix(
         )
         learner.expect(train, judged)
         _stop_as_on_all_rows(learner, len(train))
-        with Workers(workers or (None if scheduler else learner.workers), scheduler) as pool:
+        with learner.pool(workers, scheduler) as pool:
             scores = _held_out_scores(request, learner, turns, weightings, pool)
 
     by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by

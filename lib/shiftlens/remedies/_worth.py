@@ -17,7 +17,6 @@ from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Task, folds_of, scores_of
 from shiftlens.learners._request import Request
-from shiftlens.learners._workers import Workers
 from shiftlens.remedies._margins import Picker, margins_by_vote, margins_of, share_of, smallest_first
 from shiftlens.remedies._offsets import OffsetSearch, logits_of
 from shiftlens.remedies._opinion import progress_bar
@@ -130,7 +129,7 @@ def replay(request: Request, workers: int | None, scheduler: str | None) -> Labe
     batch = max(min(map(len, hidden)) // _BATCHES, 1)
 
     with (
-        Workers(workers or (None if scheduler else learner.workers), scheduler) as pool,
+        learner.pool(workers, scheduler) as pool,
         progress_bar(request, "Replay", 5 * len(turns), "fit") as bar,
     ):
 
