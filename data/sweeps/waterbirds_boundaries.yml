@@ -1,6 +1,6 @@
 version: 1
 description: >
-  The eight methods of waterbirds_methods, with the settings chosen there. tests/benchmarks/trial_boundaries.py
+  The eight methods of waterbirds_methods, with the settings chosen there. tests/trials/trial_boundaries.py
   then moves each one's boundary, and retrains its last layer.
 settings:
   dataset: waterbirds

@@ -1,7 +1,7 @@
 """How much of a training method's gain on Waterbirds is only a moved boundary?
 
 shiftlens sweep waterbirds_boundaries --out SWEEP
-python tests/benchmarks/trial_boundaries.py SWEEP data/results/waterbirds_boundaries.csv
+python tests/trials/trial_boundaries.py SWEEP data/results/waterbirds_boundaries.csv
 
 Each network gets offsets, and a retrained last layer, from its validation split. All are scored on the test
 split. The guess of the background reads the same last layer's inputs as DFR does.

@@ -1,6 +1,6 @@
 """Train on the planned datasets and on their rivals, to see whether the plans hold.
 
-    python tests/benchmarks/trial_plans.py OUT_FOLDER data/results/forecast_plans.csv [SETTING ...]
+    python tests/trials/trial_plans.py OUT_FOLDER data/results/forecast_plans.csv [SETTING ...]
 
 Plans come from each setting's small runs alone. Waterbirds must be under SHIFTLENS_DATA. Naming settings
 replaces only their rows.

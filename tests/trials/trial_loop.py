@@ -1,6 +1,6 @@
 """Two rounds on Adult, in which rows set aside stand in for collection. How often does the check say held?
 
-python tests/benchmarks/trial_loop.py [DRAWS]
+python tests/trials/trial_loop.py [DRAWS]
 
 Each draw pilots gradient boosting on 12,000 rows, with its fix, and saves a plan. It then fills the smallest
 groups, once with sound rows and once with half of their labels wrong.

@@ -1,6 +1,6 @@
 """A user's PyTorch training as a pilot's learner: a small CNN, from scratch, on images at 32 px.
 
-shiftlens pilot PACS --learner tests/benchmarks/small_network.py:train_and_predict --largest 2000 --out pacs
+shiftlens pilot PACS --learner tests/trials/small_network.py:train_and_predict --largest 2000 --out pacs
 """
 
 from functools import cache

@@ -1,6 +1,6 @@
 """Score the forecasts and their rivals on every recorded setting.
 
-    python tests/benchmarks/trial_forecasts.py data/results
+    python tests/trials/trial_forecasts.py data/results
 
 It writes forecast_validation.csv for the settings of four groups, and forecast_many_validation.csv.
 """

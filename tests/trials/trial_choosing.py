@@ -1,6 +1,6 @@
 """Chosen rows against random ones and scikit-activeml's, really trained, and with the fix on every side.
 
-python tests/benchmarks/trial_choosing.py OUT.csv DRAWS [development | held_out | SETTING ...]
+python tests/trials/trial_choosing.py OUT.csv DRAWS [development | held_out | SETTING ...]
 
 It resumes from OUT.csv, which has a row for each setting, draw and rule. `real_settings` says what data it
 needs, beside MultiNLI's dev_matched.jsonl. A dataset's own labels stand in for a labeller's.

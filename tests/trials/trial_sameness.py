@@ -1,6 +1,6 @@
 """How often a learner that never repeats exactly is taken for changed, when it is and when it is not.
 
-python tests/benchmarks/trial_sameness.py
+python tests/trials/trial_sameness.py
 
 Each learner is trained 30 times on 1,500 rows of Adult. One training stands for the stored run, and others
 for its repeats. None of these learners had a part in setting the test's thresholds.

@@ -1,6 +1,6 @@
 """The fix against tuned weights, Fairlearn and OxonFair, on rows that none of them saw.
 
-python tests/benchmarks/trial_fix.py OUT.csv [development | held_out | SETTING ...]
+python tests/trials/trial_fix.py OUT.csv [development | held_out | SETTING ...]
 
 It resumes from OUT.csv, which has a row for each setting, draw and method. `real_settings` says what data it
 needs. The two peers, which must be installed, get the true attribute of every test row.

@@ -1,6 +1,6 @@
 """Pilot, plan and really train the plans and their rivals, on settings with many groups.
 
-    python tests/benchmarks/trial_many_groups.py data/results [SETTING ...]
+    python tests/trials/trial_many_groups.py data/results [SETTING ...]
 
 A setting's runs table is trained once, and kept as forecast_SETTING.csv. Plans come from its pilot runs
 alone, and are scored on samples that no pilot saw. They go to forecast_many_plans.csv. many_settings.py says

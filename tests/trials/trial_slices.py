@@ -1,6 +1,6 @@
 """How often a planted slice is found and a false one reported, and the whole way on real tables.
 
-python tests/benchmarks/trial_slices.py [planted] [null] [boosted] [adult] [celeba]
+python tests/trials/trial_slices.py [planted] [null] [boosted] [adult] [celeba]
 """
 
 import sys

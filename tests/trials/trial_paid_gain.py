@@ -1,6 +1,6 @@
 """Plans on top of the fix, really trained: what the purchase adds, beside filling the smallest groups.
 
-python tests/benchmarks/trial_paid_gain.py DIR OUT.csv [development | held_out | noise | SETTING ...]
+python tests/trials/trial_paid_gain.py DIR OUT.csv [development | held_out | noise | SETTING ...]
 
 DIR keeps the pilots and every trained result, so it resumes, and a changed planner trains only its new plans.
 `real_settings` says what data it needs. Its held-out settings were scored only once the planner was frozen.
