@@ -15,7 +15,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from shiftlens.pilot.predictions import MAX_CELLS as MAX_PREDICTION_CELLS
+from shiftlens.pilot.importers import MAX_CELLS as MAX_PREDICTION_CELLS
 from shiftlens.table.files import MAX_BYTES, MAX_CELLS
 
 CAP = 4 * 10**9

@@ -7,9 +7,8 @@ import pytest
 from shiftlens.cli import main
 from shiftlens.errors import InputError
 from shiftlens.runs import read_sweep
-from shiftlens.runs.selection import adjust
 from shiftlens.runs.settings import parse_settings
-from shiftlens.runs.sweep import list_runs
+from shiftlens.runs.sweep import adjust, list_runs
 from shiftlens.runs.sweep_file import bundled_sweeps
 
 

@@ -23,7 +23,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import SVC
 
 import shiftlens as sl
-from shiftlens.datasets.text import has_negation
+from shiftlens.datasets._public import has_negation
 
 ROUNDS, BUDGET, POOL = 3, 0.4, 6000  # the budget is a share of the rows in hand, or a quarter of the pool
 OURS = {"label": "label", "attribute": "attribute", "progress": False}

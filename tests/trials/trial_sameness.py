@@ -17,7 +17,7 @@ from sklearn.preprocessing import scale
 from shiftlens import bundled
 from shiftlens.groups import accuracy_by_group
 from shiftlens.groups._scores import Scores
-from shiftlens.learners._sameness import Repeats, Trace
+from shiftlens.pilot._identity import Repeats, Trace
 
 LEARNERS = {
     "extra trees": (ExtraTreesClassifier(30), {"min_samples_leaf": 3}),

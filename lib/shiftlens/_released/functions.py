@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from shiftlens import table
-from shiftlens.datasets import columns, labels, own
+from shiftlens.datasets import columns, labels, reading
 from shiftlens.datasets.base import Dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.diagnosis.inputs import own_logits
@@ -73,7 +73,7 @@ def own_predictions(arrays: Mapping[str, NDArray], data: Dataset) -> Ints:
 
 
 def _table_of(kind: str, settings: DataSettings) -> Dataset:
-    return own.table_file(settings.model_copy(update={"dataset": f"{kind}_table"}))
+    return reading.table_file(settings.model_copy(update={"dataset": f"{kind}_table"}))
 
 
 feature_table, image_table, text_table = (partial(_table_of, kind) for kind in ("feature", "image", "text"))

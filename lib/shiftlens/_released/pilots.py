@@ -15,7 +15,7 @@ from shiftlens.datasets.base import digest
 from shiftlens.groups import Groups, Ints
 from shiftlens.learners._answers import read_answer
 from shiftlens.learners._base import Learner
-from shiftlens.pilot import _folder, _history, _ledger, _publishing
+from shiftlens.pilot import _folder, _history, _ledger
 from shiftlens.pilot._rows import Rows
 
 
@@ -65,7 +65,7 @@ def ledgers_of(out: Path) -> list[_ledger.Ledger]:
 
 def publish(out: Path) -> pd.DataFrame:
     ledger = ledgers_of(out)[0]
-    return _publishing.publish(out, ledger.study, ledger.records)
+    return _ledger.publish(out, ledger.study, ledger.records)
 
 
 def earlier_evaluation(data: Dataset, out: Path, state: dict[str, Any]) -> Ints | None:

@@ -106,7 +106,7 @@ def add_learning_arguments(parser: argparse.ArgumentParser, without: Collection[
 def learning_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those flags as keyword arguments."""
     from shiftlens.runs.plugins import import_plugins
-    from shiftlens.runs.selection import adjust
+    from shiftlens.runs.sweep import adjust
 
     import_plugins(arguments.plugin)  # their options may be among the settings
     names = [*_COLUMNS, *(name for flags in _OTHERS.values() for name in flags)]

@@ -44,8 +44,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 def _sweep(arguments: argparse.Namespace) -> int:
     from shiftlens.errors import InputError
     from shiftlens.runs import run_sweep
-    from shiftlens.runs.selection import adjust, describe_runs
-    from shiftlens.runs.sweep import list_runs
+    from shiftlens.runs.sweep import adjust, describe_runs, list_runs
 
     if not (arguments.out or arguments.dry_run):
         raise InputError("Name a folder for the results with --out DIR, or use --dry-run.")

@@ -2,17 +2,7 @@
 
 # Importing a family registers its datasets.
 # ruff: noqa: F401
-from shiftlens.datasets import (
-    celeba,
-    cxr,
-    embeddings,
-    fmow,
-    metashift,
-    mnist,
-    text,
-    waterbirds,
-    waterbirds_zeta,
-)
+from shiftlens.datasets import _public, mnist, waterbirds_zeta
 from shiftlens.datasets.base import (
     TEST,
     TRAIN,
@@ -26,14 +16,13 @@ from shiftlens.datasets.base import (
     Images,
     Texts,
 )
+from shiftlens.datasets.embeddings import store
 from shiftlens.datasets.folders import cache_folder
 from shiftlens.datasets.images import ImageFiles
-from shiftlens.datasets.own import own_dataset_name
-from shiftlens.datasets.reading import data_settings, read_data
+from shiftlens.datasets.reading import data_settings, own_dataset_name, read_data
 from shiftlens.datasets.registry import load, register_dataset
 from shiftlens.datasets.resample import training_counts, training_rows
 from shiftlens.datasets.settings import MIX_FIELDS, DataSettings
-from shiftlens.datasets.stored import store
 
 __all__ = [
     "MIX_FIELDS",

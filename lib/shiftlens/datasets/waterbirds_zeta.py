@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from shiftlens.datasets._public import BACKGROUNDS, BIRDS, read_metadata
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset, Gatherable, digest
 from shiftlens.datasets.folders import locate
 from shiftlens.datasets.images import Bytes, cached_pixels, files_digest, read_image
-from shiftlens.datasets.metadata import read_metadata
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import deal
-from shiftlens.datasets.waterbirds import BACKGROUNDS, BIRDS
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 

@@ -4,7 +4,7 @@ A group is a pair (label y, attribute a). With A attribute values its index is y
 the four groups 00, 01, 10, 11, in that order.
 """
 
-from shiftlens.groups.accuracy import GroupAccuracy, PredictedByGroup, accuracy_by_group
+from shiftlens.groups._scores import GroupAccuracy, PredictedByGroup, accuracy_by_group
 from shiftlens.groups.arrays import Floats, Ints, broadcast, checked
 from shiftlens.groups.mix import ATTRIBUTE_SIGN, LABEL_SIGN, SHIFTS, Mix
 from shiftlens.groups.naming import BINARY, GROUPS, JOIN, Groups

@@ -11,11 +11,10 @@ import pandas as pd
 
 from shiftlens import datasets
 from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings, Features, ImageFiles, Texts
-from shiftlens.datasets._bands import cut_points, offer
 from shiftlens.datasets._encoding import as_pandas
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.cell_types import holds_text
-from shiftlens.datasets.labels import missing_spellings
+from shiftlens.datasets.labels import cut_points, missing_spellings, offer
 from shiftlens.errors import InputError
 from shiftlens.forecasting.measurements import MAX_GROUPS
 from shiftlens.learners import _inputs

@@ -1,27 +1,184 @@
-"""Which of a folder's studies some data continues, and how its rows are then divided."""
+"""Which of a folder's studies some data continues, and how its rows are then divided.
+
+Rows are found again in data that has grown, been reordered or corrected, or lost digits. A folder of the
+first release holds only a sweep, which becomes a study with the same runs and evaluation rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from scipy.stats import qmc
 
-from shiftlens.datasets import TEST, UNUSED, Dataset
+from shiftlens import datasets
+from shiftlens.datasets import TEST, TRAIN, UNUSED, VALIDATION, Dataset, ImageFiles, _copies
 from shiftlens.datasets._copies import copies, rows_are_distinctive
+from shiftlens.datasets._keys import keys_by_file_size
 from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
-from shiftlens.groups import Ints
+from shiftlens.groups import Floats, Ints
 from shiftlens.learners._probe import width_of
 from shiftlens.learners._request import Request
 from shiftlens.pilot import _folder
 from shiftlens.pilot._folder import Study
-from shiftlens.pilot._recognition import Known, Recognised, recognise
-from shiftlens.pilot._rows import Rows, choose_evaluation, training_split
+from shiftlens.pilot._ledger import settings_id
+from shiftlens.pilot._rows import ENOUGH_TO_EVALUATE, Rows, choose_evaluation, training_split
+from shiftlens.pilot.design import SIZE_RANGE, SMALLEST, fill
+from shiftlens.runs.records import id_of, read_records, step_folder
+from shiftlens.runs.schedule import make_schedule, pack
+from shiftlens.runs.settings import parse_settings
+from shiftlens.runs.sweep import run_sweep
 
+Mask = NDArray[np.bool_]
+
+_NEIGHBOURS = 4
 _MOST_GONE = 0.25  # of the evaluation rows; more means other data
 _A_LEAK = 0.05  # of the evaluation rows, if earlier runs trained on copies of so many
+_RUNS, _LARGEST = 36, 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """Rows as the folder first saw them.
+
+    `rows` has each one's key, place in its table, inputs, y, a, split, and whether it was left out as a
+    copy. `measures` has some of its columns of decimals, and `rows["rest"]` a hash of all its other inputs.
+    """
+
+    rows: pd.DataFrame
+    measures: NDArray[np.float32]
+    measured: list[str]  # every column of decimals
+
+    @classmethod
+    def of(cls, data: Dataset, measured: list[str] | None = None) -> Self:
+        measured = _copies.measured_columns(data) if measured is None else measured
+        measures, rest = _copies.measures_of(data, measured)
+        rows = pd.DataFrame(
+            {"key": data.row_keys, "place": np.arange(len(data.y)), "inputs": data.input_keys}
+        )
+        codes = {"y": data.y, "a": data.a, "split": data.split * data.split_given}
+        rows = rows.assign(
+            **{name: part.astype(np.int16) for name, part in codes.items()}, rest=rest, copy=False
+        )
+        return cls(rows, measures, measured)
+
+    @classmethod
+    def stored(cls, out: Path, study: Study, data: Dataset) -> Self:
+        if _file(out, study).exists():
+            arrays = _folder.read_arrays(_file(out, study))
+            measures, measured = arrays.pop("measures"), arrays.pop("measured").tolist()
+            return cls(pd.DataFrame(arrays), measures, measured)
+        # Version 1 kept only keys, so the rest comes from those of its rows that are here unchanged.
+        if isinstance(data.inputs, ImageFiles):
+            data = replace(data, row_keys=keys_by_file_size(data, data.inputs))
+        keys = np.concatenate([_folder.read_keys(out, name) for name in (study.evaluation, *study.rounds)])
+        return cls.of(data)[np.isin(data.row_keys, keys)]
+
+    def __getitem__(self, rows: Mask | Ints) -> Self:
+        return replace(self, rows=self.rows.iloc[rows].reset_index(drop=True), measures=self.measures[rows])
+
+    def with_new(self, other: "Known") -> Self:
+        new = other[~np.isin(other.rows["key"], self.rows["key"])]
+        rows = pd.concat([self.rows, new.rows], ignore_index=True)
+        return replace(self, rows=rows, measures=np.concatenate([self.measures, new.measures]))
+
+    def save(self, out: Path, study: Study) -> None:
+        columns = {name: self.rows[name].to_numpy() for name in self.rows}
+        measured = np.array(self.measured, dtype=str)
+        _folder.write_arrays(_file(out, study), **columns, measures=self.measures, measured=measured)
+
+
+def _file(out: Path, study: Study) -> Path:
+    return out / "rows" / f"known_{study.name}.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class Recognised:
+    keys: Ints  # of each row: the one that it had before, or else its own
+    earlier: Mask  # the rows that were used before
+    copies: Mask  # those that were left out before
+    rounded: int  # how many were known in spite of their digits
+
+
+def recognise(now: Known, known: Known, evaluation: Ints) -> Recognised:
+    """An evaluation row is known even after a change of label or attribute, since its scores still hold."""
+    match = pd.Index(known.rows["key"]).get_indexer(now.rows["key"])
+
+    def unmatched() -> tuple[Ints, Ints]:
+        return np.flatnonzero(match < 0), np.setdiff1d(np.arange(len(known.rows)), match)
+
+    new, lost = unmatched()
+    _pair(match, now.rows.iloc[new], known.rows.iloc[lost], ["inputs", "y", "a", "split"])
+    new, lost = unmatched()
+    lost = lost[np.isin(known.rows["key"].to_numpy()[lost], evaluation)]
+    _pair(match, now.rows.iloc[new], known.rows.iloc[lost], ["inputs", "split"])
+
+    new, lost = unmatched()
+    alike = _rounded_alike(now[new], known[lost])
+    match[new[alike >= 0]] = lost[alike[alike >= 0]]
+    rounded = int((alike >= 0).sum())
+
+    copies = np.append(known.rows["copy"].to_numpy(), False)[match]
+    keys = np.where(match < 0, now.rows["key"], np.append(known.rows["key"].to_numpy(), 0)[match])
+    return Recognised(keys, (match >= 0) & ~copies, copies, rounded)
+
+
+def _pair(match: Ints, new: pd.DataFrame, lost: pd.DataFrame, alike_in: list[str]) -> None:
+    """Each new row takes a lost one of its own that is alike."""
+    sides = [rows.sort_values("key")[alike_in] for rows in (new, lost)]
+    left, right = (rows.assign(turn=rows.groupby(alike_in).cumcount(), at=rows.index) for rows in sides)
+    pairs = left.merge(right, on=[*alike_in, "turn"])
+    match[pairs["at_x"].to_numpy()] = pairs["at_y"].to_numpy()
+
+
+def _rounded_alike(new: Known, old: Known) -> Ints:
+    """For each new row, an old one of its own that differs only in how many digits were kept, or −1."""
+    found = np.full(len(new.rows), -1)
+    if not (len(new.rows) and len(old.rows) and new.measured):
+        return found
+    digits = [_usual_digits(side.measures) for side in (new, old)]
+    if not (differs := digits[0][1] != digits[1][1]).any():
+        return found
+    (decimals, significant), spread = np.minimum(*digits), _copies.spread_of(old.measures)
+    values, others = _copies.comparable(new.measures), _copies.comparable(old.measures)
+    half_a_digit = 0.5 * np.maximum(10.0**-decimals, 10.0 ** (_copies.magnitude(values) + 1 - significant))
+    slack = np.minimum(half_a_digit, _copies.COARSEST * spread) * differs + 2e-7 * np.abs(values)
+
+    cells = pd.concat([new.rows, old.rows])[["rest", "y", "a", "split"]]
+    kinds = np.split(cells.groupby(list(cells)).ngroup().to_numpy(), [len(new.rows)])
+    here, there = (
+        _copies.points(side.measures, spread, kind) for side, kind in zip((new, old), kinds, strict=True)
+    )
+    free, waiting = np.arange(len(old.rows)), np.argsort(new.rows["key"].to_numpy())
+    while len(waiting) and len(free):
+        tree, before = KDTree(there[free]), len(waiting)
+        nearest = tree.query(here[waiting], _NEIGHBOURS, p=np.inf, distance_upper_bound=_copies.COARSEST)[1]
+        for candidates in nearest.T:
+            is_open = (candidates < len(free)) & (found[waiting] < 0)
+            rows, partners = waiting[is_open], free[candidates[is_open]]
+            gaps = np.abs(values[rows] - others[partners])
+            fits = (gaps <= slack[rows]).all(axis=1) & gaps.any(axis=1) & ~np.isin(partners, found)
+            fits[fits] = ~pd.Series(partners[fits]).duplicated().to_numpy()
+            found[rows[fits]] = partners[fits]
+        free, waiting = np.setdiff1d(free, found), waiting[found[waiting] < 0]
+        if len(waiting) == before:
+            break
+    return found
+
+
+def _usual_digits(measures: NDArray[np.float32]) -> Floats:
+    """How many decimals, and how many significant digits, most values of each column have."""
+    values = measures[:: max(len(measures) // _copies.SAMPLE, 1)].astype(float)
+    values[values == 0] = np.nan
+    significant = np.where(np.isnan(values), np.nan, _copies.significant_digits(values))
+    both = significant - 1 - _copies.magnitude(values), significant
+    return np.array([pd.DataFrame(part).quantile(0.75, interpolation="higher").fillna(8) for part in both])
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,3 +338,67 @@ def enter(study: Study, rows: Rows) -> None:
     pool, size = f"p{digest(rows.pool_keys):.15}", len(rows.pool_keys) + len(rows.evaluated)
     study.rounds.setdefault(pool, study.round + (size > study.size))
     study.pool, study.size = pool, size
+
+
+def informative_counts(available: Ints, runs: int, largest: int, seed: int) -> Ints:
+    """Sizes spread evenly in their logarithm, with shares spread evenly over the simplex.
+
+    The last two runs anchor the questions that people ask: the balanced mix, and the data's own.
+    """
+    largest = min(largest, int(available.sum()))
+    if largest < SMALLEST or not (available[:2].any() and available[2:].any()):
+        raise InputError(
+            f"A pilot needs {SMALLEST} training samples, of both classes; got {available.tolist()}."
+        )
+    sizes = np.geomspace(max(largest / SIZE_RANGE, min(SMALLEST, largest / 4)), largest, runs)
+    shares = -np.log(qmc.Halton(4, rng=seed).random(runs))  # exponentials, so uniform once normalised
+    shares[-2:] = np.ones(4), available + 1e-9
+    sizes[-2] = min(largest, 4 * int(available[available > 0].min()))
+    return np.array([fill(available, size, weights) for size, weights in zip(sizes, shares, strict=True)])
+
+
+def take_over(
+    request: Request, out: Path, runs: int | None, largest: int | None, workers: int | None
+) -> Study | None:
+    """None unless the folder holds that release's runs of this request. An interrupted pilot is finished."""
+    data = request.data
+    if (
+        not data.groups.is_binary
+        or isinstance(request.source, pd.DataFrame)
+        or not any(out.glob("runs/[!.]*"))
+    ):
+        return None
+    recipes = [request.data_settings() | recipe for recipe in request.recipes()]
+    training, validation = (int(data.group_counts(data.rows(split)).min()) for split in (TRAIN, VALIDATION))
+    usual = "validation" if validation >= min(ENOUGH_TO_EVALUATE, max(training, 1)) else "fold"
+    recipes = [{"evaluate_on": usual} | recipe for recipe in recipes]
+    first = parse_settings(recipes[0])
+    folds = range(first.folds if first.evaluate_on == "fold" else 1)
+    loaded = [datasets.load(parse_settings(recipes[0] | {"fold": fold})) for fold in folds]
+    spare = np.array([fold.group_counts(fold.rows(TRAIN)) for fold in loaded]).min(axis=0)
+    design = [
+        {"counts": counts.tolist(), "seed": (first.seed * 1000 + index) % 2**32, "fold": index % len(folds)}
+        for index, counts in enumerate(
+            informative_counts(spare, runs or _RUNS, largest or _LARGEST, first.seed)
+        )
+    ]
+    listed = [recipe | run for recipe in recipes for run in design]
+    scheduled, done = make_schedule(listed, progress=False).runs, list(read_records(out))
+    lacking = {run.run_id for run in scheduled} - set(map(id_of, done))
+    steps = (step for execution in pack(scheduled, 1) for step in execution)
+    begun = any(step_folder(out, [run.run_id for run in step]).exists() for step in steps)
+    if lacking and begun:
+        run_sweep(listed, out, workers=workers, **request.options)
+    ids = [parse_settings(recipe).describe(loaded[0])["settings_id"] for recipe in recipes]
+    if not begun and not set(ids) & {record["settings"]["settings_id"] for record in done}:
+        return None
+
+    rows = Rows.of(data, loaded[0].rows(TEST), first.evaluate_on)
+    study = new_study(data, rows.evaluated, rows.evaluated_on)
+    enter(study, rows)
+    ours = [settings_id(study, learner.columns, inferred=False) for learner in request.learners()]
+    study.released = dict(zip(ours, ids, strict=True), pool=study.pool)
+    _folder.write_keys(out, study.evaluation, data.row_keys[rows.evaluated])
+    _folder.write_keys(out, study.pool, rows.pool_keys)
+    Known.of(data).save(out, study)
+    return study

@@ -1,9 +1,11 @@
-"""A pilot's finished runs. Each keeps its scores by row key, and its figures come from those."""
+"""A pilot's finished runs. Each keeps its scores by row key, and its figures in runs.csv come from those."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,11 +26,16 @@ from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
 from shiftlens.runs import records
 from shiftlens.runs.records import Record, id_of
+from shiftlens.storage import replacing
 
 SCORES, TRAINED = "scores.npz", "trained.npz"
 MOST_SCORES = 2_000_000  # in a run's file; past it, each row keeps only its best classes, but at least two
 
 _environment = cache(records.environment)
+RUNS, EARLIER = "runs.csv", "earlier_runs"
+_LEFT_BEHIND = (
+    "rows_that_left.csv"  # as they last stood in runs.csv, so that they return with the user's cells
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,3 +262,61 @@ class Ledger:
 def held_back_accuracy(record: Record) -> GroupAccuracy:
     right, rows = (np.array(record["held_back"][part]) for part in ("right", "rows"))
     return GroupAccuracy(right / np.where(rows > 0, rows, np.nan), rows)
+
+
+def publish(out: Path, study: Study, records: list[Record]) -> pd.DataFrame:
+    """Returns the rows of the study's latest learners, imported ones too."""
+    ledgers, path = [Ledger(out, study, own, records) for own in study.learners + study.rivals], out / RUNS
+    ids = [ledger.columns["settings_id"] for ledger in ledgers]
+    tables = [runs for ledger in ledgers if len(runs := ledger.table())]
+    runs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["run_id"])
+    stale = {id_of(record) for ledger in ledgers for record in ledger.own} - set(runs["run_id"])
+    with table.locked(path):
+        _set_aside_other_learners(out, ids)
+        listed = _read(path)
+        _leave_behind(listed[listed["run_id"].isin(stale)], out)
+        if tables or path.exists():
+            table.add_runs(_with_earlier_cells(runs, listed, out), path, remove=stale)
+        if not tables:
+            return pd.DataFrame()
+        runs = table.read_runs(path)
+    runs = runs[runs["settings_id"].isin(ids[: len(study.learners)])].reset_index(drop=True)
+    return runs.assign(warnings=runs.reindex(columns=["warnings"])["warnings"].fillna(""))
+
+
+def _read(path: Path) -> pd.DataFrame:
+    """As text, with at least the two columns of ids."""
+    cells = table.read_table(path, repeats=True, may_be_empty=True) if path.exists() else pd.DataFrame()
+    cells = cells.loc[:, ~cells.columns.duplicated()]
+    return cells.assign(**{name: "" for name in ("run_id", "settings_id") if name not in cells})
+
+
+def _set_aside_other_learners(out: Path, ids: list[str]) -> None:
+    """A plan needs one learner's table, so an earlier one's moves, whole, and returns with its learner."""
+    path, earlier = out / RUNS, out / EARLIER
+    listed = _read(path)
+    if len(others := listed["settings_id"][~listed["settings_id"].isin([*ids, ""])]):
+        _leave_behind(listed, out)
+        name = re.sub(r"\W", "_", str(others.iloc[0]))
+        earlier.mkdir(exist_ok=True)
+        places = (earlier / f"{name}{'+' * taken}.csv" for taken in count())
+        path.rename(next(place for place in places if not place.exists()))
+    waiting = sorted(earlier.glob(f"{ids[0]}*.csv"), key=lambda place: len(place.name))
+    if waiting and not path.exists() and _read(waiting[-1])["settings_id"].isin([*ids, ""]).all():
+        waiting[-1].rename(path)
+
+
+def _leave_behind(rows: pd.DataFrame, out: Path) -> None:
+    if len(rows := rows[rows["run_id"] != ""]):
+        path = out / EARLIER / _LEFT_BEHIND
+        path.parent.mkdir(exist_ok=True)
+        kept = pd.concat([_read(path), rows]).drop_duplicates("run_id", keep="last")
+        with replacing(path) as partial:
+            partial.write_text(table.export_csv(kept), "utf-8", newline="")
+
+
+def _with_earlier_cells(runs: pd.DataFrame, listed: pd.DataFrame, out: Path) -> pd.DataFrame:
+    left = _read(out / EARLIER / _LEFT_BEHIND).set_index("run_id")
+    returning = left[left.index.isin(runs["run_id"]) & ~left.index.isin(listed["run_id"])]
+    cells = returning.drop(columns=[*runs, "format_version"], errors="ignore").replace("", None)
+    return runs.join(cells.dropna(axis="columns", how="all"), on="run_id") if len(cells) else runs

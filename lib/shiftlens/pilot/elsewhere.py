@@ -20,8 +20,7 @@ from shiftlens.learners._answers import codes_of, read_answer
 from shiftlens.learners._base import Answer, Learner
 from shiftlens.pilot import _folder, _ledger
 from shiftlens.pilot._folder import Columns, State
-from shiftlens.pilot._ledger import Truth
-from shiftlens.pilot._publishing import RUNS, publish
+from shiftlens.pilot._ledger import RUNS, Truth, publish
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
 from shiftlens.runs.records import RECORD

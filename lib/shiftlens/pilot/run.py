@@ -16,15 +16,12 @@ from shiftlens.errors import InputError
 from shiftlens.learners._probe import Probe
 from shiftlens.learners._request import Request, read_request
 from shiftlens.pilot import _fixing, _folder, _history, _ledger
-from shiftlens.pilot._attributes import GUESSES, place_untagged
-from shiftlens.pilot._first_release import take_over
 from shiftlens.pilot._folder import State
+from shiftlens.pilot._history import take_over
 from shiftlens.pilot._identity import Books
-from shiftlens.pilot._ledger import Truth
-from shiftlens.pilot._publishing import publish
-from shiftlens.pilot._rounds import CannotWork
-from shiftlens.pilot._rows import Rows
-from shiftlens.pilot._visit import Visit
+from shiftlens.pilot._ledger import Truth, publish
+from shiftlens.pilot._rounds import CannotWork, Visit
+from shiftlens.pilot._rows import GUESSES, Rows, place_untagged
 from shiftlens.pilot.design import SMALLEST
 from shiftlens.pilot.elsewhere import Elsewhere
 from shiftlens.pilot.result import Pilot

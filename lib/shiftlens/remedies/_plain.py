@@ -12,9 +12,9 @@ from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from shiftlens.datasets._bands import banded
 from shiftlens.datasets._encoding import Encoding
 from shiftlens.datasets.base import notice
+from shiftlens.datasets.labels import banded
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats
 from shiftlens.groups._scores import Scores

@@ -18,9 +18,8 @@ from shiftlens.datasets.embeddings import matrix, read_arrays
 from shiftlens.datasets.features import candidate_features
 from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
 from shiftlens.datasets.labels import missing_spellings
-from shiftlens.datasets.own import kind_of_table, own_table
 from shiftlens.datasets.own_files import read_own_table, tables_in
-from shiftlens.datasets.reading import parsed_settings
+from shiftlens.datasets.reading import kind_of_table, own_table, parsed_settings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.learners._answers import codes_of

@@ -13,8 +13,7 @@ from shiftlens.datasets._copies import rows_are_distinctive
 from shiftlens.datasets._picks import KEY, PICK, are_chosen, our_columns
 from shiftlens.datasets.columns import columns_of, text_of
 from shiftlens.datasets.labels import missing_spellings
-from shiftlens.datasets.own import kind_of_table
-from shiftlens.datasets.reading import parsed_settings
+from shiftlens.datasets.reading import kind_of_table, parsed_settings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.learners._answers import codes_of

@@ -12,10 +12,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from tqdm import tqdm
 
 from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, Texts
-from shiftlens.datasets._bands import cut_points
 from shiftlens.datasets._copies import copies
 from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.datasets.labels import cut_points
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores

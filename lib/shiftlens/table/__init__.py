@@ -1,9 +1,8 @@
 """The runs table, which is all that the experiments and the theory share, and the reader of users' tables."""
 
 from shiftlens.table.adding import add_runs, locked
-from shiftlens.table.columns import ACCURACIES, COUNTS, SETTING_COLUMNS, TEST_COUNTS
+from shiftlens.table.columns import ACCURACIES, COUNTS, SETTING_COLUMNS, TEST_COUNTS, groups_of, name_columns
 from shiftlens.table.files import export_csv, find_column, read_table
-from shiftlens.table.grouping import groups_of, name_columns
 from shiftlens.table.query import (
     accuracies_of,
     counts_of,

@@ -1,14 +1,17 @@
 """Any user's table, as people save them: CSV, TSV, Excel or Parquet in, spreadsheet-safe CSV out."""
 
 import bz2
+import csv
 import gzip
 import io
+import json
 import lzma
 import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
@@ -19,14 +22,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shiftlens.errors import InputError
-from shiftlens.table import rows
-from shiftlens.table.rows import Row, column_key
 
 MAX_BYTES = 200_000_000
 MAX_CELLS = 50_000_000
 _CELLS_AT_A_TIME = 200_000
 _FORMULA = r"(?:[=+\-@\t\r])"
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+Row = tuple[int, list[str]]  # the number that a spreadsheet would show, and the cells
+PREVIEW_ROWS = 100
+EXCEL, PARQUET = b"PK\x03\x04", b"PAR1"  # how such files start
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -63,14 +67,14 @@ def read_table(
         source, name = _contents(path, max_bytes), path.name
     _require_size(name, len(source), max_bytes)
     max_cells = min(max_cells, max_bytes)  # a small packed file can hold very many
-    if source.startswith(rows.PARQUET):
+    if source.startswith(PARQUET):
         table = _parquet(source, name, min(max_cells, MAX_CELLS))  # it is held twice while it is read
         return table if keep_types else table.astype("string").fillna("").astype(str)
 
     remaining = _rows_of(source, name, expect, max_bytes)
-    first = list(islice(rows.filled(remaining), rows.PREVIEW_ROWS))
+    first = list(islice(filled(remaining), PREVIEW_ROWS))
     if header is None:
-        top, titles = rows.header_among(first, expect, name)
+        top, titles = header_among(first, expect, name)
         first = [row for row in first if row[0] > top]
     else:
         titles = list(header)
@@ -138,17 +142,15 @@ def _parquet(data: bytes, name: str, max_cells: int) -> pd.DataFrame:
 
 
 def _rows_of(data: bytes, name: str, expect: Collection[str], max_bytes: int) -> Iterator[Row]:
-    if not data.startswith(rows.EXCEL):
-        encoding = rows.encoding_of(data, name)
-        return rows.text_rows(
-            rows.lines_of(data, encoding), rows.delimiter_of(rows.lines_of(data, encoding)), name
-        )
+    if not data.startswith(EXCEL):
+        encoding = encoding_of(data, name)
+        return text_rows(lines_of(data, encoding), delimiter_of(lines_of(data, encoding)), name)
     try:
         unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist)
     except zipfile.BadZipFile:
-        raise rows.unreadable_workbook(name) from None
+        raise unreadable_workbook(name) from None
     _require_size(name, unpacked, max_bytes)
-    return rows.sheet_rows(rows.sheet_of(data, name, expect), name)
+    return sheet_rows(sheet_of(data, name, expect), name)
 
 
 def _below_header(titles: list[str], body: Iterator[Row], name: str, max_cells: int) -> pd.DataFrame:
@@ -185,3 +187,98 @@ def _below_header(titles: list[str], body: Iterator[Row], name: str, max_cells: 
 
 def _all_in_row(flags: Any, width: int) -> np.ndarray:
     return flags.to_numpy(zero_copy_only=False).reshape(-1, width).all(axis=1)
+
+
+def column_key(name: object) -> str:
+    """A header without what people vary: letter case, stray spaces, and spaces or hyphens for underscores."""
+    return re.sub(r"[\s_\-]+", "_", str(name).strip().lower())
+
+
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if "".join(row[1]).strip())
+
+
+def header_among(rows: Iterable[Row], expect: Collection[str], name: str) -> Row:
+    """The first row with the most `expect`ed names, or else the first that is too wide for a title."""
+    first = {number: [cell.strip() for cell in row] for number, row in islice(filled(rows), PREVIEW_ROWS)}
+    if not first:
+        raise InputError(f"{name} is empty.")
+    sizes = {number: sum(map(bool, row)) for number, row in first.items()}
+    widest = max(sizes.values())
+    top = max(first, key=lambda number: (_matches(first[number], expect), 2 * sizes[number] > widest))
+    return top, first[top]
+
+
+def _matches(row: list[str], expect: Collection[str]) -> int:
+    return len(set(map(column_key, expect)).intersection(map(column_key, filter(None, row))))
+
+
+def encoding_of(data: bytes, name: str) -> str:
+    """Unicode as its first bytes say, or else Windows-1252, in which Excel saves CSV."""
+    for encoding in (json.detect_encoding(data), "cp1252"):
+        with suppress(UnicodeDecodeError):
+            if "\0" not in data.decode(encoding):
+                return encoding
+    raise InputError(f"{name} is not readable text; save it as CSV in UTF-8, .xlsx or Parquet.")
+
+
+def lines_of(data: bytes, encoding: str) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+
+
+def delimiter_of(lines: Iterable[str]) -> str:
+    sample = list(islice(lines, 10 * PREVIEW_ROWS))
+
+    def regularity(delimiter: str) -> int:
+        rows = islice(csv.reader(sample, delimiter=delimiter), PREVIEW_ROWS)
+        try:
+            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        except csv.Error:
+            return -1
+
+    return max("\t;|,", key=regularity)  # commas also serve as decimal marks, so they lose a tie
+
+
+def text_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        yield from enumerate(reader, start=1)
+    except csv.Error as error:
+        raise InputError(f"{name}, line {reader.line_num}: {error}; check its quotation marks.") from None
+
+
+def sheet_of(data: bytes, name: str, expect: Collection[str]) -> Any:
+    """The one worksheet that has `expect`ed columns, or else the one that is not empty."""
+    import openpyxl
+
+    try:
+        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, TypeError, ValueError):
+        raise unreadable_workbook(name) from None
+    previews = {sheet: list(islice(filled(sheet_rows(sheet, name)), PREVIEW_ROWS)) for sheet in sheets}
+    fitting = [sheet for sheet in sheets if any(_matches(row, expect) for _, row in previews[sheet])]
+    candidates = fitting or [sheet for sheet in sheets if previews[sheet]]
+    if not candidates:
+        raise InputError(f"{name} is empty.")
+    if len(candidates) > 1:
+        titles = ", ".join(sheet.title for sheet in candidates)
+        raise InputError(f"{name} has several sheets ({titles}); save the one you mean on its own.")
+    return candidates[0]
+
+
+def sheet_rows(sheet: Any, name: str) -> Iterator[Row]:
+    """An error cell reads as its text, such as #DIV/0!, just as it does in CSV."""
+    sheet.reset_dimensions()  # or one stray cell far away would widen every row
+    try:
+        for number, row in enumerate(sheet.values, start=1):
+            yield number, ["" if cell is None else _shown(cell) for cell in row]
+    except (zipfile.BadZipFile, IndexError, SyntaxError, ValueError):
+        raise unreadable_workbook(name) from None
+
+
+def _shown(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def unreadable_workbook(name: str) -> InputError:
+    return InputError(f"{name} is not a readable Excel workbook; save it as .xlsx or CSV.")

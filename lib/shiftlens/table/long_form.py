@@ -9,11 +9,10 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Groups
 from shiftlens.table import numbers
 from shiftlens.table.categories import encode
-from shiftlens.table.columns import NAMES, PERCENT_UNIT, canonical, numbered_columns
-from shiftlens.table.grouping import groups_of, name_columns
-from shiftlens.table.proportions import proportions
+from shiftlens.table.columns import NAMES, PERCENT_UNIT, canonical, groups_of, name_columns, numbered_columns
+from shiftlens.table.files import column_key
+from shiftlens.table.numbers import proportions
 from shiftlens.table.query import settings_in, values_of
-from shiftlens.table.rows import column_key
 
 HEADERS = ("run", "label", "attribute", "n", "accuracy", "n_test", "weight")
 _PREFIXES = {"n": "n", "accuracy": "acc", "n_test": "n_test", "weight": "weight"}

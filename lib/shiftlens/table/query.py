@@ -13,9 +13,10 @@ from shiftlens.table.columns import (
     SETTING_COLUMNS,
     canonical,
     group_columns,
+    groups_of,
+    split_by_groups,
 )
 from shiftlens.table.files import find_column
-from shiftlens.table.grouping import groups_of, split_by_groups
 from shiftlens.table.numbers import as_text, natural_type
 
 
