@@ -11,6 +11,7 @@ from shiftlens.groups import Floats
 
 _FEWEST_RUNS = 8
 _NEGLIGIBLE = 0.07  # probits for each unit of log count; learners that do respond have 0.3 or more
+_NEGLIGIBLE_AFTER_FIX = 0.02  # a fix removes most of that response, and what is left can still be worth buying
 _DRAWS = 600
 
 
@@ -28,7 +29,8 @@ def show_no_gain(runs: Measurements) -> bool:
     covariance = np.linalg.inv(design.T @ design + 1e-6 * np.eye(len(causes)))
     slopes = covariance @ design.T @ measured
     error = np.sqrt(np.diag(covariance) * (np.mean((measured - design @ slopes) ** 2) + 1e-6))
-    return bool(((slopes < 3 * error) & (np.abs(slopes) + 2 * error < _NEGLIGIBLE)).all())
+    negligible = _NEGLIGIBLE_AFTER_FIX if runs.fixed else _NEGLIGIBLE
+    return bool(((slopes < 3 * error) & (np.abs(slopes) + 2 * error < negligible)).all())
 
 
 @dataclass(frozen=True, eq=False)
