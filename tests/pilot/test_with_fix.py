@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import shiftlens as sl
 from shiftlens.cli import main
 from shiftlens.pilot._check import Check
+from shiftlens.pilot._new_rows import _most_unlike
 from shiftlens.pilot.elsewhere import import_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
@@ -58,11 +59,31 @@ def test_the_plan_forecasts_the_real_fix_and_its_verdict_is_kept(people, pilot):
 
 
 @pytest.mark.slow
-def test_the_fix_does_not_hide_wrong_labels(people, pilot):
-    pilot(people(SKEWED), LogisticRegression(), fix=True, runs=10).plan(500, save=True)
-    new = people((600, 0, 0, 0), seed=2).assign(answer="yes")
-    check = pilot(pd.concat([people(SKEWED), new]), LogisticRegression(), fix=True, runs=10).check
-    assert check.verdict == "did not hold"
+@pytest.mark.parametrize("split", [False, True])
+def test_the_fix_does_not_hide_wrong_labels(people, pilot, split):
+    have, options = people(SKEWED), {"fix": True, "runs": 6}
+    sound, wrong = people((0, 0, 100, 0), seed=2), people((100, 0, 0, 0), seed=3).assign(answer="yes")
+    new = pd.concat([sound, wrong, people((0, 200, 0, 0), seed=4)])
+    if split:
+        have = pd.concat([have.assign(split="train"), people((200,) * 4, seed=5).assign(split="validation")])
+        new, options = new.assign(split="train"), options | {"split_column": "split"}
+    pilot(have, LogisticRegression(), **options).plan(500, save=True)
+    check = pilot(pd.concat([have, new]), LogisticRegression(), **options).check
+    assert (check.verdict, check.held) == ("did not hold", False)
+    assert "In yes / north it is right" in str(check)
+
+
+def test_sound_rows_are_seldom_doubted_and_half_wrong_ones_nearly_always():
+    random = np.random.default_rng(0)
+    group, is_new = np.repeat([0, 0, 1, 1, 2, 2, 3], [20, 150, 40, 100, 10, 200, 500]), np.zeros(1020, bool)
+    is_new[20:170] = is_new[210:310] = is_new[320:520] = True
+
+    def doubted(wrong_share):
+        is_wrong = is_new & (random.random(1020) < wrong_share)
+        return _most_unlike(random.normal(np.where(is_wrong, -1, 1)) + group, group, is_new) is not None
+
+    assert np.mean([doubted(0) for _ in range(300)]) < 0.04
+    assert np.mean([doubted(0.5) for _ in range(100)]) > 0.95
 
 
 def test_runs_with_and_without_the_fix_stay_apart(people, pilot):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from planning.test_page import Read
+from scipy.special import ndtr
 from simulated_groups import ANIMALS, HAVE, pilot
 
 import shiftlens as sl
@@ -165,6 +166,15 @@ def test_a_fix_that_does_not_help_is_not_advised():
     plan = sl.calibrate(runs, backtest=False).plan(HAVE, 0, metric="overall", available=0)
     assert plan.free[OVERALL] == plan.before[OVERALL]
     assert "The fix is not forecast to raise" in str(plan)
+
+
+def test_slow_gains_after_a_fix_are_still_bought():
+    def slowly(counts):
+        return ndtr(0.2 + 0.05 * np.log(counts))
+
+    plan = sl.calibrate(with_fix(made_up_runs(slowly, 5000)), backtest=False).plan(HAVE, 5000)
+    # These gains never level off, which the model doubts, so it promises less than comes true.
+    assert 0.02 < plan.paid_gain < slowly(HAVE + plan.add).min() - slowly(HAVE).min()
 
 
 def test_a_limit_is_called_a_limit(models):

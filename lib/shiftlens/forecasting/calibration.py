@@ -87,7 +87,9 @@ class Calibration:
         scored = before[:, self.runs.scored]
         summaries = np.column_stack([scored.mean(axis=1), scored.min(axis=1)])
         runs = replace(self.runs, group_accuracy=before, summaries=summaries, unfixed=None)
-        return replace(self, runs=runs, model=CompetitionModel(runs), anchor=None)
+        # It is asked about today's data, so the largest runs count, however uneven their groups are.
+        worth = 2 * (runs.sizes / runs.sizes.max()) ** 2
+        return replace(self, runs=runs, model=CompetitionModel(runs, worth), anchor=None)
 
     @cached_property
     def _luck(self) -> Floats:

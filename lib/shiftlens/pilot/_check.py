@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from shiftlens.errors import InputError
 from shiftlens.forecaster import ForecastWarning, calibrate
 from shiftlens.groups import Groups, Ints
 from shiftlens.pilot import _folder
-from shiftlens.pilot._fixing import is_fixed
 from shiftlens.pilot._folder import SavedPlan
 from shiftlens.pilot._ledger import Ledger, runs_table
 from shiftlens.planning.plan import metric_in_words
@@ -35,7 +34,7 @@ class Check:
     `forecast` and `measured` are the plan's `metric`. The forecast comes from the runs that made the plan,
     and is for the rows really trained on. `promised` is what the plan said, for all the rows it asked for.
     `held` is whether every group and their mean lie in their ranges. `verdict` also allows for wide ranges
-    and slight misses.
+    and slight misses. With `fix`, `doubt` says if the new rows are unlike the old, and then it has not held.
     """
 
     held: bool
@@ -44,11 +43,13 @@ class Check:
     measured: float
     promised: float
     table: pd.DataFrame
-    before_fix: bool = False  # whether the figures are of a pilot's runs before their fix
+    doubt: str = ""
 
     @property
     def verdict(self) -> str:
         """One of "held", "did not hold" and "cannot tell"."""
+        if self.doubt:
+            return "did not hold"
         if self.held:
             return "held" if abs(self.measured - self.forecast) <= _CLOSE else "cannot tell"
         table = self.table
@@ -63,8 +64,11 @@ class Check:
     def __str__(self) -> str:
         name = metric_in_words(self.metric)
         figures = f"{name} was forecast at {self.forecast:.1%} and measured {self.measured:.1%}"
-        if self.before_fix:
-            figures = f"before the fix, {figures}"
+        if self.doubt:
+            return (
+                f"The saved plan did not hold, because the new rows are unlike the old. {self.doubt} Check "
+                f"their labels and their source before you train on them. On the old rows, {figures}."
+            )
         if self.verdict == "held":
             return f"The saved plan's forecast held for every group: {figures}."
         if self.verdict == "cannot tell":
@@ -138,23 +142,6 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger, have: 
         return None
     groups = ledger.study.groups
     earlier = runs_table([ledger.judged(r) or r for r in behind], groups)  # by the labels as they now are
-    check = _checked(plan, earlier, run, groups, have)
-    if is_fixed(ledger.columns) and check.verdict != "did not hold":
-        # Offsets make up for much of what wrong labels do, and would hide them.
-        unfixed = _checked(plan, _before_fix(earlier, groups), _before_fix(run, groups), groups, have)
-        return replace(unfixed, before_fix=True) if unfixed.verdict == "did not hold" else check
-    return check
-
-
-def _before_fix(runs: pd.DataFrame, groups: Groups) -> pd.DataFrame:
-    after = groups.columns("acc")
-    runs = runs.drop(columns=after).rename(columns=dict(zip(groups.columns("unfixed"), after, strict=True)))
-    return runs.assign(
-        adjusted_accuracy=runs[after].mean(axis=1), worst_group_accuracy=runs[after].min(axis=1)
-    )
-
-
-def _checked(plan: SavedPlan, earlier: pd.DataFrame, run: pd.DataFrame, groups: Groups, have: Ints) -> Check:
     mix, tested = np.array(plan.mix or plan.have), table.test_counts_of(run)[0]
     forecast = _forecast(earlier, table.counts_of(run), table.weights_of(run), mix)
     names = [*groups.columns("acc"), "adjusted_accuracy"]

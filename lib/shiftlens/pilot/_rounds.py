@@ -25,6 +25,7 @@ from shiftlens.pilot._folder import Columns, SavedPlan, State
 from shiftlens.pilot._history import Known
 from shiftlens.pilot._identity import Books, conditions, identify
 from shiftlens.pilot._ledger import Ledger, Truth, publish
+from shiftlens.pilot._new_rows import doubt_about
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
 from shiftlens.pilot.elsewhere import Elsewhere
@@ -230,6 +231,7 @@ class Visit:
     tally: Tally = field(default_factory=Tally)
     ledgers: list[Ledger] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)  # about this call alone
+    doubt: str = ""  # about the rows that were collected since the saved plan
 
     def __post_init__(self) -> None:
         books = self.books
@@ -264,6 +266,10 @@ class Visit:
         planned = self.plan.weights if self.plan and first.columns["settings_id"] == self.planner else None
         round_ = Round(learner, first, rows, books.truth, runs, seed, planned)
         round_.carry_out(self.workers, self.tally, self.progress and not learner.shows_progress, works)
+        if planned is not None and round_.fixed and not isinstance(learner, Elsewhere):
+            latest = max(self.behind, key=lambda record: record["settings"]["round"])
+            old_keys = round_.ledger.pool(latest["settings"]["pool"])
+            self.doubt = doubt_about(learner, round_.rows, old_keys, self.workers)
         return round_.rows
 
     def _show(self, ledger: Ledger) -> None:
@@ -291,6 +297,7 @@ class Visit:
         for ledger in self.ledgers:
             if self.plan and ledger.columns["settings_id"] == self.planner:
                 if check := check_plan(self.plan, self.behind, ledger, self.books.rows.have):
+                    check = replace(check, held=False, doubt=self.doubt) if self.doubt else check
                     keep(check, self.plan, ledger.study.round, self.books.out)
                 return check
         return None

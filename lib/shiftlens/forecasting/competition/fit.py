@@ -53,8 +53,11 @@ class Fit:
     standardised: Floats  # the runs' residuals over their noise, 0 where there is no measurement
 
     @classmethod
-    def of(cls, runs: Measurements) -> Self:
-        """Gauss-Newton steps, between which the noise and each measurement's weight are re-estimated."""
+    def of(cls, runs: Measurements, worth: Floats | None = None) -> Self:
+        """Gauss-Newton steps, between which the noise and each measurement's weight are re-estimated.
+
+        `worth` is how much each run counts. By default it suits forecasts for the sets that plans lead to.
+        """
         shape = runs.groups.shape
         mean, expansion = _prior(*shape, runs.fixed)
         contest = CONTEST_AFTER_FIX if runs.fixed else 1.0
@@ -62,7 +65,7 @@ class Fit:
         most = runs.counts.max(axis=0).reshape(shape)
         known = ~np.isnan(runs.group_accuracy)
         accuracy = np.nan_to_num(runs.group_accuracy, nan=0.5)
-        worth = known * _worth(runs)[:, None]
+        worth = known * (_worth(runs) if worth is None else worth)[:, None]
 
         def formula(x: Floats) -> Formula:
             return Formula((mean + expansion @ x).reshape(-1, *shape), central, most, contest)

@@ -23,8 +23,8 @@ _GROUP_DRIFT = 0.07
 class CompetitionModel:
     """A `ResponseModel` for any groups."""
 
-    def __init__(self, runs: Measurements) -> None:
-        self._runs, self._fit = runs, Fit.of(runs)
+    def __init__(self, runs: Measurements, worth: Floats | None = None) -> None:
+        self._runs, self._fit = runs, Fit.of(runs, worth)
         self._formula, random = self._fit.formula, np.random.default_rng(0)
         half = standard_draws(random, 3 * len(runs.groups) + 1, _DRAWS)
         noise, drift, luck = np.split(half[1:], 3)
