@@ -41,6 +41,12 @@ COMMANDS = [
     app,
 ]
 
+_PURPOSES = {
+    "improve your own model": ["slices", "fix", "pilot", "plan", "choose"],
+    "use runs or a model that you already have": ["import", "forecast", "compare", "diagnose"],
+    "explore the theory, and repeat the study": ["app", "predict", "estimate", "study", "sweep", "report"],
+}
+
 _EXTRAS = {
     "train": "torch torchvision timm papermill nbformat nbconvert ipykernel safetensors",
     "text": "transformers sentencepiece",
@@ -54,11 +60,22 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="shiftlens", description="Predict and plan for subpopulation shift.")
+    parser = _Parser(
+        prog="shiftlens",
+        usage="%(prog)s [-h] [--version] COMMAND ...",
+        description="Find and fix the groups that a model fails on, and plan which data to collect.",
+        epilog="`shiftlens COMMAND --help` lists a command's options.",
+    )
     parser.add_argument("--version", action="version", version=f"shiftlens {version('shiftlens')}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        required=True, metavar="COMMAND", prog="shiftlens", help=argparse.SUPPRESS
+    )
     for module in COMMANDS:
         module.register(commands)
+    # argparse allows only one list of commands, so that is hidden and its lines are shown in groups.
+    lines = {line.dest: line for line in commands._choices_actions}
+    for purpose, names in _PURPOSES.items():
+        parser.add_argument_group(purpose)._group_actions.extend(lines[name] for name in names)
     return parser
 
 
