@@ -4,7 +4,7 @@ OUT ?= out
 PORT ?= 5006
 export PATH := $(BIN):$(PATH)
 
-.PHONY: env study app lab report quick test bench
+.PHONY: env study app lab report reference quick test bench
 
 env: .venv/.ready
 
@@ -29,6 +29,9 @@ lab: env
 
 report: env
 	"$(BIN)/shiftlens" report --out "$(OUT)/report"
+
+reference: env
+	"$(BIN)/python" docs/make_reference.py
 
 # For a check between edits. It leaves out the slow tests, which `test` and CI run too.
 quick: env
