@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from shiftlens.datasets._keys import keys_of_cells
-from shiftlens.datasets.base import TEST, UNUSED, VALIDATION, Dataset, Features
+from shiftlens.datasets.base import TEST, UNUSED, VALIDATION, Dataset, Features, digest
 from shiftlens.datasets.cell_types import holds_vectors
 from shiftlens.groups import Floats, Ints
 
@@ -22,6 +22,7 @@ SAMPLE = 2000  # rows that show what kind of numbers a column has
 _MOST_MEASURES = 16
 _FEWEST_PAIRS = 5  # that chance would not explain
 _BLANK = 1e30
+_latest_search: dict[str, tuple[Ints, Ints]] = {}  # `copies` and then `units` mostly ask the same
 
 
 def rows_are_distinctive(data: Dataset) -> bool:
@@ -149,6 +150,15 @@ def rounded_pairs(data: Dataset, rows: Ints) -> tuple[Ints, Ints]:
     """Those of these distinct rows that are another of them with fewer digits, and that other."""
     if not (measured := measured_columns(data)):
         return rows[:0], rows[:0]
+    rows = rows[np.argsort(data.input_keys[rows], kind="stable")]
+    question = digest(data.input_keys, data.y, data.a, rows, measured)
+    if (pairs := _latest_search.get(question)) is None:
+        _latest_search.clear()
+        pairs = _latest_search[question] = _search(data, rows, measured)
+    return pairs
+
+
+def _search(data: Dataset, rows: Ints, measured: list[str]) -> tuple[Ints, Ints]:
     measures, rest = measures_of(data, measured)
     measures, rest = measures[rows], rest[rows]
     cells = pd.DataFrame({"rest": rest, "y": data.y[rows], "a": data.a[rows]})

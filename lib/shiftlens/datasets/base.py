@@ -1,7 +1,5 @@
 """What every dataset yields: inputs, labels, attributes and splits."""
 
-import hashlib
-import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
+from shiftlens.storage import digest
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 UNUSED = -1  # a split
@@ -26,18 +25,6 @@ class DataWarning(UserWarning):
 
 def notice(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=3)
-
-
-def digest(*parts: Any) -> str:
-    """A short hash of arrays and JSON values."""
-    total = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            total.update(f"{part.dtype}{part.shape}".encode())
-            total.update(np.ascontiguousarray(part).data)
-        else:
-            total.update(json.dumps(part).encode())
-    return total.hexdigest()[:20]
 
 
 class Gatherable(Protocol):

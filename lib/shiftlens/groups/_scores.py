@@ -48,14 +48,19 @@ class GroupAccuracy:
         return float(np.average(self.accuracy[weights > 0], weights=weights[weights > 0]))
 
 
-def accuracy_by_group(correct: ArrayLike, group: ArrayLike, n_groups: int = 4) -> GroupAccuracy:
-    """`correct` says for each sample whether it was classified right. A negative `group` is not counted."""
+def accuracy_by_group(
+    correct: ArrayLike, group: ArrayLike, n_groups: int = 4, times: Ints | None = None
+) -> GroupAccuracy:
+    """`correct` says for each sample whether it was classified right. A negative `group` is not counted.
+
+    `times` says how many samples each entry stands for, if not one.
+    """
     correct, group = np.asarray(correct, dtype=np.float64), np.asarray(group, dtype=np.int64)
     if correct.shape != group.shape:
         raise InputError(f"Got {correct.size} predictions for {group.size} samples.")
-    counted = group >= 0
-    count = np.bincount(group[counted], minlength=n_groups)
-    hits = np.bincount(group[counted], weights=correct[counted], minlength=n_groups)
+    counted, each = group >= 0, np.ones(group.shape) if times is None else times
+    count = np.bincount(group[counted], each[counted], n_groups).astype(np.int64)
+    hits = np.bincount(group[counted], (each * correct)[counted], n_groups)
     return GroupAccuracy(np.where(count > 0, hits / np.maximum(count, 1), np.nan), count)
 
 

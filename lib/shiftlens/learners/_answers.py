@@ -20,12 +20,10 @@ def codes_of(cells: Any, classes: tuple[str, ...]) -> Ints:
     spelt, names = as_text(pd.Series(distinct)), pd.Series(classes)
     codes = spelt.map(dict(zip(names, names.index, strict=True)))
     if codes.isna().any():
-        codes = codes.fillna(_keys(spelt).map(dict(zip(_keys(names), names.index, strict=True))))
+        same = _TRUTH_VALUES if len(classes) == 2 else {}
+        given, known = (category_key(part).replace(same) for part in (spelt, names))
+        codes = codes.fillna(given.map(dict(zip(known, names.index, strict=True))))
     return codes.fillna(-1).to_numpy(np.int64)[positions]
-
-
-def _keys(cells: pd.Series) -> pd.Series:
-    return category_key(cells).replace(_TRUTH_VALUES)
 
 
 def read_answer(answer: Any, rows: int, classes: tuple[str, ...], usual_order: Ints | None) -> Scores:

@@ -23,6 +23,7 @@ from shiftlens.learners._answers import read_answer
 from shiftlens.learners._base import Learner, Model, Task
 from shiftlens.learners._inputs import Reader
 from shiftlens.learners._workers import Failure
+from shiftlens.runs.plugins import importable
 
 
 class Function(Learner):
@@ -109,9 +110,7 @@ def load_learner(source: str) -> Any:
             return pkgutil.resolve_name(source)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"Cannot import the learner {source} ({error}).") from None
-    file = Path(location).expanduser().absolute()
-    if not file.is_file():
-        raise InputError(f"The learner's file {file} does not exist.")
+    file = importable(Path(location).expanduser().absolute(), "learner's file")
     defined = _run_as_module(file)
     if name not in defined:
         own = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
@@ -121,8 +120,6 @@ def load_learner(source: str) -> Any:
 
 def _run_as_module(file: Path) -> dict[str, Any]:
     """Afresh, and under the file's own name if that is free, so that the user can pickle its classes."""
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))  # for the modules beside it
     name = file.stem if _is_free(file) else "shiftlens_learner"
     spec: Any = spec_from_file_location(name, file)
     sys.modules[name] = module = module_from_spec(spec)

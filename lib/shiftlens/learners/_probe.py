@@ -20,7 +20,7 @@ from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Learner, Model, Task
 from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.runs.settings import RunSettings, parse_settings
-from shiftlens.storage import replacing
+from shiftlens.storage import write_npz
 from shiftlens.training import requirements
 from shiftlens.training._scaling import Scaling
 from shiftlens.training.features import fixed_features
@@ -120,9 +120,7 @@ class FixedFeatures:
         self._values = values if self._keys.empty else np.concatenate([self._values, values])
         self._keys = self._keys.append(pd.Index(self.data.row_keys[new]))
         if self._file:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._file) as partial_file, partial_file.open("wb") as file:
-                np.savez(file, keys=self._keys.to_numpy(), values=self._values)
+            write_npz(self._file, keys=self._keys.to_numpy(), values=self._values)
 
 
 def _encoded(

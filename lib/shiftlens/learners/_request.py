@@ -134,8 +134,12 @@ def read_request(
     encoders: Sequence[str] = (),
     options: dict[str, Any] | None = None,
     earlier_features: Collection[frozenset[str]] = (),
+    compares_encoders: bool = False,
 ) -> Request:
     """`settings` are any of a run's. `earlier_features` are what the last release chose for a folder."""
+    named = [encoders] if isinstance(encoders, str) else list(dict.fromkeys(encoders))
+    if len(named) > 1 and not compares_encoders:
+        raise InputError("Only a pilot compares encoders. This is for one model, so name one encoder.")
     options = _USUAL_OPTIONS | (options or {})
     import_plugins(options["plugins"])
     training = {name: value for name, value in settings.items() if value is not None}
@@ -165,7 +169,6 @@ def read_request(
         )
     if not data.groups.classes:
         raise InputError(f"Groups must be pairs of class and attribute here, and {data.name}'s are not.")
-    named = [encoders] if isinstance(encoders, str) else list(dict.fromkeys(encoders))
     return Request(source, learner, data, reading, training, named, options)
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from zipfile import BadZipFile
@@ -17,7 +16,7 @@ from pydantic_core import to_json
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
 from shiftlens.planning.plan import Plan
-from shiftlens.storage import replacing, require_version
+from shiftlens.storage import digest, replacing, require_version, write_npz
 
 VERSION, ARRAYS_VERSION = 2, 1
 STATE, PLAN, CHECKS = "pilot.json", "plan.json", "checks.json"
@@ -57,8 +56,7 @@ class Study(BaseModel):
     @property
     def name(self) -> str:
         """The same evaluation rows may serve two studies, whose other rows have other groups."""
-        parts = self.evaluation, sorted(self.features), self.classes, self.attributes
-        return sha256(json.dumps(parts).encode()).hexdigest()[:20]
+        return digest([self.evaluation, sorted(self.features), self.classes, self.attributes])
 
     @property
     def round(self) -> int:
@@ -221,9 +219,7 @@ def read_arrays(path: Path) -> dict[str, NDArray]:
 
 
 def write_arrays(path: Path, **arrays: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, version=ARRAYS_VERSION, **arrays)
+    write_npz(path, version=ARRAYS_VERSION, **arrays)
 
 
 def _damaged(path: Path) -> InputError:

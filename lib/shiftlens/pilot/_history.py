@@ -17,7 +17,7 @@ from scipy.stats import qmc
 
 from shiftlens import datasets
 from shiftlens.datasets import TEST, TRAIN, UNUSED, VALIDATION, Dataset, ImageFiles, _copies
-from shiftlens.datasets._copies import copies, rows_are_distinctive
+from shiftlens.datasets._copies import Mask, copies, rows_are_distinctive
 from shiftlens.datasets._keys import keys_by_file_size
 from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import digest
@@ -34,8 +34,6 @@ from shiftlens.runs.records import id_of, read_records, step_folder
 from shiftlens.runs.schedule import make_schedule, pack
 from shiftlens.runs.settings import parse_settings
 from shiftlens.runs.sweep import run_sweep
-
-Mask = NDArray[np.bool_]
 
 _NEIGHBOURS = 4
 _MOST_GONE = 0.25  # of the evaluation rows; more means other data
@@ -276,8 +274,8 @@ def _continued(
     if len(gone) or relabelled:
         order = evaluated[np.argsort(found.keys[evaluated])]
         study.truth = digest(found.keys[order], data.y[order], data.a[order])
-    left_out = found.copies | copies(data, found.earlier)
-    found = replace(found, copies=left_out & (not keep_copies))
+    left_out = np.zeros_like(found.copies) if keep_copies else found.copies | copies(data, found.earlier)
+    found = replace(found, copies=left_out)
     return _divided(data, study, evaluated, found, now, known, keep_copies, notes)
 
 

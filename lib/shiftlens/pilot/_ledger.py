@@ -26,16 +26,14 @@ from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
 from shiftlens.runs import records
 from shiftlens.runs.records import Record, id_of
-from shiftlens.storage import replacing
+from shiftlens.storage import write_text
 
 SCORES, TRAINED = "scores.npz", "trained.npz"
 MOST_SCORES = 2_000_000  # in a run's file; past it, each row keeps only its best classes, but at least two
 
 _environment = cache(records.environment)
 RUNS, EARLIER = "runs.csv", "earlier_runs"
-_LEFT_BEHIND = (
-    "rows_that_left.csv"  # as they last stood in runs.csv, so that they return with the user's cells
-)
+_LEFT_BEHIND = "rows_that_left.csv"  # as they last stood in runs.csv, to return with the user's cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,8 +309,7 @@ def _leave_behind(rows: pd.DataFrame, out: Path) -> None:
         path = out / EARLIER / _LEFT_BEHIND
         path.parent.mkdir(exist_ok=True)
         kept = pd.concat([_read(path), rows]).drop_duplicates("run_id", keep="last")
-        with replacing(path) as partial:
-            partial.write_text(table.export_csv(kept), "utf-8", newline="")
+        write_text(path, table.export_csv(kept))
 
 
 def _with_earlier_cells(runs: pd.DataFrame, listed: pd.DataFrame, out: Path) -> pd.DataFrame:

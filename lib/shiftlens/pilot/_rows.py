@@ -23,6 +23,7 @@ from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._request import Request
 from shiftlens.pilot.design import SMALLEST, Run, in_hand, normalised
 from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
+from shiftlens.storage import write_text
 
 MOST_HELD_OUT = 1 / 3
 _LEAST_HELD_OUT = 0.2
@@ -240,5 +241,5 @@ def _with_guess(rows: Rows, guess: Guess, out: Path) -> Rows:
     data, a = rows.data, rows.data.a.copy()
     a[rows.untagged] = guess.attributes
     guessed = rows.listing(rows.untagged).assign(attribute=np.array(data.attribute_names)[guess.attributes])
-    (out / GUESSES).write_text(table.export_csv(guessed.sort_values("row")), "utf-8", newline="")
+    write_text(out / GUESSES, table.export_csv(guessed.sort_values("row")))
     return Rows.of(replace(data, a=a), rows.evaluated, rows.evaluated_on)

@@ -23,13 +23,13 @@ from shiftlens.pilot._folder import Columns, State
 from shiftlens.pilot._ledger import RUNS, Truth, publish
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import Run
+from shiftlens.pilot.importers import PREDICTION_NAMES
 from shiftlens.runs.records import RECORD
-from shiftlens.storage import replacing
+from shiftlens.storage import write_text
 from shiftlens.table.files import column_key
 from shiftlens.table.numbers import across, decimal_marks, decimals, refuse_cells, whole_numbers
 
 _MANIFEST = "design/manifest.json"
-_PREDICTION = ("prediction", "predictions", "pred", "predicted", "y_pred")
 _BEFORE_A_CLASS = re.compile(r"^(score|logit|prob|proba|probability|p)[ _]", re.IGNORECASE)
 
 
@@ -120,8 +120,7 @@ class Elsewhere(Learner):
             listed[column] = [f"{place}/{name}.csv" for name in manifest.due]
         _folder.write(out / _MANIFEST, manifest.model_dump())
         for name, text in (files | {"design.csv": _text(pd.DataFrame(listed))}).items():
-            with replacing(out / name) as partial:
-                partial.write_text(text, "utf-8", newline="")
+            write_text(out / name, text)
         replaced = {run.id for run in runs}
         for name, job in manifest.jobs.items():
             is_outdated = manifest.listings[job.listing] != listing or job.columns["run_id"] in replaced
@@ -223,9 +222,9 @@ def _import(file: Path, manifest: _Manifest, out: Path) -> bool:
 
 def _predictions(file: Path, evaluated: list[int], classes: tuple[str, ...]) -> Scores:
     """In the order of the evaluation rows."""
-    given = table.read_table(file, expect=["row", *_PREDICTION])
-    found = [column for column in given if column_key(column) in _PREDICTION]
-    others = [column for column in given if column_key(column) not in ("row", *_PREDICTION)]
+    given = table.read_table(file, expect=["row", *PREDICTION_NAMES])
+    found = [column for column in given if column_key(column) in PREDICTION_NAMES]
+    others = [column for column in given if column_key(column) not in ("row", *PREDICTION_NAMES)]
     codes, bare = codes_of(others, classes), codes_of([_BEFORE_A_CLASS.sub("", c) for c in others], classes)
     scored = {
         column: code

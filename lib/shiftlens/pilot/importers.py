@@ -12,7 +12,8 @@ import pandas as pd
 from shiftlens import table
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.errors import InputError
-from shiftlens.groups import JOIN, Floats, GroupAccuracy, Groups, Ints
+from shiftlens.groups import JOIN, Floats, GroupAccuracy, Groups, Ints, accuracy_by_group
+from shiftlens.learners._answers import codes_of
 from shiftlens.table import columns
 from shiftlens.table.categories import category_key, encode
 from shiftlens.table.columns import split_by_groups, stored_names
@@ -26,10 +27,11 @@ _NAME_THE_COLUMN = {
     "command": "If the file's groups were misread, name the --attribute column or the --group index.",
 }
 _MEASURES = ("n", "acc", "n_test", "weight")
+PREDICTION_NAMES = ("prediction", "predictions", "pred", "preds", "predicted", "y_pred")
 _NAMES = {
     "label": (*USUAL_NAMES["label_column"], "labels", "y_true"),
     "attribute": ("a", *USUAL_NAMES["attribute_column"]),
-    "prediction": ("prediction", "predictions", "pred", "preds", "predicted", "y_pred"),
+    "prediction": PREDICTION_NAMES,
 }
 _DRO_ACCURACY, _DRO_COUNT = "avg_acc_group:{}", "processed_data_count_group:{}"
 _MOST_VALUES = 10_000
@@ -246,12 +248,11 @@ def from_predictions(
         raise InputError(f"Column {label} has only {classes[0]}; a test set needs at least two classes.")
     a, attributes = _from_index(kinds[others[0]], y) if group else _joined(kinds[others])
     groups = Groups(classes, attributes)
-    tested, right = (
-        np.bincount(groups.index(y, a), weights, len(groups))
-        for weights in (times, times * (_predicted(kinds[prediction], classes) == y))
-    )
-    accuracy = np.where(tested > 0, right / np.maximum(tested, 1), np.nan)
-    return GroupAccuracy(accuracy, tested.astype(np.int64)), groups
+    cells = kinds[prediction]
+    predicted = pd.Series(codes_of(cells, classes), cells.index)
+    problem = f"is not one of the classes ({', '.join(classes):.100}); give predicted classes, not scores"
+    refuse_cells(cells, predicted < 0, problem)
+    return accuracy_by_group(predicted == y, groups.index(y, a), len(groups), times), groups
 
 
 def _kinds(samples: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
@@ -321,17 +322,6 @@ def _from_index(cells: pd.Series, y: Ints) -> tuple[Ints, tuple[str, ...]]:
     problem = f"does not fit its label. A group index is class × {size} + attribute, both counted from 0"
     refuse_cells(cells, index // size != y, problem)
     return index.to_numpy() % size, Groups.numbered(2, size).attributes
-
-
-def _predicted(cells: pd.Series, classes: tuple[str, ...]) -> pd.Series:
-    codes = {key: code for code, key in enumerate(category_key(pd.Series(classes)))}
-    if set(codes) in ({"0", "1"}, {"false", "true"}):
-        no, yes = (codes[key] for key in sorted(codes))
-        codes = {"0": no, "false": no, "1": yes, "true": yes}
-    predicted = category_key(cells).map(codes)
-    problem = f"is not one of the classes ({', '.join(classes):.100}); give predicted classes, not scores"
-    refuse_cells(cells, predicted.isna(), problem)
-    return predicted
 
 
 def from_log(log: pd.DataFrame, epoch: int | None) -> GroupAccuracy:

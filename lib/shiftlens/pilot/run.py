@@ -97,7 +97,7 @@ def run_pilot(
     settings = {"label_column": label, "attribute_column": attribute} | settings
     state = State.of(out)
     guessed = [frozenset(study.features) for study in state.studies if study.begun_in == 1]
-    request = read_request(data, learner, settings, encoders, options, guessed)
+    request = read_request(data, learner, settings, encoders, options, guessed, compares_encoders=True)
 
     studies = state.studies
     if not studies and learner is None and not design_only:

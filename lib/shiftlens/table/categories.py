@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.groups import Ints
-from shiftlens.table.numbers import refuse_cells
+from shiftlens.table.numbers import MISSING, refuse_cells
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 _WHOLE = re.compile(r"([+-]?[0-9]+)(?:[.,]0{1,2})?")
 _WRAPPED = re.compile(r"""["'“‘]*(.*?\w)["'”’]*[.,;:]?""")
 # A sign or a range keeps its hyphen, as in "A-" and "1-2".
