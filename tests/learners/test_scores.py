@@ -196,6 +196,36 @@ def test_new_images_are_encoded_as_the_training_images_were(tmp_path):
     )
 
 
+class Plain(LogisticRegression):
+    pass
+
+
+class PassesOn(LogisticRegression):
+    def fit(self, inputs, y, sample_weight=None):
+        return super().fit(inputs, y, sample_weight)
+
+
+class ReadsTheWord(LogisticRegression):
+    def fit(self, inputs, y, sample_weight=None):
+        return super().fit(inputs[["word"]] == "is a", y, sample_weight)
+
+    def decision_function(self, inputs):
+        return super().decision_function(inputs[["word"]] == "is a")
+
+
+@pytest.mark.parametrize("model", [Plain(), PassesOn(), ReadsTheWord(), GridSearchCV(PassesOn(), {"C": [1]})])
+def test_a_subclass_gets_numbers_unless_it_reads_text_itself(model, tmp_path):
+    frame = table(classes=("a", "b")).assign(word=lambda rows: "is " + rows["label"]).drop(columns="u")
+    result = pilot(frame, tmp_path, model)
+    assert not result.sweep.failed
+    assert result.runs["worst_group_accuracy"].iloc[-1] == 1
+
+
+def test_only_a_pilot_takes_several_encoders():
+    with pytest.raises(sl.InputError, match="name one encoder"):
+        sl.fix(table(), encoders=["pixels", "resnet18"])
+
+
 def reviews():
     frame = table(classes=("bad", "good")).drop(columns=FEATURES)
     return frame.assign(review=[f"film {number} was {label}" for number, label in enumerate(frame["label"])])

@@ -85,28 +85,26 @@ def test_a_table_without_validation_rows_holds_some_out(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["m1"] == pytest.approx(2, abs=1)
 
 
-def test_the_gain_of_weights_is_measured_on_rows_that_did_not_choose_them(people, pilot, monkeypatch):
-    tables, calls = [], []
+def test_the_gain_of_weights_is_measured_on_rows_that_did_not_choose_them(people, tmp_path):
+    frame = people((900, 120, 120, 300))
 
-    def calibrate(runs, **options):
-        tables.append(runs)
-        return sl.calibrate(runs, **options)
+    def pilot(out, missed=()):
+        def rule(train, evaluation, seed):
+            says_yes = evaluation["signal"] + 2 * np.average(train["signal"], weights=train["weight"]) > 0
+            return np.where(says_yes & ~evaluation.index.isin(missed), "yes", "no")
 
-    def right_where_told(train, evaluation, seed):
-        calls.append(train)
-        return np.where(
-            evaluation["signal"] + 2 * np.average(train["signal"], weights=train["weight"]) > 0, "yes", "no"
-        )
+        return sl.run_pilot(frame, out, label="answer", attribute="region", learner=rule, runs=15)
 
-    monkeypatch.setattr("shiftlens.pilot._rounds.calibrate", calibrate)
-    result = pilot(people((900, 120, 120, 300)), right_where_told, runs=15)
-    assert [table.test_counts_of(runs)[0].tolist() for runs in tables] == [[150, 20, 20, 50]] * 2 + [
-        [300, 40, 40, 100]
-    ]
-    assert result.runs["weights_chosen_on"].tolist()[-3:] == ["half", "half", "all"]
-    assert "measured on the other half" in result.notes[-1]
-    assert result.notes[-1] in result.plan(100).calibration_warnings
-    assert all(len(train) == 960 for train in calls[-5:])
+    first = pilot(tmp_path / "first")
+    [truth] = first.folder.glob("rows/truth_*.npz")
+    held_back = first.scores().index[np.load(truth)["held_back"]]
+    assert frame.loc[held_back].groupby(["answer", "region"]).size().tolist() == [150, 20, 20, 50]
+    second = pilot(tmp_path / "second", missed=held_back)
+    chosen, again = (table.weights_of(result.runs)[-3:] for result in (first, second))
+    assert (chosen == again).all(axis=1).tolist() == [True, True, False]  # the last choice sees every row
+    assert "from 0.0% to 0.0%" in second.notes[-1]
+    assert "to 0.0%" not in first.notes[-1]
+    assert first.notes[-1] in first.plan(100).calibration_warnings
 
 
 @pytest.mark.parametrize("attribute", [["region", "sign"], []])

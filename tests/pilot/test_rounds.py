@@ -279,6 +279,15 @@ def test_evaluate_on_and_split_by_are_heeded_on_a_second_call(people, pilot):
     assert (frame["patient_id"][together.scores().index].value_counts() == 4).all()
 
 
+@pytest.mark.parametrize("split", [{}, {"split": ["train"] * 1000 + ["test"] * 80}])
+def test_asking_for_a_validation_split_that_is_not_there_is_said_and_resumes(people, pilot, split):
+    for trained in (4, 0):
+        with pytest.warns(DataWarning, match="no row with an attribute is marked as validation"):
+            result = pilot(people().assign(**split), evaluate_on="validation")
+        assert (result.evaluated_on, result.sweep.finished) == ("fold", trained)
+        assert "afresh" not in str(result)
+
+
 def test_an_edited_image_of_the_same_size_and_time_is_another_row(tmp_path):
     for name, shade in (("cat/0", 0), ("cat/1", 1), ("dog/2", 2)):
         (tmp_path / name).parent.mkdir(exist_ok=True)

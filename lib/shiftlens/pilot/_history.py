@@ -20,7 +20,7 @@ from shiftlens.datasets import TEST, TRAIN, UNUSED, VALIDATION, Dataset, ImageFi
 from shiftlens.datasets._copies import Mask, copies, rows_are_distinctive
 from shiftlens.datasets._keys import keys_by_file_size
 from shiftlens.datasets._picks import are_chosen
-from shiftlens.datasets.base import digest
+from shiftlens.datasets.base import digest, notice
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners._probe import width_of
@@ -28,7 +28,13 @@ from shiftlens.learners._request import Request
 from shiftlens.pilot import _folder
 from shiftlens.pilot._folder import Study
 from shiftlens.pilot._ledger import settings_id
-from shiftlens.pilot._rows import ENOUGH_TO_EVALUATE, Rows, choose_evaluation, training_split
+from shiftlens.pilot._rows import (
+    ENOUGH_TO_EVALUATE,
+    Rows,
+    choose_evaluation,
+    training_split,
+    validation_split,
+)
 from shiftlens.pilot.design import SIZE_RANGE, SMALLEST, fill
 from shiftlens.runs.records import id_of, read_records, step_folder
 from shiftlens.runs.schedule import make_schedule, pack
@@ -194,8 +200,12 @@ def begin(
 ) -> Beginning:
     """Writes nothing, so that a call on the wrong file harms nothing."""
     data, evaluate_on, objections = request.data, request.reading.get("evaluate_on"), []
-    if evaluate_on == "validation" and not data.split_given:
-        evaluate_on = None  # there is only one kind
+    if evaluate_on == "validation" and not len(validation_split(data)):
+        evaluate_on = None
+        notice(
+            "evaluate_on is validation, but no row with an attribute is marked as validation, so the pilot "
+            "evaluates on rows that it holds out of training. Mark your own in split_column."
+        )
     for study in reversed(studies):
         try:
             return _continued(data, study.model_copy(deep=True), out, evaluate_on, keep_copies)

@@ -146,9 +146,14 @@ def training_split(data: Dataset) -> Ints:
     return data.rows(TRAIN) if data.split_given else np.flatnonzero(data.split != UNUSED)
 
 
+def validation_split(data: Dataset) -> Ints:
+    """The rows that the user has set aside for validation, and that have an attribute."""
+    return np.flatnonzero((data.split == VALIDATION) & (data.group != UNKNOWN) & data.split_given)
+
+
 def choose_evaluation(data: Dataset, evaluate_on: str | None, largest: int | None) -> tuple[Ints, str]:
     """The user's validation split, unless holding out training rows measures the smallest group better."""
-    validation = np.flatnonzero((data.split == VALIDATION) & (data.group != UNKNOWN) & data.split_given)
+    validation = validation_split(data)
     if data.draw_order is not None:  # its samples share parts, so held-out ones would leak
         return validation, "validation"
     held_out = _held_out(data, largest)
