@@ -1,5 +1,8 @@
 """Functions of a release that the package no longer uses still give their results."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,17 +14,27 @@ from shiftlens.analysis.typical_shifts import shift_curves
 from shiftlens.training.diagnosis_inputs import own_predictions
 
 from shiftlens import bundled, groups, read_runs, run_pilot
-from shiftlens._released import _LEFT
 from shiftlens.datasets import DataSettings, columns, own, read_data
 from shiftlens.errors import InputError
 from shiftlens.table.query import is_binary
 
 
-@pytest.mark.parametrize("module", _LEFT)
-def test_names_that_left_a_module_import_from_it(module):
-    exec(f"from shiftlens.{module} import {', '.join(_LEFT[module])}")
+def test_what_moved_or_was_renamed_does_its_work_under_its_old_name():
+    from shiftlens.runs.plan import Plan, PlannedRun, make_plan
+
+    from shiftlens.datasets.columns import encode
+
+    codes, names = encode(pd.Series(["10", "9", "10"]))
+    assert (codes.tolist(), names) == ([1, 0, 1], ("9", "10"))
+    plan = make_plan([{"method": "linear_probe", "encoder": "pixels", "n": 100}] * 2)
+    assert (type(plan), list(map(type, plan.runs))) == (Plan, [PlannedRun])
     with pytest.raises(ImportError, match="never_there"):
-        exec(f"from shiftlens.{module} import never_there")
+        from shiftlens.runs.plan import never_there  # noqa: F401
+
+
+def test_a_module_that_was_joined_to_another_is_still_an_attribute_of_its_package():
+    program = "from shiftlens import datasets; assert datasets.text.has_negation('Never again')"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_group_helpers():

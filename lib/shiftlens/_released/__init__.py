@@ -49,22 +49,22 @@ _MOVED = {
     "datasets.text": "datasets._public",
     "datasets.waterbirds": "datasets._public",
     "groups.accuracy": "groups._scores",
-    "pilot.attributes": "pilot._rows",
-    "pilot.check": "pilot._check",
-    "pilot.estimators": "learners._estimator",
+    "pilot.attributes": "_released.learners pilot._rows",
+    "pilot.check": "_released.pilots pilot._check",
+    "pilot.estimators": "_released.learners learners._estimator",
     "pilot.folder": "_released.pilots pilot._folder",
     "pilot.history": "_released.pilots",
     "pilot.identity": "_released.pilots",
-    "pilot.learners": "learners._base learners._function",
+    "pilot.learners": "_released.learners learners._base learners._function",
     "pilot.ledger": "_released.pilots pilot._ledger",
     "pilot.mixes": "pilot.design pilot._history",
-    "pilot.notebook": "learners._notebook",
+    "pilot.notebook": "_released.learners learners._notebook",
     "pilot.predictions": "pilot.importers",
-    "pilot.probe": "learners._probe",
-    "pilot.released": "pilot._history _released.pilots",
-    "pilot.request": "learners._request",
-    "pilot.rounds": "pilot._rounds",
-    "pilot.rows": "pilot._rows",
+    "pilot.probe": "_released.learners learners._probe",
+    "pilot.released": "_released.learners",
+    "pilot.request": "_released.learners learners._request",
+    "pilot.rounds": "_released.learners pilot._rounds",
+    "pilot.rows": "_released.pilots pilot._rows",
     "pilot.scoring": "_released.pilots",
     "pilot.workers": "learners._workers",
     "runs.design": "runs.sweep_file",
@@ -95,7 +95,8 @@ _MOVED = {
 }
 _RETIRED = "_released.functions"
 # Names that left a module: where each is now, and after a colon its new name, if it has one.
-_LEFT = {
+_LEFT: dict[str, dict[str, str]] = {
+    **{package: {} for package in ("datasets", "pilot", "runs", "table")},  # only whole modules left these
     "analysis.advice": {"naming": "forecasting.advice:_naming"},
     "analysis.ensemble": {"outcomes": _RETIRED},
     "analysis.evidence": {"Evidence": "separability.observations:Observations"},
@@ -113,6 +114,7 @@ _LEFT = {
     "datasets.features": dict.fromkeys(["encoded", "MAX_CATEGORIES", "MAX_ONE_HOT"], "datasets._encoding"),
     "datasets.own": {f"{kind}_table": _RETIRED for kind in ("feature", "image", "text")},
     "groups": dict.fromkeys(["group_index", "group_names", "per_group"], _RETIRED),
+    "pilot.elsewhere": {"Elsewhere": "_released.learners"},
     "runs.plan": {
         "Plan": "runs.schedule:Schedule",
         "PlannedRun": "runs.schedule:ScheduledRun",
@@ -141,9 +143,12 @@ def spelled_out(argv: Sequence[str]) -> list[str]:
 
 def _add_names_that_left(module: ModuleType) -> None:
     """Each is imported only when asked for, so they cost nothing and make no import circle."""
-    left = _LEFT.get(module.__name__.removeprefix("shiftlens."), {})
+    old = module.__name__.removeprefix("shiftlens.")
+    left = _LEFT.get(old, {})
 
     def find(name: str) -> Any:
+        if f"{old}.{name}" in _MOVED:
+            return import_module(f"{module.__name__}.{name}")
         if name not in left:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         home, _, renamed = left[name].partition(":")

@@ -1,22 +1,22 @@
-"""Parts of the earlier pilot that the package no longer uses, written on those that took their place."""
+"""The rows, ledgers and checks of the earlier pilot, written on those that took their place."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftlens.datasets import Dataset
-from shiftlens.datasets.base import digest
+from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset
 from shiftlens.groups import Groups, Ints
 from shiftlens.learners._answers import read_answer
-from shiftlens.learners._base import Learner
-from shiftlens.pilot import _folder, _history, _ledger
-from shiftlens.pilot._rows import Rows
+from shiftlens.pilot import _check, _folder, _history, _ledger, _rows
+from shiftlens.runs.records import Record
+from shiftlens.storage import digest
 
 
 def identity_of(learner: object) -> str:
@@ -45,27 +45,87 @@ class Evaluation:
         return Scores(judged["results"], judged["held_back"])
 
 
-@dataclass(frozen=True, eq=False)
-class Released:
-    evaluated: Ints
-    evaluated_on: str
-    settings_ids: list[str]
+class Rows(_rows.Rows):
+    @property
+    def evaluation_id(self) -> str:
+        return digest(np.sort(self.data.row_keys[self.evaluated]))
+
+    @cached_property
+    def _truth(self) -> _ledger.Truth:
+        return _ledger.Truth.of(self.evaluation_id, self)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        truth = self._truth
+        return Evaluation(self.data.groups, self.data.class_names, truth.y, truth.group, truth.held_back)
+
+    @property
+    def used(self) -> Ints:
+        return np.union1d(self.trainable, self.evaluated)
+
+    def used_data(self, evaluated_as: int = VALIDATION) -> Dataset:
+        split = np.full(len(self.data.y), UNUSED)
+        split[self.trainable], split[self.evaluated] = TRAIN, evaluated_as
+        return replace(self.data.subset(self.used), split=split[self.used])
+
+    def cut_to(self, counts: Ints) -> Self:
+        return replace(self, pools=[pool[:count] for pool, count in zip(self.pools, counts, strict=True)])
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """It reads the folder afresh each time. Whatever it lacks is that of today's ledger."""
+
+    out: Path
+    groups: Groups
+    columns: dict[str, Any]
+    pools: list[str]
+    released_pool: str | None
+
+    def _today(self) -> _ledger.Ledger:
+        empty = _folder.Study.model_construct(**asdict(self.groups), evaluation="", truth="")
+        study = [empty, *_folder.State.of(self.out).studies][-1]
+        study.rounds = {pool: study.rounds.get(pool, n) for n, pool in enumerate(self.pools, start=1)}
+        study.pool, study.released = self.pools[-1], {"pool": self.released_pool or ""}
+        return _ledger.Ledger(self.out, study, self.columns, _ledger.read_records(self.out, study))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # as when it is being copied
+            raise AttributeError(name)
+        return getattr(self._today(), name)
+
+    def records(self) -> list[Record]:
+        return self._today().current
+
+    def table(self, own: Sequence[Record] | None = None) -> pd.DataFrame:
+        return _ledger.runs_table(self.records() if own is None else own, self.groups)
+
+
+def store(out: Path, columns: dict[str, Any], scores: Scores) -> None:
+    _ledger.write_run(out, {"settings": columns} | asdict(scores))
+
+
+def ledgers_of(out: Path) -> list[Ledger]:
+    study = _folder.State.of(out).studies[-1]
+    earlier = [pool for pool, number in study.rounds.items() if number <= study.round and pool != study.pool]
+    pools, released = [*earlier, study.pool], study.released.get("pool")
+    return [Ledger(out, study.groups, columns, pools, released) for columns in study.learners]
+
+
+def publish(out: Path) -> pd.DataFrame:
+    study = _folder.State.of(out).studies[-1]
+    return _ledger.publish(out, study, _ledger.read_records(out, study))
+
+
+def check_plan(plan: dict[str, Any], ledger: Ledger, have: Ints) -> _check.Check | None:
+    saved, today = _folder.SavedPlan(**plan), ledger._today()
+    behind = _check.runs_behind(saved, today.own, ledger.groups)
+    return _check.check_plan(saved, behind, today, have) if behind else None
 
 
 def write(path: Path, values: dict[str, Any]) -> None:
     """Its callers know only version 1."""
     _folder.write(path, {"version": 1} | values)
-
-
-def ledgers_of(out: Path) -> list[_ledger.Ledger]:
-    study = _folder.State.of(out).studies[-1]
-    records = _ledger.read_records(out, study)
-    return [_ledger.Ledger(out, study, columns, records) for columns in study.learners]
-
-
-def publish(out: Path) -> pd.DataFrame:
-    ledger = ledgers_of(out)[0]
-    return _ledger.publish(out, ledger.study, ledger.records)
 
 
 def earlier_evaluation(data: Dataset, out: Path, state: dict[str, Any]) -> Ints | None:
@@ -76,7 +136,7 @@ def earlier_evaluation(data: Dataset, out: Path, state: dict[str, Any]) -> Ints 
 
 def begin_round(
     rows: Rows,
-    learners: Sequence[Learner],
+    learners: Sequence[Any],
     inferred: bool,
     out: Path,
     state: dict[str, Any],
@@ -88,8 +148,17 @@ def begin_round(
     _folder.write_keys(out, study.pool, rows.pool_keys)
     _folder.write_keys(out, study.evaluation, rows.data.row_keys[rows.evaluated])
     seen = list(dict.fromkeys([*state.get("seen", []), study.pool]))
-    ids = released or [_ledger.settings_id(study, learner.columns, inferred) for learner in learners]
-    described = [{"settings_id": own} | learner.columns for own, learner in zip(ids, learners, strict=True)]
-    kept = study.model_dump(include={"features", "width", "evaluation", "evaluated_on", "released"})
-    pools = {"seen": seen, "pools": seen[: seen.index(study.pool) + 1]}
+    ids = [_ledger.settings_id(study, learner.columns, inferred) for learner in learners]
+    aliases = (
+        dict(zip(ids, released, strict=True), pool=study.pool) if released else state.get("released", {})
+    )
+    described = [
+        {"settings_id": aliases.get(own, own)}
+        | rows.source
+        | learner.columns
+        | {"weighting": learner.weighting}
+        for own, learner in zip(ids, learners, strict=True)
+    ]
+    kept = study.model_dump(include={"features", "width", "evaluation", "evaluated_on"})
+    pools = {"seen": seen, "pools": seen[: seen.index(study.pool) + 1], "released": aliases}
     return kept | pools | {"version": 1, "groups": asdict(study.groups), "learners": described}

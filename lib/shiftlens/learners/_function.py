@@ -35,19 +35,7 @@ class Function(Learner):
     )
 
     def __init__(self, function: Callable[..., Any], data: Dataset, missing: tuple[str, ...]) -> None:
-        name = getattr(function, "__name__", type(function).__name__)
-        try:
-            inspect.signature(function, follow_wrapped=False).bind("train", "evaluation", "seed")
-        except (TypeError, ValueError):
-            raise InputError(
-                "The learner must be a scikit-learn estimator, or a function of (train, evaluation, seed) "
-                f"that returns predictions; got {function!r:.60}."
-            ) from None
-        if "weight" in data.table:
-            raise InputError(
-                f"The data has a column called weight, which is where {name} is given each row's training "
-                "weight. Rename that column."
-            )
+        name = checked_name(function, data.table)
         self.function, self.data, self.missing, self.columns = function, data, missing, {"learner": name}
         # An array of scores has its columns as scikit-learn orders them: by the sorted labels.
         labels = data.table[data.columns.label].to_numpy()[np.unique(data.y, return_index=True)[1]]
@@ -68,6 +56,24 @@ class Function(Learner):
     def training(self, task: Task) -> Callable[[], Model]:
         train = self.inputs(task.train).assign(weight=task.weights)
         return partial(_Deferred, self.function, train, task.seed, self.data.class_names, self.usual_order)
+
+
+def checked_name(function: Any, table: pd.DataFrame) -> str:
+    """Its name, if it can be called as a learner on this table."""
+    name = getattr(function, "__name__", type(function).__name__)
+    try:
+        inspect.signature(function, follow_wrapped=False).bind("train", "evaluation", "seed")
+    except (TypeError, ValueError):
+        raise InputError(
+            "The learner must be a scikit-learn estimator, or a function of (train, evaluation, seed) "
+            f"that returns predictions; got {function!r:.60}."
+        ) from None
+    if "weight" in table:
+        raise InputError(
+            f"The data has a column called weight, which is where {name} is given each row's training "
+            "weight. Rename that column."
+        )
+    return name
 
 
 @dataclass(frozen=True, eq=False)

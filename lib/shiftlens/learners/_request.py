@@ -135,6 +135,7 @@ def read_request(
     options: dict[str, Any] | None = None,
     earlier_features: Collection[frozenset[str]] = (),
     compares_encoders: bool = False,
+    design_only: bool = False,
 ) -> Request:
     """`settings` are any of a run's. `earlier_features` are what the last release chose for a folder."""
     named = [encoders] if isinstance(encoders, str) else list(dict.fromkeys(encoders))
@@ -150,12 +151,7 @@ def read_request(
         raise InputError("shiftlens leaves the test split alone; evaluate_on may be validation or fold.")
     reading = {name: training.pop(name) for name in DataSettings.model_fields if name in training}
     parse_settings(training)
-    if learner is not None and (options["notebook"] or "method" in training):
-        raise InputError("Give a learner of your own, or a method or notebook for ours, but not both.")
-    learner = load_learner(learner) if isinstance(learner, str) else learner
-    if hasattr(learner, "fit"):
-        learner = learner() if isinstance(learner, type) else learner
-        require_classifier(learner)
+    learner = checked_learner(learner, training, options, design_only)
 
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
@@ -170,6 +166,21 @@ def read_request(
     if not data.groups.classes:
         raise InputError(f"Groups must be pairs of class and attribute here, and {data.name}'s are not.")
     return Request(source, learner, data, reading, training, named, options)
+
+
+def checked_learner(
+    learner: Any, training: dict[str, Any], options: dict[str, Any], design_only: bool
+) -> Any:
+    """The user's estimator or function, if they gave one, perhaps by its name or its class."""
+    if design_only and learner is not None:
+        raise InputError("A design is for training elsewhere; ask for that, or give a learner.")
+    if (design_only or learner is not None) and (options["notebook"] or "method" in training):
+        raise InputError("Give a learner of your own, or a method or notebook for ours, but not both.")
+    learner = load_learner(learner) if isinstance(learner, str) else learner
+    if hasattr(learner, "fit"):
+        learner = learner() if isinstance(learner, type) else learner
+        require_classifier(learner)
+    return learner
 
 
 def _read(

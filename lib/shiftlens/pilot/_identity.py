@@ -181,10 +181,8 @@ class Books:
 
     def ledger(self, learner: Learner, names: Columns) -> Ledger:
         """`names` has its learner_id, if it has one, and the name that it went by."""
-        own, data = learner.columns | names, self.rows.data
-        columns = {"settings_id": settings_id(self.study, own, self.inferred), "dataset": data.name}
-        columns |= {"evaluate_on": self.rows.evaluated_on, "label_column": data.columns.label}
-        columns |= {"attribute_column": ",".join(data.columns.attributes)}
+        own = learner.columns | names
+        columns = {"settings_id": settings_id(self.study, own, self.inferred)} | self.rows.source
         columns |= own | {"weighting": learner.weighting} | self.about
         return Ledger(self.out, self.study, columns, self.records, self.truth)
 

@@ -124,21 +124,26 @@ def _with_fix(run: Record, guess: Path, stored: ScoresByKey, truth: Truth, group
 
 
 def store(out: Path, columns: Columns, answer: Answer, truth: Truth, groups: Groups, **more: Any) -> Record:
-    """`answer` is about the rows of `truth`. The record is written last, and marks the run as finished."""
-    step = out / "runs" / columns["run_id"]
-    step.mkdir(exist_ok=True)
+    """`answer` is about the rows of `truth`."""
     run: Record = {"results": {}, "held_back": None, "truth": truth.name}
     if answer.scores is not None:
         write_scores(out, columns["run_id"], truth.keys, answer.scores)
         run = truth.judge(truth.keys, answer.scores, groups)
-    run |= {"settings": columns, "results": run["results"] | answer.results, "curves": [], "warnings": []}
+    run |= {"settings": columns, "results": run["results"] | answer.results}
     if is_fixed(columns):
         stored = ScoresByKey(truth.keys, answer.scores or Scores(truth.y))  # which is refused
         run = _with_fix(run, guess_file(out, truth.name, columns), stored, truth, groups)
+    return write_run(out, run | more)
+
+
+def write_run(out: Path, run: Record) -> Record:
+    """The record is written last, and marks the run as finished."""
+    step, run = out / "runs" / id_of(run), run | {"curves": [], "warnings": []}
+    step.mkdir(parents=True, exist_ok=True)
     context = _environment(None) | {"finished": datetime.now(UTC).isoformat(timespec="seconds")}
-    records.write_record(step, [run | more], context)
+    records.write_record(step, [run], context)
     (step / records.ERROR).unlink(missing_ok=True)
-    return context | run | more
+    return context | run
 
 
 def read_records(out: Path, study: Study) -> list[Record]:

@@ -28,7 +28,7 @@ from shiftlens.pilot._ledger import Ledger, Truth, publish
 from shiftlens.pilot._new_rows import doubt_about
 from shiftlens.pilot._rows import Rows
 from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
-from shiftlens.pilot.elsewhere import Elsewhere
+from shiftlens.pilot.elsewhere import Design
 from shiftlens.runs.records import ERROR, Record
 
 _TUNINGS = 3
@@ -136,7 +136,7 @@ class Round:
         weighted = [run for run in varied if self.fixed or np.ptp(run.weights)]
         trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
         trials += [run for run in self.design if run.purpose == ("as is" if self.fixed else "balanced")]
-        if isinstance(self.learner, Elsewhere) or not trials:
+        if isinstance(self.learner, Design) or not trials:
             self.ledger = works(None)
             return self.design
         outcomes: list[tuple[Run, Answer | Failure]] = []
@@ -173,7 +173,7 @@ class Round:
         return replace(run, weights=self.rows.for_whole(weights), columns=chosen_on)
 
     def _train(self, runs: Sequence[Run]) -> None:
-        if isinstance(self.learner, Elsewhere):
+        if isinstance(self.learner, Design):
             self.learner.write(list(map(self._named, runs)), self.rows, self.truth)
             self.tally.waiting += len(runs)
         elif runs:

@@ -80,6 +80,13 @@ class Rows:
     def pool_keys(self) -> Ints:
         return np.sort(self.data.row_keys[self.trainable])
 
+    @property
+    def source(self) -> dict[str, str]:
+        """The runs table's columns about the data."""
+        columns = self.data.columns
+        roles = {"label_column": columns.label, "attribute_column": ",".join(columns.attributes)}
+        return {"dataset": self.data.name, "evaluate_on": self.evaluated_on} | roles
+
     def up_to(self, largest: int) -> Self:
         """With runs on the data in hand cut to about `largest` rows, in the same mix."""
         if largest < 2 * len(self.pools):
@@ -247,4 +254,4 @@ def _with_guess(rows: Rows, guess: Guess, out: Path) -> Rows:
     a[rows.untagged] = guess.attributes
     guessed = rows.listing(rows.untagged).assign(attribute=np.array(data.attribute_names)[guess.attributes])
     write_text(out / GUESSES, table.export_csv(guessed.sort_values("row")))
-    return Rows.of(replace(data, a=a), rows.evaluated, rows.evaluated_on)
+    return rows.of(replace(data, a=a), rows.evaluated, rows.evaluated_on)

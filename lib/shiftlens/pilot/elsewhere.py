@@ -29,6 +29,7 @@ from shiftlens.storage import write_text
 from shiftlens.table.files import column_key
 from shiftlens.table.numbers import across, decimal_marks, decimals, refuse_cells, whole_numbers
 
+ELSEWHERE = "trained elsewhere"
 _MANIFEST = "design/manifest.json"
 _BEFORE_A_CLASS = re.compile(r"^(score|logit|prob|proba|probability|p)[ _]", re.IGNORECASE)
 
@@ -81,12 +82,14 @@ def _migrated(stored: dict[str, Any], out: Path) -> dict[str, Any]:
     return stored | {"listings": [listing], "jobs": jobs, "due": list(jobs)}
 
 
-class Elsewhere(Learner):
+class Design(Learner):
+    """Stands for a learner that is trained elsewhere."""
+
     weighting = "weight column"
     is_the_users = False  # it is, but cannot be trained here to see whether it has changed
 
     def __init__(self, out: Path, data: Dataset) -> None:
-        self.out, self.data, self.columns = out, data, {"learner": "trained elsewhere"}
+        self.out, self.data, self.columns = out, data, {"learner": ELSEWHERE}
 
     def write(self, runs: Sequence[Run], rows: Rows, truth: Truth) -> None:
         """A run whose rows now have other numbers gets files of another name, so that none is misread."""
@@ -173,7 +176,7 @@ def import_predictions(out: str | Path) -> Imported:
         raise InputError(f"{out} holds no design to import; write one with `shiftlens pilot --design-only`.")
     with _folder.locked(out):
         manifest, study, faults, read = _Manifest.of(out), State.of(out).studies[-1], [], set()
-        if study.learners[0].get("learner") != "trained elsewhere":
+        if study.learners[0].get("learner") != ELSEWHERE:
             raise InputError(
                 f"Another learner has been piloted in {out} since the design was written. "
                 "Run the pilot with --design-only again, and then import."

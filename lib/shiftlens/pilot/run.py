@@ -23,7 +23,7 @@ from shiftlens.pilot._ledger import Truth, publish
 from shiftlens.pilot._rounds import CannotWork, Visit
 from shiftlens.pilot._rows import GUESSES, Rows, place_untagged
 from shiftlens.pilot.design import SMALLEST
-from shiftlens.pilot.elsewhere import Elsewhere
+from shiftlens.pilot.elsewhere import Design
 from shiftlens.pilot.result import Pilot
 from shiftlens.runs.sweep import SweepResult
 
@@ -84,10 +84,6 @@ def run_pilot(
         raise InputError(f"A pilot needs 4 to 1,000 runs, the largest of at least {SMALLEST} samples.")
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1; got {workers}.")
-    if design_only and learner is not None:
-        raise InputError("A design is for training elsewhere; ask for that, or give a learner.")
-    if design_only and (notebook or settings.get("method")):
-        raise InputError("Give a learner of your own, or a method or notebook for ours, but not both.")
     if learner_id is not None and not (learner_id := str(learner_id).strip()):
         raise InputError(
             "learner_id needs a name; leave it out to have the learner compared with a stored run."
@@ -97,7 +93,9 @@ def run_pilot(
     settings = {"label_column": label, "attribute_column": attribute} | settings
     state = State.of(out)
     guessed = [frozenset(study.features) for study in state.studies if study.begun_in == 1]
-    request = read_request(data, learner, settings, encoders, options, guessed, compares_encoders=True)
+    request = read_request(
+        data, learner, settings, encoders, options, guessed, compares_encoders=True, design_only=design_only
+    )
 
     studies = state.studies
     if not studies and learner is None and not design_only:
@@ -106,7 +104,7 @@ def run_pilot(
     study, rows, notes = begun.study, begun.rows, begun.notes
     request = replace(request, data=rows.data, folder=out / "rows")
     inferred = infer_attributes and len(rows.untagged) > 0
-    learners = [Elsewhere(out, rows.data)] if design_only else request.learners(study.width)
+    learners = [Design(out, rows.data)] if design_only else request.learners(study.width)
     if learners[0].needs_attribute and not inferred:
         rows = replace(rows, untagged=rows.untagged[:0])
     limited = [rows.up_to(largest or own.largest) for own in learners]  # refuses too low a limit
