@@ -266,7 +266,7 @@ class Visit:
         planned = self.plan.weights if self.plan and first.columns["settings_id"] == self.planner else None
         round_ = Round(learner, first, rows, books.truth, runs, seed, planned)
         round_.carry_out(self.workers, self.tally, self.progress and not learner.shows_progress, works)
-        if planned is not None and round_.fixed and not isinstance(learner, Elsewhere):
+        if planned is not None and round_.fixed and not isinstance(learner, Design):
             latest = max(self.behind, key=lambda record: record["settings"]["round"])
             old_keys = round_.ledger.pool(latest["settings"]["pool"])
             self.doubt = doubt_about(learner, round_.rows, old_keys, self.workers)
