@@ -71,12 +71,58 @@ def test_the_fake_device_catches_a_tensor_left_on_the_cpu(photos, monkeypatch):
         step_on_a_fake_device(photos, monkeypatch, method="careless")
 
 
+def test_a_tensor_that_is_already_on_the_gpu_is_not_pinned():
+    with FakeTensorMode():  # it refuses to pin, as a real GPU tensor does
+        there = torch.empty(2, device="cuda")
+        assert devices.on_device(there, there.device).is_cuda
+
+
+def test_a_run_on_the_cpu_leaves_every_gpus_draws_alone(monkeypatch):
+    reseeded = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", reseeded.append)
+    monkeypatch.setattr(torch.mps, "manual_seed", reseeded.append)
+    with seeded(torch.device("cpu"), 1):
+        assert reseeded == []
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_a_gpus_draws_follow_the_keys_and_then_go_on_as_before(monkeypatch, kind):
+    """A generator of the CPU stands in for the GPU's."""
+    gpu, own, new_generator = torch.device(kind, 0), torch.Generator().manual_seed(5), torch.Generator
+    module, before, draws = getattr(torch, kind), own.get_state(), []
+    monkeypatch.setattr(module, "get_rng_state", lambda _: own.get_state())
+    monkeypatch.setattr(module, "set_rng_state", lambda state, _: own.set_state(state))
+    monkeypatch.setattr(torch, "Generator", lambda _: new_generator())
+    for key in (1, 2, 1):
+        with seeded(gpu, key):
+            draws.append(float(torch.rand((), generator=own)))
+    assert draws[0] == draws[2] != draws[1]
+    assert torch.equal(own.get_state(), before)
+
+
 def trained(photos, device="cpu", checkpoint=None, **settings):
     recipe = Recipe(**{"encoder": "small_cnn", "image_size": 8, "epochs": 2, "validate_every": 0} | settings)
     model, rows = build_model(photos, recipe, device=device), photos.rows(TRAIN)
     history = loop.train(model, photos, rows, recipe, checkpoint=checkpoint)
     evaluate(model, photos, rows, recipe, history)
     return torch.cat([weights.detach().cpu().flatten() for weights in model.parameters()]), history
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"trained_blocks": 1}, {"trained_blocks": 1, "augmentation": "flip"}]
+)
+def test_batch_norm_never_sees_channels_last_on_a_device_like_mps(photos, monkeypatch, settings):
+    assert devices._layout(torch.device("mps")) == torch.contiguous_format
+    monkeypatch.setattr(devices, "_CHANNELS_FIRST", {"cpu"})
+    contiguous = []
+
+    def look(module, given):
+        if isinstance(module, torch.nn.BatchNorm2d):
+            contiguous.append(given[0].is_contiguous())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(look):
+        trained(photos, encoder="test_resnet", weights="random", image_size=64, epochs=1, **settings)
+    assert set(contiguous) == {True}
 
 
 def relative_gap(photos, first, second, **settings):

@@ -17,6 +17,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.training import encoders
 from shiftlens.training.caches import decoded_images
+from shiftlens.training.devices import _layout
 from shiftlens.training.inputs import Inputs, image_inputs
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.tokens import text_inputs
@@ -38,7 +39,7 @@ class Classifier(nn.Module):
     ) -> None:
         super().__init__()
         self.inputs, self.mixed_precision, self.half_type = inputs, mixed_precision, half_type
-        self.encoder = encoder.to(inputs.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.encoder = encoder.to(inputs.device, memory_format=_layout(inputs.device))  # type: ignore[call-overload]
         with torch.no_grad():
             width = self.eval()(inputs.batch(np.zeros(1, dtype=np.int64), False)).shape[1]
         self.head = nn.Linear(width, n_classes).to(inputs.device)
@@ -132,8 +133,13 @@ def choose_device(name: str | None) -> torch.device:
 def seeded(device: torch.device, *keys: int) -> Iterator[np.random.Generator]:
     """Makes torch's draws, and the yielded generator's, a function of `keys`. The caller's state is kept."""
     generator = np.random.default_rng(keys)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(generator.integers(2**63)))
+    seed, gpus = int(generator.integers(2**63)), [] if device.type in ("cpu", "meta") else [device]
+    with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cpu"):
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would reseed every other GPU too
+        for gpu in gpus:
+            torch.get_device_module(gpu).set_rng_state(
+                torch.Generator(gpu).manual_seed(seed).get_state(), gpu
+            )
         yield generator
 
 

@@ -12,12 +12,19 @@ from shiftlens.groups import Ints
 
 _GPU_SHARE = 0.25  # of its free memory that one array may take
 _BLOCK = 1024
+_CHANNELS_FIRST = {"mps"}  # channels last is faster, but there it gives batch norm wrong gradients
 
 
 def on_device(values: NDArray | Tensor, device: torch.device) -> Tensor:
     """CUDA copies pinned memory in the background. MPS must wait, or it may read a freed temporary."""
     tensor = torch.as_tensor(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def _layout(device: torch.device) -> torch.memory_format:
+    return torch.contiguous_format if device.type in _CHANNELS_FIRST else torch.channels_last
 
 
 class RowSource:

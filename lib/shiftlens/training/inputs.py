@@ -11,7 +11,7 @@ from torch import Tensor
 from shiftlens.datasets.base import Gatherable
 from shiftlens.groups import Ints
 from shiftlens.training import augment
-from shiftlens.training.devices import RowSource, on_device
+from shiftlens.training.devices import RowSource, _layout, on_device
 from shiftlens.training.encoders import Statistics
 
 
@@ -50,7 +50,7 @@ def image_inputs(
         images = images.sub_(mean).div_(std)
         if applied == "random_erasing":
             images = augment.random_erasing(images)
-        return images.contiguous(memory_format=torch.channels_last)
+        return images.contiguous(memory_format=_layout(device))
 
     # A CPU is fastest on batches that stay in its cache.
     pixels_a_batch = 2**18 if device.type == "cpu" else 2**23
