@@ -30,9 +30,18 @@ def test_a_deleted_line_no_longer_counts_and_a_corrected_one_no_longer_fails():
 
 @pytest.mark.parametrize(
     ("line", "meant"),
-    [("learning_rate = 0.1", "lr"), ("num_epochs = 3", "epochs"), ("seeds = [0, 1]", "seed")],
+    [
+        ("learning_rate = 0.1", "lr"),
+        ("num_epochs = 3", "epochs"),
+        ("seeds = [0, 1]", "seed"),
+        ("sede = 3", "seed"),
+        ("output = 'mine'", "out"),
+        ("out_dir = 'mine'", "out"),
+        ("devise = 'cpu'", "device"),
+        ("model = 'resnet18'", "encoder"),
+    ],
 )
-def test_another_librarys_word_is_refused_in_the_cell_and_from_papermill(line, meant):
+def test_a_slip_or_another_librarys_word_is_refused_in_the_cell_and_from_papermill(line, meant):
     for cells in ([f"{CELL}\n{line}"], [CELL, f"# Parameters\n{line}\n"]):
         with pytest.raises(InputError, match=f"did you mean {meant}\\?"):
             notebook.parameters_shown(after_running(*cells))

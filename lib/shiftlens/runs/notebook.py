@@ -77,7 +77,7 @@ def parameters_shown(variables: Mapping[str, Any]) -> dict[str, Any]:
             names += known.intersection(assigned)
     shown = [name for name in dict.fromkeys(names or known) if name in variables and name[0] != "_"]
     for name in (name for name in shown if name not in known):
-        if meant := meant_setting(name):
+        if meant := meant_setting(name, also=OF_THE_EXECUTION):
             raise InputError(
                 f"{name} is not a setting; did you mean {meant}? If it is a variable of your own, "
                 f"call it _{name}."

@@ -24,7 +24,16 @@ _COVERED_BY_FINGERPRINT = {
     *("data_path", "tag_sheet", "fold"),
     *("feature_columns", "ignore_columns", "column_names", "missing_values"),
 }
-_SYNONYMS = {"learning_rate": "lr", "wd": "weight_decay", "bs": "batch_size", "random_state": "seed"}
+_SYNONYMS = {
+    "lr": "learning_rate",
+    "weight_decay": "wd",
+    "batch_size": "bs",
+    "seed": "random_(state|seed)",
+    "epochs": "(num|n|max)_epochs",
+    "encoder": "model(_name)?|arch|backbone",
+    "dataset": "data",
+    "out": "out(put)?_?(dir|folder|path)?",
+}
 
 
 class RunSettings(DataSettings, Recipe):
@@ -100,10 +109,13 @@ def setting_names() -> set[str]:
     return {"preset", *RunSettings.model_fields, *option_names()}
 
 
-def meant_setting(name: str) -> str | None:
-    """The setting that an unknown name is a slip or another library's word for, if any."""
-    key = re.sub("^(num|n|max)_(?=epochs)", "", name.lower())
-    return _SYNONYMS.get(key) or next(iter(get_close_matches(key, setting_names(), 1, cutoff=0.8)), None)
+def meant_setting(name: str, also: Collection[str] = ()) -> str | None:
+    """The setting, or name in `also`, that an unknown name is a slip or another library's word for."""
+    key, names = name.lower(), sorted({*setting_names(), *also})
+    synonyms = [meant for meant, pattern in _SYNONYMS.items() if re.fullmatch(pattern, key)]
+    shuffled = [meant for meant in names if sorted(meant) == sorted(key)]
+    candidates = [*synonyms, *shuffled, *get_close_matches(key, names, 1, cutoff=0.8)]
+    return next((meant for meant in candidates if meant in names), None)
 
 
 def parse_settings(given: Mapping[str, Any]) -> RunSettings:
