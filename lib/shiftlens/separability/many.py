@@ -79,7 +79,7 @@ def estimate_many(runs: table.Source) -> ManySeparability:
     mixes, mix_of_run = np.unique(counts, axis=0, return_inverse=True)
 
     def predicted(log_m: Floats) -> Floats:
-        return predict_many(mixes, m=np.exp(log_m)).group_accuracy[mix_of_run]
+        return predict_many(mixes, m=np.exp(log_m)).group_accuracy[mix_of_run.ravel()]
 
     def residuals(log_m: Floats) -> Floats:
         accuracy = predicted(log_m)
