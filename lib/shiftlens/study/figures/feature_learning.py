@@ -6,7 +6,7 @@ import holoviews as hv
 import pandas as pd
 
 from shiftlens.study.feature_learning import group_scores, method_names
-from shiftlens.views.style import ACCENT, MUTED, PALETTE, RULE, framed, percent
+from shiftlens.views.style import ACCENT, MUTED, PALETTE, RULE, framed, legend_above, percent
 
 _SERIES = {  # by column: label and colour
     "worst_group_accuracy": ("Own head", MUTED),
@@ -42,7 +42,9 @@ def methods_before_and_after(cells: pd.DataFrame, title: str) -> Any:
 def ablation(runs: pd.DataFrame, setting: str, title: str = "") -> Any:
     """A point for each run, against the value of one setting."""
     runs = runs.sort_values(setting)
-    values = [f"{value:g}" if isinstance(value, float) else str(value) for value in runs[setting]]
+    values = [
+        f"{value:g}" if isinstance(value, float) else str(value).replace("_", "\n") for value in runs[setting]
+    ]
     axes = setting.replace("_", " ").capitalize(), _WGA
     return _frame([_dots(values, runs[column], column, axes) for column in _SERIES], title=title)
 
@@ -60,16 +62,16 @@ def by_epoch(curves: pd.DataFrame, title: str = "") -> Any:
 
 def groups_with_intervals(run: pd.Series, labels: dict[str, str], title: str = "") -> Any:
     """Every group's accuracy and 95% interval, before and after DFR. `labels` names the groups."""
-    layers = []
-    for shift, prefix, column in ((-0.1, "", "worst_group_accuracy"), (0.1, "dfr_", "dfr_wga")):
+    layers, axes = [], ("Accuracy", "Group")
+    for shift, prefix, column in ((0.12, "", "worst_group_accuracy"), (-0.12, "dfr_", "dfr_wga")):
         scores = group_scores(run, prefix)
-        x = [position + shift for position in range(len(scores))]
-        bars = hv.Segments((x, scores["low"], x, scores["high"]), ["Group", "Accuracy", "same", "high"])
-        layers += [
-            bars.opts(color=_SERIES[column][1]),
-            _dots(x, scores["accuracy"], column, ("Group", "Accuracy")),
-        ]
+        y = [shift - position for position in range(len(scores))]
+        bars = hv.Segments((scores["low"], y, scores["high"], y), [*axes, "high", "same"])
+        layers += [bars.opts(color=_SERIES[column][1]), _dots(scores["accuracy"], y, column, axes)]
+    # Groups run down the side, where a phone has room for their names.
     ticks = [
-        (i, f"{labels[group]}\nn = {count:,}") for i, (group, count) in enumerate(scores["count"].items())
+        (-i, f"{labels[group]}\nn = {count:,}") for i, (group, count) in enumerate(scores["count"].items())
     ]
-    return _frame(layers, title=title, xticks=ticks, xlim=(-0.5, len(ticks) - 0.5), xlabel="", width=760)
+    across = {"xlim": (-0.03, 1.06), "xformatter": percent(), "width": 560}
+    down = {"yticks": ticks, "ylim": (0.5 - len(ticks), 0.5), "ylabel": "", "height": 400}
+    return framed(hv.Overlay(layers), title=title, **across, **down, **legend_above(2))
