@@ -79,7 +79,7 @@ def scores(outcomes: pd.DataFrame) -> pd.DataFrame:
 
 
 def recorded_plan_trials() -> pd.DataFrame:
-    """Runs on planned and rival datasets. `measured` is the `metric` that the plan was made for."""
+    """Runs on commit 95fed6b's plans and their rivals. `measured` is the `metric` that a plan was for."""
     runs = table.read_runs(bundled.DATA / "results" / "forecast_plans.csv")
     return runs.assign(measured=runs[METRICS[0]].where(runs["metric"] == METRICS[0], runs[METRICS[1]]))
 
@@ -96,7 +96,7 @@ def plan_trial_scores(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def recorded_many_group_plans() -> pd.DataFrame:
-    """Plans and their rivals, really trained: a row for each setting, set of costs, strategy and seed."""
+    """Commit 95fed6b's plans and their rivals: a row for each setting, set of costs, strategy and seed."""
     return pd.read_csv(bundled.DATA / "results" / "forecast_many_plans.csv")
 
 
