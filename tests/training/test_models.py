@@ -33,9 +33,8 @@ def text_model(folder, family):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, vocab_size=len(WORDS), **TINY)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
-    transformers.BertTokenizer(vocab={word: index for index, word in enumerate(WORDS)}).save_pretrained(
-        folder
-    )
+    (folder / "vocab.txt").write_text("\n".join(WORDS))
+    transformers.BertTokenizer(str(folder / "vocab.txt")).save_pretrained(folder)
     return str(folder)
 
 
