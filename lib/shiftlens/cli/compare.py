@@ -45,11 +45,11 @@ def _compare(arguments: argparse.Namespace) -> None:
     elif arguments.format == "latex":
         for values, comparison in comparisons:
             title = " ".join(options.heading(values).split())
-            print(f"% {title}\n" * bool(values) + comparison.to_latex(arguments.groups))
+            print((f"% {title}\n" if values else "") + comparison.to_latex(arguments.groups))
     elif arguments.format == "markdown":
         for values, comparison in comparisons:
             title = markdown_text(options.heading(values).strip()[1:-1])
-            print(f"### {title}\n\n" * bool(values) + comparison.to_markdown(), end="\n\n")
+            print((f"### {title}\n\n" if values else "") + comparison.to_markdown(), end="\n\n")
     else:
         print(
             "\n\n".join(options.heading(values) + comparison.to_text() for values, comparison in comparisons)

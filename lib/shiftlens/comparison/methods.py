@@ -45,8 +45,7 @@ def compare_methods(
     for metric in metrics:
         if metric not in runs or not pd.api.types.is_numeric_dtype(runs[metric]):
             raise InputError(f"The runs have no numeric column {metric} to compare.")
-    order = [baseline, *(m for m in runs["method"].unique() if m not in (baseline, LISTED_APART))]
-    order += [LISTED_APART] * bool(LISTED_APART in set(runs["method"]) and baseline != LISTED_APART)
+    order = sorted(runs["method"].unique(), key=lambda method: (method != baseline, method == LISTED_APART))
     candidates = {method: runs[runs["method"] == method] for method in order}
     _require_equal_chances(candidates)
     chosen = {method: _choose(rows, select_on) for method, rows in candidates.items()}

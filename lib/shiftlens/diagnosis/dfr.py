@@ -16,6 +16,7 @@ from shiftlens.diagnosis.l1_fits import fit_many
 from shiftlens.diagnosis.mahalanobis import embedding_separability
 from shiftlens.errors import InputError
 from shiftlens.groups import GROUPS, Floats, Ints, accuracy_by_group
+from shiftlens.groups._scores import figures
 
 FORMAT_VERSION = 1
 C_VALUES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
@@ -149,18 +150,17 @@ def dfr_metrics(
             "dfr_c": head.c,
         }
 
-    head, names = retrained(y), dataset.group_names
+    head = retrained(y)
     correct = head.predict(features[scored]) == y[scored]
-    label = accuracy_by_group(correct, group[scored], len(names))
-    metrics = {f"dfr_acc_{name}": float(value) for name, value in zip(names, label.accuracy, strict=True)}
-    metrics |= {"dfr_wga": label.worst, "dfr_adjusted_accuracy": label.adjusted, "dfr_c": head.c}
-    metrics |= {
-        f"dfr_{name}": value for name, value in dataset.overlap_metrics(correct, rows[scored]).items()
-    }
+    scores = figures(correct, group[scored], dataset.groups)
+    scores |= {"wga": scores["worst_group_accuracy"], "c": head.c}
+    overlaps = dataset.overlap_metrics(correct, rows[scored])
+    kept = {name: scores[name] for name in [*dataset.groups.columns("acc"), "wga", "adjusted_accuracy", "c"]}
+    metrics = {f"dfr_{name}": value for name, value in (kept | overlaps).items()}
     if len(np.unique(a[fitted & (group != UNKNOWN)])) > 1:
         attribute = accuracy_by_group(retrained(a).predict(features[scored]) == a[scored], group[scored])
         metrics |= {"dfr_s_wga": attribute.worst, "dfr_s_adjusted_accuracy": attribute.adjusted}
-    if tuple(names) == GROUPS:
+    if tuple(dataset.group_names) == GROUPS:
         held_out = fitted | scored
         estimates = embedding_separability(features[held_out], y[held_out], a[held_out])
         for name, estimate in zip(("embedding_m1", "embedding_m2"), estimates, strict=True):

@@ -14,13 +14,7 @@ from shiftlens.datasets.embeddings import dataset_of, matrix, read_arrays
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.diagnosis.auc import scored_by_auc, worst_aucs
 from shiftlens.diagnosis.dfr import Head, retrain_last_layer
-from shiftlens.diagnosis.inputs import (
-    features_file,
-    groups_of,
-    own_logits,
-    plain_probe,
-    three_splits,
-)
+from shiftlens.diagnosis.inputs import features_file, groups_of, own_logits, plain_probe, three_splits
 from shiftlens.diagnosis.mahalanobis import Estimate, embedding_separability
 from shiftlens.errors import InputError
 from shiftlens.groups import GroupAccuracy, Ints, accuracy_by_group

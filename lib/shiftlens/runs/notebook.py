@@ -92,7 +92,7 @@ def settings_text(runs: list[RunSettings], parameters: Mapping[str, Any]) -> str
     pairs = [
         f"{name}={value!r}" for name, value in given.items() if name in setting_names() and value is not None
     ]
-    more = f" This is the first of {len(runs):,} runs." * (len(runs) > 1)
+    more = f" This is the first of {len(runs):,} runs." if len(runs) > 1 else ""
     return f"Settings: {', '.join(pairs)}. The others have their defaults.{more}"
 
 

@@ -58,7 +58,8 @@ def validate(runs: pd.DataFrame, small: float = SMALL) -> pd.DataFrame:
 
 def recorded_validation(many_groups: bool = False) -> pd.DataFrame:
     """`validate` on every setting of four groups, or of more, as it was recorded, with a column `setting`."""
-    return pd.read_csv(bundled.DATA / "results" / f"forecast_{'many_' * many_groups}validation.csv")
+    name = "forecast_many_validation.csv" if many_groups else "forecast_validation.csv"
+    return pd.read_csv(bundled.DATA / "results" / name)
 
 
 def scores(outcomes: pd.DataFrame) -> pd.DataFrame:

@@ -130,8 +130,8 @@ def predict_with_spectrum(
     guesses = np.nan if near is None else near._unknowns
     inputs = flat(counts, 4), flat(weights, 4), flat(spectrum, *spectrum.shape[-2:]), flat(l2)
     solution = solve(*inputs, flat(guesses, 5))
-    for failed in np.flatnonzero(np.isnan(solution[0]).any(axis=-1)):
-        size, weight, bands, penalty = (values[failed] for values in inputs)
+    if (failed := np.isnan(solution[0]).any(axis=-1)).any():
+        size, weight, bands, penalty = (values[failed][0] for values in inputs)
         m1, m2, d, _ = bands.sum(axis=0)
         raise SolverError(
             f"The finite-sample equations did not converge for counts {size.tolist()}, weights "

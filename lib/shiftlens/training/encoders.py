@@ -125,10 +125,8 @@ def image_network(recipe: Recipe) -> tuple[nn.Module, Statistics]:
         network = timm.create_model(name, pretrained=pretrained, num_classes=0, **size)
     except (OSError, RuntimeError) as error:
         raise _unavailable(recipe, error) from error
-    return _with_file_weights(network, recipe), (
-        network.pretrained_cfg["mean"],
-        network.pretrained_cfg["std"],
-    )
+    statistics = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+    return _with_file_weights(network, recipe), statistics
 
 
 def transformers_network(recipe: Recipe, takes: str) -> Pooled:

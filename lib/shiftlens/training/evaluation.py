@@ -1,6 +1,7 @@
 """Measuring a model: after each epoch, and in full at the end."""
 
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,45 @@ from shiftlens.training.features import save_features
 from shiftlens.training.metrics import Result
 from shiftlens.training.recipe import Recipe
 
-Encoded = dict[int, NDArray]  # features by split, all from the same weights
+
+@dataclass(frozen=True)
+class _Measuring:
+    """One set of weights, trained on `rows`. Each split is encoded at most once, into `encoded`."""
+
+    model: Classifier
+    dataset: Dataset
+    rows: Ints
+    seed: int
+    encoded: dict[int, NDArray]
+
+    def features(self, split: int) -> NDArray:
+        if split not in self.encoded:
+            self.encoded[split] = self.model.encode(self.dataset.rows(split))
+        return self.encoded[split]
+
+    def held_out(self, split: int) -> tuple[NDArray, Ints]:
+        splits = sorted({VALIDATION, split})
+        return np.concatenate([*map(self.features, splits)]), np.concatenate(
+            [*map(self.dataset.rows, splits)]
+        )
+
+    def scores(self, split: int) -> dict[str, float]:
+        logits = self.model.logits(self.features(split))
+        return metrics._of_logits(logits, self.dataset, self.dataset.rows(split), self.rows)
+
+    def validation(self) -> dict[str, float]:
+        return metrics.validation_columns(self.scores(VALIDATION)) if VALIDATION in self.dataset.split else {}
+
+    def dfr(self, split: int) -> dict[str, float]:
+        from shiftlens.diagnosis.dfr import dfr_metrics
+
+        features, rows = self.held_out(split)
+        return dfr_metrics(features, self.dataset, rows, split=split, seed=self.seed)
+
+    def everything(self, split: int, dfr: bool) -> dict[str, Any]:
+        measured = self.scores(split) | self.validation()
+        measured |= metrics.separability_metrics(self.features(split), self.dataset, self.dataset.rows(split))
+        return measured | (self.dfr(split) if dfr else {})
 
 
 def evaluate(
@@ -44,23 +83,26 @@ def evaluate(
         `metrics` under the runs table's column names, with accuracies as shares from 0 to 1; the `curves`
         by epoch; and `warnings` in words, such as that the model is near chance.
     """
-    scored, encoded = dataset.rows(split), history.features
+    scored, last = dataset.rows(split), _Measuring(model, dataset, rows, seed, history.features)
     if not len(scored):
         raise InputError(f"{dataset.name} has no rows to score in split {split}; check its split column.")
-    measured = _all_metrics(model, dataset, rows, recipe, encoded, split, seed)
+    measured = stopped = last.everything(split, recipe.dfr)
     if recipe.early_stopping == "also":
-        measured |= _early_stopped(model, dataset, rows, recipe, history, split, seed, measured)
+        if history.metrics["best_epoch"] < recipe.epochs:
+            best = deepcopy(model, {id(model.inputs): model.inputs})
+            best.load_state_dict(history.best_weights)
+            stopped = replace(last, model=best, encoded={}).everything(split, recipe.dfr)
+        measured |= {f"es_{name}": value for name, value in stopped.items() if not name.startswith("n_test_")}
     for share in ("inactive_share", "skipped_share", "overflow_share"):
         if by_epoch := [epoch[share] for epoch in history.curves if share in epoch]:
             measured[share] = float(np.mean(by_epoch))
     measured |= history.metrics
     if features_file:
-        features, held_out = _held_out(model, dataset, encoded, split)
+        features, held_out = last.held_out(split)
         save_features(features_file, features, model.logits(features), dataset, held_out)
-    predicted = model.logits(encoded[split]).argmax(axis=1)
-    warnings = metrics.warnings_for(predicted, dataset, scored) + _method_warnings(
-        dataset, rows, recipe, measured
-    )
+    predicted = model.logits(last.features(split)).argmax(axis=1)
+    warnings = metrics.warnings_for(predicted, dataset, scored)
+    warnings += _method_warnings(dataset, rows, recipe, measured)
     if "weights" in recipe.identity(dataset) and not recipe.fixed_features:
         measured["initial_weights"] = weights_name(model.encoder, recipe)
     return Result(measured, history.curves, warnings)
@@ -70,91 +112,21 @@ def epoch_metrics(
     model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, history: History, seed: int
 ) -> dict[str, float]:
     """What the recipe asks for after the epoch that has just been trained."""
-    epoch = len(history.curves) + 1
+    epoch, now = len(history.curves) + 1, _Measuring(model, dataset, rows, seed, history.features)
 
     def due(every: int) -> bool:
         return epoch == recipe.epochs or (every > 0 and epoch % every == 0)
 
-    measured = (
-        _validation_metrics(model, dataset, rows, history.features) if due(recipe.validate_every) else {}
-    )
+    measured = now.validation() if due(recipe.validate_every) else {}
     if recipe.dfr_every and due(recipe.dfr_every):
-        scores = _scores(model, dataset, rows, history.features, TEST)
-        measured |= {name: scores[name] for name in metrics.SUMMARIES if name in scores}
-        measured |= _dfr_metrics(model, dataset, history.features, TEST, seed)
+        scores = now.scores(TEST)
+        measured |= {name: scores[name] for name in metrics.SUMMARIES if name in scores} | now.dfr(TEST)
     return measured
 
 
 def selection_score(curve: dict[str, float]) -> float:
     """What early stopping maximises. An epoch that was not validated is never chosen."""
     return curve.get("val_worst_auc", curve.get("val_worst_group_accuracy", -np.inf))
-
-
-def _features(model: Classifier, dataset: Dataset, encoded: Encoded, split: int) -> NDArray:
-    if split not in encoded:
-        encoded[split] = model.encode(dataset.rows(split))
-    return encoded[split]
-
-
-def _held_out(model: Classifier, dataset: Dataset, encoded: Encoded, split: int) -> tuple[NDArray, Ints]:
-    splits = sorted({VALIDATION, split})
-    features = np.concatenate([_features(model, dataset, encoded, part) for part in splits])
-    return features, np.concatenate([dataset.rows(part) for part in splits])
-
-
-def _scores(
-    model: Classifier, dataset: Dataset, rows: Ints, encoded: Encoded, split: int
-) -> dict[str, float]:
-    scored, logits = dataset.rows(split), model.logits(_features(model, dataset, encoded, split))
-    correct = logits.argmax(axis=1) == dataset.y[scored]
-    return metrics.accuracy_metrics(correct, dataset, scored, rows) | metrics.auc_metrics(
-        logits, dataset, scored
-    )
-
-
-def _validation_metrics(
-    model: Classifier, dataset: Dataset, rows: Ints, encoded: Encoded
-) -> dict[str, float]:
-    if not len(dataset.rows(VALIDATION)):
-        return {}
-    return metrics.validation_columns(_scores(model, dataset, rows, encoded, VALIDATION))
-
-
-def _dfr_metrics(
-    model: Classifier, dataset: Dataset, encoded: Encoded, split: int, seed: int
-) -> dict[str, float]:
-    from shiftlens.diagnosis.dfr import dfr_metrics
-
-    features, rows = _held_out(model, dataset, encoded, split)
-    return dfr_metrics(features, dataset, rows, split=split, seed=seed)
-
-
-def _all_metrics(
-    model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, encoded: Encoded, split: int, seed: int
-) -> dict[str, Any]:
-    measured = _scores(model, dataset, rows, encoded, split) | _validation_metrics(
-        model, dataset, rows, encoded
-    )
-    measured |= metrics.separability_metrics(encoded[split], dataset, dataset.rows(split))
-    return measured | (_dfr_metrics(model, dataset, encoded, split, seed) if recipe.dfr else {})
-
-
-def _early_stopped(
-    model: Classifier,
-    dataset: Dataset,
-    rows: Ints,
-    recipe: Recipe,
-    history: History,
-    split: int,
-    seed: int,
-    last_epoch: dict[str, Any],
-) -> dict[str, Any]:
-    measured = last_epoch
-    if history.metrics["best_epoch"] < recipe.epochs:
-        best = deepcopy(model, {id(model.inputs): model.inputs})
-        best.load_state_dict(history.best_weights)
-        measured = _all_metrics(best, dataset, rows, recipe, {}, split, seed)
-    return {f"es_{name}": value for name, value in measured.items() if not name.startswith("n_test_")}
 
 
 def _method_warnings(dataset: Dataset, rows: Ints, recipe: Recipe, measured: dict[str, Any]) -> list[str]:

@@ -168,16 +168,11 @@ def _first_stage_errors(
 ) -> Ints:
     """JTT's first stage: the rows that a briefly trained copy of the model gets wrong."""
     epochs = max(1, round(recipe.options["first_stage"] * recipe.epochs))
-    plain: dict[str, Any] = {
-        "method": "erm",
-        "options": {},
-        "epochs": epochs,
-        "early_stopping": False,
-        "dfr_every": 0,
-    }
+    plain = {"method": "erm", "options": {}, "epochs": epochs}
+    unmeasured = {"early_stopping": False, "dfr_every": 0, "validate_every": 0}
     first = deepcopy(model, {id(model.inputs): model.inputs})
     file = checkpoint and checkpoint.with_name(f"first_stage_{checkpoint.name}")
-    train(first, dataset, rows, recipe.model_copy(update=plain | {"validate_every": 0}), seed, file)
+    train(first, dataset, rows, recipe.model_copy(update=plain | unmeasured), seed, file)
     return rows[first.logits(first.encode(rows)).argmax(axis=1) != dataset.y[rows]]
 
 

@@ -25,6 +25,11 @@ class Result:
     warnings: list[str]
 
 
+def _of_logits(logits: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
+    correct = logits.argmax(axis=1) == dataset.y[rows]
+    return accuracy_metrics(correct, dataset, rows, train_rows) | auc_metrics(logits, dataset, rows)
+
+
 def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
     """`correct[i]` says whether dataset row `rows[i]` was classified right."""
     group, shares = dataset.scored_group[rows], dataset.group_counts(train_rows)

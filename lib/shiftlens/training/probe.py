@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
-from shiftlens.groups import Floats, Ints
+from shiftlens.groups import Ints
 from shiftlens.training import metrics
 from shiftlens.training._scaling import Scaling
 from shiftlens.training.features import fixed_features, save_features
 from shiftlens.training.linear import LinearModels, fit_logistic
 from shiftlens.training.recipe import Recipe
+from shiftlens.training.sampling import _equalising_weights
 
 _BLOCK = 4096
+_REMEDY = "better features, more samples or a larger C"
 _prepared: dict[tuple[object, ...], NDArray] = {}  # the last result only
 
 
@@ -45,13 +47,8 @@ def train(features: NDArray, dataset: Dataset, rows: Sequence[Ints], recipe: Rec
     l2 = recipe.options["l2"] or [1 / (recipe.options["C"] * len(drawn)) for drawn in rows]
     weights = None
     if recipe.balance != "none":
-        label = dataset.y if recipe.balance == "classes" else dataset.group
-        weights = [_equalising_weights(label[drawn]) for drawn in rows]
+        weights = [_equalising_weights(dataset, drawn, recipe.balance) for drawn in rows]
     return fit_logistic(features, dataset.y, rows, l2=l2, row_weights=weights)
-
-
-def _equalising_weights(label: Ints) -> Floats:
-    return 1 / np.bincount(label)[label]
 
 
 def evaluate(
@@ -71,9 +68,8 @@ def evaluate(
     test, validation = dataset.rows(TEST), dataset.rows(VALIDATION)
     held_out = np.concatenate([validation, test])
     if features_file and len(rows) == 1:
-        save_features(
-            features_file, features[held_out], models.logits(features[held_out])[0], dataset, held_out
-        )
+        kept = features[held_out]
+        save_features(features_file, kept, models.logits(kept)[0], dataset, held_out)
     shared = metrics.separability_metrics(features[test], dataset, test)
 
     @lru_cache
@@ -82,23 +78,14 @@ def evaluate(
 
         return dfr_metrics(features[held_out], dataset, held_out, split=TEST, seed=seed)
 
-    def scores(logits: NDArray, predicted: Ints, scored: Ints, trained: Ints) -> dict[str, float]:
-        accuracies = metrics.accuracy_metrics(predicted == dataset.y[scored], dataset, scored, trained)
-        return accuracies | metrics.auc_metrics(logits, dataset, scored)
-
     results = []
-    test_logits, validation_logits = models.logits(features[test]), models.logits(features[validation])
-    for on_test, on_validation, trained, seed in zip(
-        test_logits, validation_logits, rows, seeds, strict=True
-    ):
-        predicted = on_test.argmax(axis=1)
-        measured = scores(on_test, predicted, test, trained)
+    logits = zip(models.logits(features[test]), models.logits(features[validation]), strict=True)
+    for (on_test, on_validation), trained, seed in zip(logits, rows, seeds, strict=True):
+        measured = metrics._of_logits(on_test, dataset, test, trained)
         if len(validation):
-            checked = scores(on_validation, on_validation.argmax(axis=1), validation, trained)
+            checked = metrics._of_logits(on_validation, dataset, validation, trained)
             measured |= metrics.validation_columns(checked)
         measured |= shared | (retrained(seed) if recipe.dfr else {})
-        warnings = metrics.warnings_for(
-            predicted, dataset, test, "better features, more samples or a larger C"
-        )
+        warnings = metrics.warnings_for(on_test.argmax(axis=1), dataset, test, _REMEDY)
         results.append(metrics.Result(measured, [], warnings))
     return results

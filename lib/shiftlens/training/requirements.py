@@ -32,11 +32,8 @@ def check(recipe: Recipe, dataset: Dataset, rows: Ints) -> None:
             f"{name} is defined for 2 classes and 2 attribute values, and {dataset.name} has "
             f"{shape[0]} and {shape[1]}. Try group_dro."
         )
-    if (
-        recipe.identity(dataset).get("augmentation") == "mixup"
-        and method.needs_attribute
-        and method.loss != "erm"
-    ):
+    mixes = recipe.identity(dataset).get("augmentation") == "mixup"
+    if mixes and method.needs_attribute and method.loss != "erm":
         raise InputError(f"A mixed image has no one group, which {name} needs; choose another augmentation.")
     _check_validation(recipe, dataset)
     if "anchors" in recipe.options:

@@ -3,13 +3,18 @@
 import numpy as np
 
 from shiftlens.datasets.base import Dataset
-from shiftlens.groups import Ints
+from shiftlens.groups import Floats, Ints
 
 _BATCHES_SORTED_TOGETHER = 50
 
 
 def _labels(dataset: Dataset, rows: Ints, balance: str) -> Ints:
     return (dataset.y if balance == "classes" else dataset.group)[rows]
+
+
+def _equalising_weights(dataset: Dataset, rows: Ints, balance: str) -> Floats:
+    labels = _labels(dataset, rows, balance)
+    return 1 / np.bincount(labels)[labels]
 
 
 def subsample(dataset: Dataset, rows: Ints, balance: str, generator: np.random.Generator) -> Ints:
@@ -27,8 +32,7 @@ def epoch_rows(dataset: Dataset, rows: Ints, balance: str, generator: np.random.
     """The rows shuffled, or as many draws with replacement that favour no class or group."""
     if balance == "none":
         return generator.permutation(rows)
-    labels = _labels(dataset, rows, balance)
-    weights = 1 / np.bincount(labels)[labels]
+    weights = _equalising_weights(dataset, rows, balance)
     return generator.choice(rows, len(rows), p=weights / weights.sum())
 
 
