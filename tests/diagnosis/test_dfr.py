@@ -104,15 +104,13 @@ def test_a_group_of_one_skips_tuning_and_one_class_is_refused():
         dfr.retrain_last_layer(features, 0 * y, group)
 
 
-def test_the_unbalanced_form_is_one_fit_scored_by_worst_auc(monkeypatch):
-    arrays, sizes, fit = (
-        gaussian([[9, 0, 9, 0], [900, 0, 60, 90], [2000, 0, 1000, 1000]], m1=0.5, m2=0),
-        [],
-        l1_fits._fit,
-    )
-    monkeypatch.setattr(l1_fits, "_fit", lambda *given: sizes.append(len(given[2])) or fit(*given))
+def test_the_unbalanced_form_learns_from_every_sample_and_is_scored_by_worst_auc():
+    arrays = gaussian([[9, 0, 9, 0], [3000, 0, 200, 300], [2000, 0, 1000, 1000]], m1=0.5, m2=0)
     assert metrics(dataset(arrays, metric="auc"))["dfr_worst_auc"] == pytest.approx(ndtr(1), abs=0.03)
-    assert sizes == [525] * 7 + [1050]
+    features, y, a = (arrays[name][arrays["split"] == 1] for name in ("features", "y", "a"))
+    head = dfr.retrain_last_layer(features, y, 2 * y + a, balanced=False)
+    # Midway between the classes, the log odds are those of the samples. Balanced subsets would give log 2.
+    assert np.diff(head.logits(np.full((1, 6), 5.0))) == pytest.approx(np.log(500 / 3000), abs=0.25)
 
 
 @pytest.mark.parametrize(

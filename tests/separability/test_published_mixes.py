@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import logit, ndtr, ndtri
 
 import shiftlens as sl
 from shiftlens.separability.published_mixes import BENCHMARKS, presets
@@ -22,8 +23,13 @@ def test_no_separabilities_come_much_closer_to_a_benchmark(name):
     assert preset.miss < 2.5 * np.maximum(*misses).min() + 0.001
 
 
-def test_typical_shifts_follow_the_check_on_table_1():
-    preset = presets()["Class imbalance"]
-    assert (preset.settings["m1"], preset.settings["m2"]) == pytest.approx((2.87, 4.3), abs=0.05)
-    assert preset.published == {"adjusted_accuracy": 0.907}
-    assert preset.theory["adjusted_accuracy"] == pytest.approx(0.921, abs=0.001)
+def test_typical_shifts_are_fitted_to_two_mixes_and_predict_the_others():
+    balanced, spurious, imbalanced = map(
+        presets().get, ["Balanced", "Spurious correlation", "Class imbalance"]
+    )
+    assert max(balanced.miss, spurious.miss) < 0.001
+    # Balanced data gives Φ(√m₁), and unequal classes only move the threshold.
+    root_m1 = ndtri(balanced.published["adjusted_accuracy"])
+    moved = logit(0.9) / (2 * root_m1)
+    expected = (ndtr(root_m1 + moved) + ndtr(root_m1 - moved)) / 2
+    assert imbalanced.theory["adjusted_accuracy"] == pytest.approx(expected, abs=0.001)

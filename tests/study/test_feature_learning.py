@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shiftlens import bundled
 from shiftlens.study.feature_learning import before_and_after, group_scores, method_cells
 
 
@@ -35,8 +34,16 @@ def test_method_cells_choose_on_validation_for_each_checkpoint():
     assert method_cells(by_auc)["worst_group_accuracy"].tolist() == [0.65, 0.75]
 
 
-def test_the_published_table_reads_in_points_with_no_gaps_or_flags():
-    table_1 = pd.read_csv(bundled.DATA / "published" / "feature_learning_methods.csv")
-    shown = before_and_after(table_1.query("dataset == 'celeba'"))
-    assert shown.loc["ERM"].to_dict() == {"Own head": "44.0", "After DFR": "89.4"}
-    assert "Group DRO, stopped" in shown.index and shown.notna().all(axis=None)
+def test_the_table_reads_in_points_and_leaves_a_missing_cell_blank():
+    cells = pd.DataFrame(
+        [
+            ("erm", False, True, 0.9, 0.012),
+            ("erm", False, False, 0.5, np.nan),
+            ("rwg", True, False, 0.7, 0.1),
+        ],
+        columns=["method", "early_stopping", "dfr", "worst_group_accuracy", "worst_group_accuracy_sd"],
+    )
+    assert before_and_after(cells).to_dict("index") == {
+        "ERM": {"Own head": "50.0", "After DFR": "90.0 ± 1.2"},
+        "RWG, stopped": {"Own head": "70.0 ± 10.0", "After DFR": ""},
+    }
