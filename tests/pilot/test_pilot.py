@@ -9,8 +9,8 @@ from scipy.special import ndtr
 import shiftlens as sl
 from shiftlens import table
 from shiftlens.cli import main
+from shiftlens.pilot._rows import first_runs
 from shiftlens.pilot.advice import evaluation_advice
-from shiftlens.pilot.design import first_runs
 from shiftlens.table import TEST_COUNTS
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from shiftlens.pilot.attributes import place_untagged
 from shiftlens.pilot.check import check_plan
+from shiftlens.pilot.design import first_runs
 from shiftlens.pilot.estimators import Estimator
 from shiftlens.pilot.learners import Function, Learner
 from shiftlens.pilot.probe import FixedFeatures, Probe, width_of
@@ -23,7 +24,6 @@ import shiftlens as sl
 from shiftlens.datasets import TEST, read_data
 from shiftlens.pilot import folder, history, ledger
 from shiftlens.pilot.advice import measured_remedy
-from shiftlens.pilot.design import first_runs
 from shiftlens.pilot.elsewhere import import_predictions
 
 HERE = Path(__file__).parent

@@ -16,7 +16,7 @@ from shiftlens.groups import Floats, Ints
 from shiftlens.learners import _base, _estimator, _function, _inputs, _notebook, _probe, _request
 from shiftlens.learners._workers import Failure, Job, Workers
 from shiftlens.pilot import _folder, _history, _ledger, _rounds, _rows, elsewhere
-from shiftlens.pilot.design import Run
+from shiftlens.pilot._rows import Run
 from shiftlens.pilot.run import _save_for_diagnosis
 from shiftlens.table.numbers import MISSING
 

@@ -30,12 +30,14 @@ from shiftlens.pilot._folder import Study
 from shiftlens.pilot._ledger import settings_id
 from shiftlens.pilot._rows import (
     ENOUGH_TO_EVALUATE,
+    SIZE_RANGE,
+    SMALLEST,
     Rows,
     choose_evaluation,
+    fill,
     training_split,
     validation_split,
 )
-from shiftlens.pilot.design import SIZE_RANGE, SMALLEST, fill
 from shiftlens.runs.records import id_of, read_records, step_folder
 from shiftlens.runs.schedule import make_schedule, pack
 from shiftlens.runs.settings import parse_settings

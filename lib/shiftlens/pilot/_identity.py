@@ -23,8 +23,7 @@ from shiftlens.learners._workers import Failure, Workers
 from shiftlens.pilot._fixing import is_fixed
 from shiftlens.pilot._folder import Columns, Study, read_keys
 from shiftlens.pilot._ledger import Ledger, Truth, read_scores, read_trained, settings_id
-from shiftlens.pilot._rows import Rows
-from shiftlens.pilot.design import Run
+from shiftlens.pilot._rows import Rows, Run
 from shiftlens.runs.records import Record, id_of
 
 Verdict = Literal["exactly", "within noise", "differs"]

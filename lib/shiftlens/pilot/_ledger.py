@@ -22,8 +22,7 @@ from shiftlens.learners._base import Answer
 from shiftlens.pilot import _folder
 from shiftlens.pilot._fixing import after_fix, guess_file, is_fixed
 from shiftlens.pilot._folder import Columns, Study
-from shiftlens.pilot._rows import Rows
-from shiftlens.pilot.design import Run
+from shiftlens.pilot._rows import Rows, Run
 from shiftlens.runs import records
 from shiftlens.runs.records import Record, id_of
 from shiftlens.storage import write_text

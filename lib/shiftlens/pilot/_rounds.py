@@ -26,8 +26,7 @@ from shiftlens.pilot._history import Known
 from shiftlens.pilot._identity import Books, conditions, identify
 from shiftlens.pilot._ledger import Ledger, Truth, publish
 from shiftlens.pilot._new_rows import doubt_about
-from shiftlens.pilot._rows import Rows
-from shiftlens.pilot.design import SIZE_RANGE, Run, first_runs
+from shiftlens.pilot._rows import SIZE_RANGE, Rows, Run, first_runs
 from shiftlens.pilot.elsewhere import Design
 from shiftlens.runs.records import ERROR, Record
 

@@ -21,8 +21,7 @@ from shiftlens.learners._base import Answer, Learner
 from shiftlens.pilot import _folder, _ledger
 from shiftlens.pilot._folder import Columns, State
 from shiftlens.pilot._ledger import RUNS, Truth, publish
-from shiftlens.pilot._rows import Rows
-from shiftlens.pilot.design import Run
+from shiftlens.pilot._rows import Rows, Run
 from shiftlens.pilot.importers import PREDICTION_NAMES
 from shiftlens.runs.records import RECORD
 from shiftlens.storage import write_text

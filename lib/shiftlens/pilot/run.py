@@ -21,8 +21,7 @@ from shiftlens.pilot._history import take_over
 from shiftlens.pilot._identity import Books
 from shiftlens.pilot._ledger import Truth, publish
 from shiftlens.pilot._rounds import CannotWork, Visit
-from shiftlens.pilot._rows import GUESSES, Rows, place_untagged
-from shiftlens.pilot.design import SMALLEST
+from shiftlens.pilot._rows import GUESSES, SMALLEST, Rows, place_untagged
 from shiftlens.pilot.elsewhere import Design
 from shiftlens.pilot.result import Pilot
 from shiftlens.runs.sweep import SweepResult
