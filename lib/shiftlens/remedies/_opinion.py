@@ -27,7 +27,7 @@ from shiftlens.remedies._stock import (
     for_a_table,
 )
 
-_CELLS_AT_A_TIME, _MOST_ROWS_AT_A_TIME = 4_000_000, 200_000
+_CELLS_AT_A_TIME, _MOST_ROWS_AT_A_TIME = 16_000_000, 250_000
 _IMAGES_AT_A_TIME = 4096  # or texts
 
 

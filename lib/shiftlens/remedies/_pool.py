@@ -207,7 +207,12 @@ class Vectors:
     def __init__(self, data: Dataset, missing: tuple[str, ...]) -> None:
         self.data, self.read = data, _thumbnails
         if isinstance(data.inputs, Features):
-            self.read = encoding_reader(data, missing)
+            like = data.table.iloc[:0][list(data.columns.features)]
+            if like.select_dtypes("number").shape[1] == data.inputs.values.shape[1]:
+                numbers = Reader(like, missing, "array")  # an encoding is slow to learn on a wide table
+                self.read = lambda rows: np.nan_to_num(numbers(rows), posinf=0, neginf=0)
+            else:
+                self.read = encoding_reader(data, missing)
         elif isinstance(data.inputs, Texts):
             self.read = Words(list(data.columns.features))
         elif not isinstance(data.inputs, ImageFiles):
