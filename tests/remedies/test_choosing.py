@@ -326,7 +326,7 @@ def test_the_replay_finds_no_worth_in_margins_that_are_noise():
         return np.c_[1 - chance, chance]
 
     found = sl.label_worth(people(1500, 3, noise=0, width=40), **OURS | {"learner": blind})
-    assert found.verdict == "unclear" and found.worth_interval[0] < 1 < found.worth_interval[1] < 3
+    assert found.verdict == "draw at random" and found.worth_interval[0] < 1 < found.worth_interval[1] < 3
 
 
 def test_the_command_runs_two_rounds_and_hands_the_labels_to_fix(tmp_path, monkeypatch, capsys):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from shiftlens.datasets import Dataset, Features
 from shiftlens.datasets._copies import copies
@@ -30,8 +31,11 @@ _BATCHES = 6  # that the hidden rows would fill, and so the most that a label ca
 _FEWEST_ROWS, _MOST_ROWS = 100, 10_000
 _DRAWS = 1000
 # What three times the labels add, as a share of the errors. Doubling today's would add about a third as much.
-_LITTLE, _LEAST = 0.15, 0.05
+_LITTLE = 0.15
 _MOST_ERRORS = 0.2  # so that over 3 points never count as little
+# Random labels also fit the offsets. For the worst group, that made each worth two that only train.
+_EVEN = 2
+_BLUR = 0.6  # of a hit, in log odds. It nearly halves the intervals, since rows that flip are mostly noise
 _WIDTH = 110
 
 
@@ -39,8 +43,8 @@ _WIDTH = 110
 class LabelWorth:
     """What the replay found. `print` it for the decision. Gains are fractions, and intervals are 90%.
 
-    verdict: "choose", "labels add little" or "unclear".
-    worth, worth_interval: the random labels that one chosen label matched, from 0 to 6.
+    verdict: "choose", "draw at random", "labels add little" or "unclear".
+    worth, worth_interval: the random labels that one chosen label matched in training, from 0 to 6.
     gain, gain_interval: what three times the labels added to the mean of the groups' accuracies.
     rows, start, batch: the rows replayed, and how many of them each turn began with and added.
     """
@@ -63,16 +67,18 @@ class LabelWorth:
             for own in (self.worth, *self.worth_interval)
         )
         points, least, most = (100 * own for own in (self.gain, *self.gain_interval))
-        worth = f"A chosen label was worth {about} random ones (90% interval: {low} to {high})."
+        worth = f"In training, a chosen label was worth {about} random ones (90% interval: {low} to {high})."
         if self.worth_interval == (0, _BATCHES):
             worth = f"A chosen label may be worth anything from 0 to {_BATCHES} or more random ones."
+        worth += f" It takes about {_EVEN} to pay, since only random labels also improve the fix's offsets."
         gain = (
             f"With the free fix applied, going from {self.start:,} to {round(self.start / _START):,} random "
             f"labels moved the mean of the groups' accuracies by {points:+.1f} points "
             f"({least:+.1f} to {most:+.1f})."
         )
         decision = {
-            "choose": f"Choosing pays here, for the mean of the groups. {worth} {gain}",
+            "choose": f"Choosing pays here. {worth} {gain}",
+            "draw at random": f"Random rows will do as well here, so make the random share 1. {worth} {gain}",
             "labels add little": f"More labels will add little here. {gain}",
             "unclear": f"The replay cannot tell whether choosing pays. {worth} {gain}",
         }[self.verdict]
@@ -173,15 +179,14 @@ def replay(request: Request, workers: int | None, scheduler: str | None) -> Labe
 
 
 def _hits_after_offsets(scores: Scores, data: Dataset, rows: Ints) -> NDArray:
-    """The offsets are few, and flatter every arm alike, so they are not cross-fitted."""
+    """From 0 to 1. The offsets are few, and flatter every arm alike, so they are not cross-fitted."""
     y, a, shape = data.y[rows], data.a[rows], data.groups.shape
     if scores.values is None:
         return scores.predicted == y
     logits, shares = logits_of(scores.values, scores.are_probabilities), np.eye(shape[1])[a]
-    offsets = OffsetSearch(logits, shares, y, a, shape[1]).offsets(
-        np.ones(shape, bool), False, np.zeros(shape), 0
-    )
-    return (logits + shares @ offsets).argmax(axis=1) == y
+    search = OffsetSearch(logits, shares, y, a, shape[1])
+    offsets = search.offsets(np.ones(shape, bool), False, np.zeros(shape), 0)
+    return softmax((logits + shares @ offsets) * search.scale / _BLUR, axis=1)[np.arange(len(y)), y]
 
 
 def _accuracies(hits: Floats, group: Ints, folds: Ints, random: np.random.Generator) -> Floats:
@@ -212,10 +217,12 @@ def _summary(accuracies: Floats, rows: int, start: int, batch: int) -> LabelWort
     reached = np.interp(1, batches, curve) + curve[-1] * (chosen - drawn) / np.maximum(gain, 1e-9)
     worth = np.interp(reached, curve, batches)
     (least, most), (low, high) = _interval(worth), _interval(gain)
-    errors = min(1 - none[0], _MOST_ERRORS)
-    verdict = "labels add little" if high <= _LITTLE * errors else "unclear"
-    if least > 1 and gain[0] > _LEAST * errors:
-        verdict = "choose"
+    if high <= _LITTLE * min(1 - none[0], _MOST_ERRORS):
+        verdict = "labels add little"
+    elif worth[0] > _EVEN:
+        verdict = "choose" if least > _EVEN - 1 else "unclear"
+    else:
+        verdict = "draw at random" if most < _EVEN + 1 else "unclear"
     return LabelWorth(
         verdict, float(worth[0]), (least, most), float(gain[0]), (low, high), rows, start, batch
     )
