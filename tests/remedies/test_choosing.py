@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import shiftlens as sl
+from shiftlens import datasets
 from shiftlens.cli import main
 from shiftlens.remedies._margins import margins_by_vote, smallest_first
 
@@ -159,6 +160,24 @@ def test_fix_and_pilot_train_on_chosen_rows_and_never_score_them(split, tmp_path
     pilot = sl.run_pilot(grown, tmp_path, runs=4, fix=split, **OURS | {"learner": spy})
     assert chosen <= trained and not chosen & scored and drawn & scored
     assert list(pilot.features) == X
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"evaluate_on": "validation"},
+        {"evaluate_on": "fold"},
+        {"test_per_group": 9, "validation_per_group": 9},
+    ],
+)
+def test_a_sweep_trains_on_chosen_rows_and_never_holds_them_out(settings, tmp_path):
+    is_chosen = np.arange(len(DATA)) % 3 == 0
+    DATA.assign(**{PICK: np.where(is_chosen, "chosen", "")}).to_csv(path := tmp_path / "all.csv", index=False)
+    columns = {"label_column": "outcome", "attribute_column": "region", "data_path": str(path)}
+    data = datasets.load(datasets.DataSettings(dataset="feature_table", **columns, **settings))
+    assert not np.isin(data.split[is_chosen], (datasets.VALIDATION, datasets.TEST)).any()
+    assert (data.split[is_chosen] == datasets.TRAIN).all() and len(data.rows(datasets.TEST)) >= 20
 
 
 def test_chosen_rows_make_no_slice():

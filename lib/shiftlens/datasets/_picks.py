@@ -43,5 +43,10 @@ def splits_with_picks(table: pd.DataFrame, column: str, unit: Ints | None) -> In
         order = np.argsort(~is_given, kind="stable")
         first = pd.Series(split[order]).groupby(unit[order]).first().to_numpy()
         split = np.where(is_given, split, first[unit])
-    is_misplaced = (picks == CHOSEN) & np.isin(split, (VALIDATION, TEST))
+    return without_chosen(split, table, unit)
+
+
+def without_chosen(split: Ints, table: pd.DataFrame, unit: Ints | None) -> Ints:
+    """Chosen rows leave the held-out splits. They train, unless that could leak a unit's other rows."""
+    is_misplaced = are_chosen(table, len(split)) & np.isin(split, (VALIDATION, TEST))
     return np.where(is_misplaced, TRAIN if unit is None else UNUSED, split)

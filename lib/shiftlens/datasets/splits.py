@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shiftlens.datasets._picks import are_chosen, without_chosen
 from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
@@ -14,6 +15,11 @@ from shiftlens.groups import Ints
 def default_split(y: Ints, a: Ints, unit: Ints | None = None) -> Ints:
     """60% of every group for training, 20% for validation and 20% for testing."""
     return deal(y * (a.max() + 2) + a, (0.6, 0.2, 0.2), unit)
+
+
+def given_split(dataset: Dataset) -> Ints:
+    """Without the splits that we made up: where the user gave none, every used row trains."""
+    return dataset.split if dataset.split_given else np.where(dataset.split == UNUSED, UNUSED, TRAIN)
 
 
 def deal(stratum: Ints, shares: Sequence[float], unit: Ints | None = None) -> Ints:
@@ -39,6 +45,7 @@ def arrange_splits(dataset: Dataset, settings: DataSettings) -> Dataset:
             f"Samples of {dataset.name} share parts, so new splits would leak. "
             "Leave test_per_group out, and set evaluate_on to test or validation."
         )
+    dataset = replace(dataset, split=without_chosen(dataset.split, dataset.table, dataset.unit))
     if settings.evaluate_on != "test":
         dataset = _spare_test_split(dataset, settings)
     if not dataset.rows(TEST).size:
@@ -59,7 +66,7 @@ def _spare_test_split(dataset: Dataset, settings: DataSettings) -> Dataset:
         evaluated = rows[fold == settings.fold]
     split = np.where(dataset.split == TEST, UNUSED, dataset.split)
     split[evaluated] = TEST
-    return replace(dataset, split=split)
+    return replace(dataset, split=without_chosen(split, dataset.table, dataset.unit))
 
 
 def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
@@ -67,7 +74,7 @@ def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
     split = np.where(dataset.split == UNUSED, UNUSED, TRAIN)
     unit = np.arange(len(split)) if dataset.unit is None else dataset.unit
     order = np.random.default_rng(0).permutation(len(split))
-    group = dataset.scored_group
+    group = np.where(are_chosen(dataset.table, len(split)), UNKNOWN, dataset.scored_group)
     sizes = np.bincount(group[(split == TRAIN) & (group != UNKNOWN)])
     for held_split, wanted in ((TEST, test), (VALIDATION, validation)):
         for g in np.flatnonzero(sizes):
