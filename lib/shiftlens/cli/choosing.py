@@ -1,23 +1,19 @@
 """`choose`."""
 
 import argparse
-import sys
 import warnings
-from contextlib import redirect_stdout
 from pathlib import Path
 from textwrap import fill, shorten
 from typing import TYPE_CHECKING, Any
 
-from shiftlens.cli.fixing import _ONLY_IN_A_PILOT
+from shiftlens.cli.fixing import _ONLY_IN_A_PILOT, _reporting, _settings, _write_table
 from shiftlens.cli.options import add_json_argument, count, path, print_json, proportion
-from shiftlens.cli.piloting import add_learning_arguments, learning_settings, naming_flags
+from shiftlens.cli.piloting import add_learning_arguments
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
     from shiftlens.remedies._batch import Order
     from shiftlens.remedies._stock import Stock
-
-_WIDTH = 110
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -52,6 +48,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def _choose(arguments: argparse.Namespace) -> None:
     from shiftlens.remedies._batch import Order
+    from shiftlens.remedies._job import Job
     from shiftlens.remedies._stock import Stock
 
     if (arguments.budget is None) != (arguments.out is None) or not (arguments.out or arguments.labelled):
@@ -67,42 +64,33 @@ def _choose(arguments: argparse.Namespace) -> None:
             or (arguments.out and file.resolve() == arguments.out.resolve())
         ):
             raise InputError(f"--labelled must be a .csv file that does not exist yet; change {file}.")
-    settings = learning_settings(arguments)
-    learner, encoders = settings.pop("learner", None), settings.pop("encoders")
-    options = {name: settings.pop(name, None) for name in ("device", "plugins")} | {"progress": True}
-    where = settings.pop("workers", None), settings.pop("scheduler", None)
-    scores = arguments.scores and [name.rpartition("=")[2].strip() for name in arguments.scores.split(",")]
-    # With --json, whatever the user's learner prints must not get into the JSON.
-    with naming_flags("random_share"), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    with _reporting(arguments, "random_share"):
         order = arguments.out and Order(
             arguments.budget, arguments.random_share, arguments.show_guess, arguments.out
         )
         sheets = arguments.sheets or ()
-        stock = Stock.of(arguments.data, arguments.pool, sheets, learner, scores, settings, encoders, options)
+        stock = Stock.of(arguments.data, arguments.pool, sheets, Job(**_settings(arguments)))
         record = _read_back(stock, arguments.labelled) if sheets else {}
         if order:
             record |= _new_sheet(stock, order)
-            record["worth"] = None if arguments.no_replay else _replayed(stock, *where)
+            record["worth"] = None if arguments.no_replay else _replayed(stock)
     if arguments.json:
         print_json(record)
 
 
 def _read_back(stock: "Stock", file: Path | None) -> dict[str, Any]:
-    from shiftlens.storage import replacing
-    from shiftlens.table import export_csv
-
     added, blank = int((stock.offered["y"] >= 0).sum()), int((stock.offered["y"] < 0).sum())
     print(f"The sheets add {added:,} labels. Their {blank:,} blank rows are not offered again.")
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as partial:
-            partial.write_bytes(export_csv(stock.labelled.source).encode())
-        print(f"Wrote all {len(stock.labelled.source):,} labelled rows to {file}, for fix or pilot.")
+        _write_table(stock.labelled.source, file)
+        print(f"It has all {len(stock.labelled.source):,} labelled rows, for fix or pilot.")
     return {"added": added, "blank": blank}
 
 
 def _new_sheet(stock: "Stock", order: "Order") -> dict[str, Any]:
     from shiftlens.datasets._picks import PICK, RANDOM
+    from shiftlens.remedies._job import WIDTH
 
     batch, label = order.fill(stock), stock.request.data.columns.label
     drawn = int((batch.rows[PICK] == RANDOM).sum())
@@ -112,7 +100,7 @@ def _new_sheet(stock: "Stock", order: "Order") -> dict[str, Any]:
         lines.append(f"{drawn:,} of the rows are random, for evaluation.")
     if drawn and batch.small_groups:
         lines.append(f"These groups are too small to measure: {shorten(', '.join(batch.small_groups), 300)}.")
-    print(fill(" ".join(lines), _WIDTH, break_long_words=False, break_on_hyphens=False), flush=True)
+    print(fill(" ".join(lines), WIDTH, break_long_words=False, break_on_hyphens=False), flush=True)
     for doubt in batch.doubts:
         warnings.warn(doubt, stacklevel=1)
     return {
@@ -123,14 +111,14 @@ def _new_sheet(stock: "Stock", order: "Order") -> dict[str, Any]:
     }
 
 
-def _replayed(stock: "Stock", workers: int | None, scheduler: str | None) -> dict[str, Any] | None:
+def _replayed(stock: "Stock") -> dict[str, Any] | None:
     from shiftlens.remedies._worth import replay
 
     if stock.scores:
         print("\nScores cannot say whether choosing pays, since that takes training. Give --learner for it.")
         return None
     try:
-        worth = replay(stock.request, workers, scheduler)
+        worth = replay(stock.job, stock.request)
     except InputError as error:  # the sheet is written, and is still of use
         warnings.warn(f"There was no replay. {error}", stacklevel=1)
         return None

@@ -3,7 +3,8 @@
 import argparse
 import sys
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
@@ -62,11 +63,8 @@ def _fix(arguments: argparse.Namespace) -> int:
     given = {Path(file).expanduser().resolve() for file in (arguments.data, arguments.predict) if file}
     if arguments.out and given & {(arguments.out / name).resolve() for name in _TABLES}:
         raise InputError(f"The results would replace a table that you gave in {arguments.out}; change --out.")
-    settings = learning_settings(arguments) | {name: getattr(arguments, name) for name in _GOAL}
-    if arguments.scores is not None:
-        settings["scores"] = _score_columns(arguments.scores)
-    # With --json, whatever the user's learner prints must not get into the JSON.
-    with naming_flags(*_GOAL[1:]), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    settings = _settings(arguments) | {name: getattr(arguments, name) for name in _GOAL}
+    with _reporting(arguments, *_GOAL[1:]):
         new = arguments.predict and _new_rows(arguments.predict, settings)
         if arguments.out:  # a fault in either should show before the training
             arguments.out.mkdir(parents=True, exist_ok=True)
@@ -78,6 +76,18 @@ def _fix(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(fixed.record())
     return 0 if fixed.met else 1
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    scores = None if arguments.scores is None else _score_columns(arguments.scores)
+    return learning_settings(arguments) | {"scores": scores}
+
+
+@contextmanager
+def _reporting(arguments: argparse.Namespace, *flags: str) -> Iterator[None]:
+    """With --json, whatever the user's learner prints must not get into the JSON."""
+    with naming_flags(*flags), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        yield
 
 
 def _score_columns(typed: str) -> list[str] | dict[str, str]:
@@ -95,29 +105,33 @@ def _new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":
     return read_own_table(own_path(reading), reading)
 
 
+def _write_table(table: "pd.DataFrame", file: Path) -> None:
+    from shiftlens.storage import write_text
+    from shiftlens.table import export_csv
+
+    write_text(file, export_csv(table))
+    print(f"Wrote {file}")
+
+
 def _write(fixed: "Fix", new: "pd.DataFrame | None", out: Path) -> None:
     import cloudpickle
 
     from shiftlens.storage import replacing
-    from shiftlens.table import export_csv
-
-    def write(name: str, contents: bytes) -> None:
-        with replacing(out / name) as partial:
-            partial.write_bytes(contents)
-        print(f"Wrote {out / name}")
 
     print()
-    write("groups.csv", export_csv(fixed.table.reset_index()).encode())
-    write("curve.csv", export_csv(fixed.curve).encode())
+    _write_table(fixed.table.reset_index(), out / "groups.csv")
+    _write_table(fixed.curve, out / "curve.csv")
     for name in ("offsets.json", "model.pkl"):  # an earlier fix's must not pass for this one's
         (out / name).unlink(missing_ok=True)
     if fixed.offsets:
         fixed.offsets.save(out / "offsets.json")
         print(f"Wrote {out / 'offsets.json'}")
     try:
-        write("model.pkl", cloudpickle.dumps(fixed.model))
+        with replacing(out / "model.pkl") as partial:
+            partial.write_bytes(cloudpickle.dumps(fixed.model))
+        print(f"Wrote {out / 'model.pkl'}")
     except (TypeError, PicklingError) as error:
         warnings.warn(f"The learner cannot be pickled, so there is no model.pkl: {error}", stacklevel=1)
     if new is not None:
         column = "fixed_prediction" if "prediction" in new else "prediction"
-        write("predictions.csv", export_csv(new.assign(**{column: fixed.predict(new)})).encode())
+        _write_table(new.assign(**{column: fixed.predict(new)}), out / "predictions.csv")

@@ -1,14 +1,12 @@
 """`slices`."""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftlens.cli.fixing import _ONLY_IN_A_PILOT, _new_rows, _score_columns
+from shiftlens.cli.fixing import _ONLY_IN_A_PILOT, _new_rows, _reporting, _settings, _write_table
 from shiftlens.cli.options import add_json_argument, path, print_json
-from shiftlens.cli.piloting import add_learning_arguments, learning_settings, naming_flags
+from shiftlens.cli.piloting import add_learning_arguments
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,9 +43,8 @@ def _slices(arguments: argparse.Namespace) -> None:
     given = {file.resolve() for file in (source, arguments.tag_sheet) if file}
     if out and given & {(out / name).resolve() for name in (_SLICES, _ROWS)}:
         raise InputError(f"The results would replace a table that you gave in {out}; change --out.")
-    settings = learning_settings(arguments)
-    # With --json, whatever the user's learner prints must not get into the JSON.
-    with naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    settings = _settings(arguments)
+    with _reporting(arguments):
         if out:  # a fault here should show before the training
             out.mkdir(parents=True, exist_ok=True)
         if arguments.use:
@@ -60,24 +57,15 @@ def _slices(arguments: argparse.Namespace) -> None:
 
 
 def _search(arguments: argparse.Namespace, settings: dict[str, Any], source: Path) -> "pd.DataFrame":
+    from shiftlens.remedies._job import Job
     from shiftlens.remedies._slices import searched
 
-    own = dict(settings)
-    slices, data = searched(
-        arguments.data,
-        own.pop("learner", None),
-        arguments.columns and [name.strip() for name in arguments.columns.split(",")],
-        arguments.scores and _score_columns(arguments.scores),
-        own.pop("encoders"),
-        own.pop("workers", None),
-        own.pop("scheduler", None),
-        {"device": own.pop("device", None), "plugins": own.pop("plugins"), "progress": True},
-        own,
-    )
+    columns = arguments.columns and [name.strip() for name in arguments.columns.split(",")]
+    slices, data = searched(arguments.data, Job(**settings), columns)
     print(slices)
     if arguments.out:
         print()
-        _write(slices, arguments.out / _SLICES)
+        _write_table(slices, arguments.out / _SLICES)
         # A table keeps its cells as they were typed. An image folder's rows make a tag sheet.
         is_table = source.is_file() and data.name != "embeddings"
         rows = _new_rows(source, settings) if is_table else data.table
@@ -89,14 +77,5 @@ def _mark(slices: "pd.DataFrame", rows: "pd.DataFrame", out: Path) -> None:
     from shiftlens.remedies._slices import slice_attribute
 
     column = "found_slice" if "slice" in rows else "slice"
-    _write(rows.assign(**{column: slice_attribute(slices, rows)}), out / _ROWS)
+    _write_table(rows.assign(**{column: slice_attribute(slices, rows)}), out / _ROWS)
     print(f"Its column {column} is an attribute for fix and pilot: --attribute {column}")
-
-
-def _write(table: "pd.DataFrame", file: Path) -> None:
-    from shiftlens.storage import replacing
-    from shiftlens.table import export_csv
-
-    with replacing(file) as partial:
-        partial.write_bytes(export_csv(table).encode())
-    print(f"Wrote {file}")

@@ -19,6 +19,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints, checked
 from shiftlens.remedies import _pool, _sheets
 from shiftlens.remedies._columns import Named
+from shiftlens.remedies._job import Job
 from shiftlens.remedies._margins import Picker, in_parts, smallest_first
 from shiftlens.remedies._opinion import opinion_of_pool
 from shiftlens.remedies._stock import Sheets, Stock, as_list, equal_by_chance, measurable, with_sheets
@@ -62,10 +63,10 @@ def choose_rows(
     random_share: the part to draw at random. By default it is 0.2 if a group has under 30 rows, or else 0.
     show_guess: add the model's guess, which may sway the labeller.
     """
-    options = {"device": device, "plugins": plugins, "progress": progress}
     settings = {"label_column": label, "attribute_column": attribute} | settings
     order = Order(budget, random_share, show_guess, None if out is None else Path(out).expanduser())
-    batch = order.fill(Stock.of(data, pool, sheets, learner, scores, settings, encoders, options))
+    job = Job(learner, scores, encoders, device, plugins, progress, **settings)
+    batch = order.fill(Stock.of(data, pool, sheets, job))
     for doubt in batch.doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)
     return batch.rows
@@ -119,8 +120,7 @@ class Order:
 
     def fill(self, stock: Stock) -> Batch:
         request, data, size = stock.request, stock.request.data, len(stock.pool.rows)
-        seed = int(request.training.get("seed") or 0)
-        random, budget = np.random.default_rng([seed, len(data.y)]), min(int(self.budget), size)
+        random, budget = np.random.default_rng([stock.job.seed, len(data.y)]), min(int(self.budget), size)
         counts = data.group_counts(measurable(data))
         small = [data.groups.names[group] for group in np.flatnonzero(counts < FEW_ROWS)]
         share = (_RANDOM_SHARE if small else 0) if self.random_share is None else self.random_share
@@ -140,7 +140,7 @@ class Order:
         if number := round(share * budget):
             drawn = picker.take(in_parts(random.permutation(np.flatnonzero(is_open))), number, varied=False)
         is_open[drawn] = False
-        predicted, margins = opinion_of_pool(stock, seed, self.show_guess)
+        predicted, margins = opinion_of_pool(stock, self.show_guess)
         candidates = (rows[is_open[rows]] for rows in smallest_first(margins, random))
         chosen = picker.take(candidates, budget - len(drawn), varied=True)
         if not len(chosen) + len(drawn):

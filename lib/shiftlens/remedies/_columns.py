@@ -25,12 +25,8 @@ _ENOUGH = 10_000  # rows, to tell whether columns are mixed up
 
 
 def column_names(named: Named) -> list[str]:
-    return list(
-        map(
-            str,
-            [named] if isinstance(named, str) else named.values() if isinstance(named, Mapping) else named,
-        )
-    )
+    names = named.values() if isinstance(named, Mapping) else named
+    return [named] if isinstance(named, str) else list(map(str, names))
 
 
 @dataclass(frozen=True)
@@ -57,13 +53,7 @@ class ScoreColumns:
 
         table = data.table.iloc[rows]
         values = cls(names, classes).numbers(table)
-        lone_shares = is_lone and values.min() >= 0 and values.max() <= 1
-        if is_lone and not lone_shares and not values.min() < 0 < values.max():
-            raise InputError(
-                f"{names[0]} runs from {values.min():g} to {values.max():g}, which hides what the model "
-                "predicts today. Give probabilities from 0 to 1, or logits, which are 0 at the threshold."
-            )
-        columns = cls(names, classes, bool(lone_shares))
+        columns = cls(names, classes, is_lone and lone_holds_probabilities(names[0], values))
         if not isinstance(named, Mapping):
             some = sample_of(data.y[rows], _ENOUGH)[0]
             columns._require_the_right_order(table.iloc[some], data.y[rows[some]], known)
@@ -94,6 +84,17 @@ class ScoreColumns:
         for _, cells in table.items():
             refuse_cells(cells, ~np.isfinite(cells), "is no score; fill it in or remove the row")
         return table.to_numpy()
+
+
+def lone_holds_probabilities(name: str, values: np.ndarray) -> bool:
+    """Or else it holds logits. A lone column of anything else has no known threshold."""
+    low, high = values.min(), values.max()
+    if not (0 <= low <= high <= 1 or low < 0 < high):
+        raise InputError(
+            f"{name} runs from {low:g} to {high:g}, which hides what the model predicts today. Give "
+            "probabilities from 0 to 1, or logits, which are 0 at the threshold."
+        )
+    return bool(low >= 0)
 
 
 def _class_in(column: str, classes: tuple[str, ...]) -> int:

@@ -13,14 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlens.datasets._picks import are_chosen
-from shiftlens.errors import InputError
 from shiftlens.remedies._choice import Candidate
 from shiftlens.remedies._columns import Named
 from shiftlens.remedies._figures import RATES, interval, rates
+from shiftlens.remedies._job import WIDTH, Job
 from shiftlens.remedies._model import FixedClassifier
 from shiftlens.remedies._training import FEW_ROWS, Outcome
 
-_WIDTH = 110
 _LISTED = 40  # rows of a table that are printed
 _WORDS = {
     "wga": "worst group",
@@ -64,8 +63,6 @@ def fix(
     offsets_by: "guess" of the attribute from the features, "class" alone, or the true "attribute".
     settings: any other setting of a run, such as split_by, feature_columns, positive_label or seed.
     """
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1; got {workers}.")
     model = FixedClassifier(
         learner,
         metric=metric,
@@ -73,11 +70,11 @@ def fix(
         max_false_positive_rate=max_false_positive_rate,
         offsets_by=offsets_by,
         positive_label=settings.pop("positive_label", None),
-        random_state=settings.pop("seed", 0),
+        random_state=settings.setdefault("seed", 0),
     )
-    options = {"device": device, "plugins": plugins, "progress": progress}
     settings = {"label_column": label, "attribute_column": attribute} | settings
-    fixed = Fix(model, model._fit(data, settings, scores, encoders, options, workers, scheduler))
+    job = Job(learner, scores, encoders, device, plugins, progress, workers, scheduler, **settings)
+    fixed = Fix(model, model._fit(data, job))
     if not fixed.met:
         warnings.warn(fixed._shortfall(), stacklevel=2)
     return fixed
@@ -181,7 +178,7 @@ class Fix:
         groups = self.table.drop(columns=["label", "attribute"]).query("rows > 0")
         groups = groups.assign(weight=groups["weight"].map("{:.3g}".format))
         parts = [
-            "\n".join(fill(line, _WIDTH) for line in self._decision()),
+            "\n".join(fill(line, WIDTH) for line in self._decision()),
             "Expected on new rows\n" + self._shown(self.summary.rename(index=self._word)),
             "Each remedy\n" + self._shown(self.remedies.rename(columns=self._word)),
             "Accuracy as measured, with a 90% interval for new rows\n"
@@ -194,7 +191,7 @@ class Fix:
             )
             table = table.iloc[-2:] if len(table) > _LISTED else table
             parts.append(f"Rates {whose}, after the fix\n{self._shown(table.rename(columns=_RATE_WORDS))}")
-        return "\n\n".join([*parts, "\n".join(fill(note, _WIDTH) for note in self.notes)])
+        return "\n\n".join([*parts, "\n".join(fill(note, WIDTH) for note in self.notes)])
 
     def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
         logits, number = own.path.shifted(own.position), len(self._groups.classes)

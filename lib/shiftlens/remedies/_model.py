@@ -1,6 +1,5 @@
 """A fix as a scikit-learn classifier."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 from shiftlens.datasets._encoding import as_pandas
 from shiftlens.errors import InputError
 from shiftlens.groups._scores import Scores
-from shiftlens.learners._request import read_request
 from shiftlens.remedies._choice import Goal
-from shiftlens.remedies._columns import Named, column_names
+from shiftlens.remedies._columns import column_names
+from shiftlens.remedies._job import Job
 from shiftlens.remedies._offsets import logits_of
 from shiftlens.remedies._training import Outcome, find_fix
 
@@ -72,45 +71,38 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
             given = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
             table, named = pd.concat([table, given], axis=1), list(given)
         features = [name for name in features if name not in named]
-        columns = {"label_column": _LABEL, "attribute_column": list(named), "feature_columns": features}
-        self._fit(table.assign(**{_LABEL: y}), columns | {"missing_values": []}, options={"progress": False})
+        columns: dict[str, Any] = {
+            "label_column": _LABEL,
+            "attribute_column": list(named),
+            "feature_columns": features,
+        }
+        job = Job(self.learner, progress=False, missing_values=[], seed=self.random_state, **columns)
+        self._fit(table.assign(**{_LABEL: y}), job)
         return self
 
-    def _fit(
-        self,
-        source: Any,
-        settings: dict[str, Any],
-        scores: Named | None = None,
-        encoders: Sequence[str] = (),
-        options: dict[str, Any] | None = None,
-        workers: int | None = None,
-        scheduler: str | None = None,
-    ) -> Outcome:
-        by = self.offsets_by
+    def _fit(self, source: Any, job: Job) -> Outcome:
+        by, reading = self.offsets_by, job.reading
         goal = Goal(str(self.metric).lower(), self.min_overall, self.max_false_positive_rate)
         if by not in ("guess", "class", "attribute"):
             raise InputError(f"offsets_by must be guess, class or attribute; got {by!r}.")
-        if scores is not None and self.learner is not None:
-            raise InputError("Give a learner, or the columns of a trained model's scores, but not both.")
-        if scores is not None and not (
-            encoders or settings.get("feature_columns") or settings.get("text_column")
-        ):
+        has_features = job.encoders or reading.get("feature_columns") or reading.get("text_column")
+        if job.scores is not None and not has_features:
             # Beside scores there often are losses and group numbers, which new rows will not have.
-            settings, by = settings | {"feature_columns": column_names(scores)}, by.replace("guess", "class")
+            reading, by = (
+                reading | {"feature_columns": column_names(job.scores)},
+                by.replace("guess", "class"),
+            )
         positive = None if self.positive_label is None else str(self.positive_label)
-        settings = settings | {"positive_label": positive, "seed": self.random_state}
-        request = read_request(source, self.learner, settings, encoders, options)
+        request = job.request(source, reading | {"positive_label": positive})
         request.offer_bands()
         classes = request.data.class_names
-        if len(request.encoders) > 1:
-            raise InputError("A fix is for one model; name one encoder.")
         if (
             goal.metric == "recall"
             and not positive
             and tuple(map(str.casefold, classes)) not in _NEGATIVE_AND_POSITIVE
         ):
             raise InputError(f"Whose recall? Set positive_label to one of {', '.join(classes):.200}.")
-        outcome = find_fix(request, goal, by, scores, workers, scheduler)
+        outcome = find_fix(job, request, goal, by)
         self.classes_, self.offsets_, self._predictor = (
             outcome.predictor.classes,
             outcome.offsets,

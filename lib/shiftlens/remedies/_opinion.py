@@ -1,6 +1,5 @@
 """The margin of every row of a pool, from any kind of learner or from columns of scores."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,49 +7,45 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from shiftlens.datasets import TRAIN, UNUSED, DataSettings, Features, read_data
+from shiftlens.datasets import TRAIN, DataSettings, Features, read_data
+from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners._base import Learner, Task, scores_of
 from shiftlens.learners._function import Function
 from shiftlens.learners._notebook import Notebook
 from shiftlens.learners._probe import width_of
-from shiftlens.learners._request import Request
 from shiftlens.learners._workers import Failure, Workers, attempt
 from shiftlens.remedies import _pool
-from shiftlens.remedies._columns import ScoreColumns
+from shiftlens.remedies._columns import ScoreColumns, lone_holds_probabilities
 from shiftlens.remedies._margins import Opinion, margins_by_vote, margins_of
-from shiftlens.remedies._stock import (
-    Stock,
-    for_a_table,
-)
+from shiftlens.remedies._stock import Stock, for_a_table
 
 _CELLS_AT_A_TIME, _MOST_ROWS_AT_A_TIME = 16_000_000, 250_000
 _IMAGES_AT_A_TIME = 4096  # or texts
 
 
-def opinion_of_pool(stock: Stock, seed: int, with_classes: bool) -> tuple[Ints | None, Floats]:
+def opinion_of_pool(stock: Stock, with_classes: bool) -> tuple[Ints | None, Floats]:
     """Of the model as it is, trained on all the rows that the user's own would be."""
     data = stock.request.data
     if stock.scores:
         return None, _margins_of_columns(stock)
-    train = data.rows(TRAIN) if data.split_given else np.flatnonzero(data.split != UNUSED)
+    train = np.flatnonzero(given_split(data) == TRAIN)
     if len(np.unique(data.y[train])) < 2:
         raise InputError("The training rows must hold two classes or more; check split_column.")
     learner = stock.request.learners()[0]
     if isinstance(learner, Notebook):
-        return _opinion_of_notebook(stock, train, seed)
+        return _opinion_of_notebook(stock, train)
     learner.expect(train, train[:0])
-    opinion = partial(_opinion, stock, learner, seed, with_classes)
+    opinion = partial(_opinion, stock, learner, with_classes)
     predicted, margins = opinion(train)
     if margins is None:
-        margins = margins_by_vote(lambda rows: np.asarray(opinion(rows)[0]), train, data.y, seed)
+        margins = margins_by_vote(lambda rows: np.asarray(opinion(rows)[0]), train, data.y, stock.job.seed)
     return predicted, margins
 
 
-def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, train: Ints) -> Opinion:
+def _opinion(stock: Stock, learner: Learner, with_classes: bool, train: Ints) -> Opinion:
     def succeeding(job: Callable[[], Any], where: str) -> Any:
         if isinstance(outcome := attempt(job)[0], Failure):
             raise InputError(f"The learner failed on {where}: {outcome.reason} {learner.advice}".rstrip())
@@ -68,7 +63,7 @@ def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, trai
         return scores.predicted, None if scores.values is None else margins_of(scores.values)
 
     data, size, read = stock.request.data, len(stock.pool.rows), learner.reader()
-    task = Task(train, np.ones(len(train)), seed, train[:0], as_is=True)
+    task = Task(train, np.ones(len(train)), stock.job.seed, train[:0], as_is=True)
     model = succeeding(learner.training(task), "the labelled rows")
     step = _IMAGES_AT_A_TIME
     if isinstance(learner, Function):  # it trains each time that it is asked
@@ -76,7 +71,7 @@ def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, trai
     elif width := width_of(data):
         step = min(_CELLS_AT_A_TIME // width + 1, _MOST_ROWS_AT_A_TIME)
     parts = []
-    with progress_bar(stock.request, "Scoring the pool", size, "row") as bar:
+    with stock.job.bar("Scoring the pool", size, "row") as bar:
         for start in range(0, size, step):
             rows = stock.inputs(slice(start, start + step))
             parts.append(succeeding(partial(of_block, rows), "the pool"))
@@ -85,7 +80,7 @@ def _opinion(stock: Stock, learner: Learner, seed: int, with_classes: bool, trai
     return predicted, margins
 
 
-def _opinion_of_notebook(stock: Stock, train: Ints, seed: int) -> tuple[Ints, Floats]:
+def _opinion_of_notebook(stock: Stock, train: Ints) -> tuple[Ints, Floats]:
     """It scores only rows of the data, so the pool joins those under labels that nothing learns from."""
     request, data, size = stock.request, stock.request.data, len(stock.pool.rows)
     roles = [data.columns.label, *data.columns.attributes, *filter(None, [data.columns.split])]
@@ -98,8 +93,9 @@ def _opinion_of_notebook(stock: Stock, train: Ints, seed: int) -> tuple[Ints, Fl
     learner = replace(request, data=read_data(table, **reading)).learners()[0]
     asked = len(data.y) + np.arange(size)
     learner.expect(train, asked)
+    task = Task(train, np.ones(len(train)), stock.job.seed, asked)
     with Workers(1, None) as workers:
-        [scores] = scores_of(learner, [Task(train, np.ones(len(train)), seed, asked)], workers, lambda: None)
+        [scores] = scores_of(learner, [task], workers, lambda: None)
     return scores.predicted, margins_of(np.asarray(scores.values))
 
 
@@ -110,16 +106,4 @@ def _margins_of_columns(stock: Stock) -> Floats:
     values = ScoreColumns(names, []).numbers(stock.pool.rows)
     if len(names) > 1:
         return margins_of(values)
-    low, high = values.min(), values.max()
-    if not (0 <= low <= high <= 1 or low < 0 < high):
-        raise InputError(
-            f"{names[0]} runs from {low:g} to {high:g}, which hides where the model is unsure. Give "
-            "probabilities from 0 to 1, or logits, which are 0 at the threshold."
-        )
-    return np.abs(values[:, 0] - (0.5 if low >= 0 else 0))
-
-
-def progress_bar(request: Request, title: str, total: int, unit: str) -> tqdm:
-    pause = 0.5 if sys.stderr.isatty() else 10
-    hidden = not request.options["progress"]
-    return tqdm(desc=title, total=total, unit=unit, delay=pause, mininterval=pause, disable=hidden)
+    return np.abs(values[:, 0] - (0.5 if lone_holds_probabilities(names[0], values) else 0))

@@ -24,12 +24,13 @@ from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners._base import folds_of
-from shiftlens.learners._request import Request, read_request
+from shiftlens.learners._request import Request
 from shiftlens.remedies import _slices_search as search
 from shiftlens.remedies._columns import Named, ScoreColumns, column_names
+from shiftlens.remedies._job import WIDTH, Job
 from shiftlens.remedies._slices_conditions import VERSION, Column, Rule, query_of, values_of
 from shiftlens.remedies._slices_search import FEWEST_ROWS, Binned, Mask, Nominee
-from shiftlens.remedies._training import FOLDS, _divided, _held_out_scores, _labels, _stop_as_on_all_rows
+from shiftlens.remedies._training import FOLDS, _divided, _labels, held_out_scores
 from shiftlens.storage import require_version
 from shiftlens.table.files import column_key, find_column
 
@@ -42,7 +43,6 @@ _FOR_ALL_CLASSES = 1  # nominees from all rows together, for a slice that is too
 _TELLING_GAP = 0.3  # by which the search's reach is stated
 _OUTCOMES = {"prediction", "predicted", "pred", "y_pred", "correct", "error", "loss"}  # they restate errors
 _FIELDS = ["label", "slice", "rows", "measured", "accuracy", "low", "high", "class_accuracy", "query", "rule"]
-_WIDTH = 110
 
 
 class Slices(pd.DataFrame):
@@ -57,8 +57,8 @@ class Slices(pd.DataFrame):
             for own in self.itertuples()
         ]
         head = "The model does badly on these slices:" if lines else "No weak slice was found."
-        listed = [fill(line, _WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
-        return "\n".join([head, *listed, "", *(fill(note, _WIDTH) for note in self.attrs["notes"])])
+        listed = [fill(line, WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
+        return "\n".join([head, *listed, "", *(fill(note, WIDTH) for note in self.attrs["notes"])])
 
     def _repr_html_(self) -> None:
         """A notebook shows the sentences too, since an empty table would not say what was ruled out."""
@@ -94,25 +94,13 @@ def find_slices(
     accuracy, low, high, class_accuracy: on the latter, with a 90% interval for new rows.
     rule: the conditions as JSON, which `slice_attribute` reads.
     """
-    options = {"device": device, "plugins": plugins, "progress": progress}
     settings = {"label_column": label} | settings
-    return searched(data, learner, columns, scores, encoders, workers, scheduler, options, settings)[0]
+    job = Job(learner, scores, encoders, device, plugins, progress, workers, scheduler, **settings)
+    return searched(data, job, columns)[0]
 
 
-def searched(
-    source: Any,
-    learner: Any,
-    columns: str | Sequence[str] | None,
-    scores: Named | None,
-    encoders: Sequence[str],
-    workers: int | None,
-    scheduler: str | None,
-    options: dict[str, Any],
-    settings: dict[str, Any],
-) -> tuple[Slices, Dataset]:
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1; got {workers}.")
-    request = _read(source, learner, scores, encoders, options, settings)
+def searched(source: Any, job: Job, columns: str | Sequence[str] | None) -> tuple[Slices, Dataset]:
+    request, scores = _read(source, job), job.scores
     data, missing = request.data, request.missing
     train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=scores is None)
     is_drawn = ~are_chosen(data.table, len(data.y))[judged]  # rows that a model chose are hard on purpose
@@ -121,7 +109,7 @@ def searched(
     offered, skipped = _columns(request, columns, rows, scored)
     binned = [column.binned for column in offered.values()]
     if scores is None:
-        predicted, unit = _predicted(request, train, judged, workers, scheduler)[is_drawn], units(data)
+        predicted, unit = _predicted(job, request, train, judged)[is_drawn], units(data)
     else:
         predicted = ScoreColumns.of(scores, data, rows).scores(data.table[scored].iloc[rows]).predicted
         unit = _units(data, [*scored, *offered])
@@ -130,7 +118,7 @@ def searched(
     wrong, held = predicted != y, _held_back(y, data.row_keys[rows], unit)
     if held.all() or not held.any():
         raise InputError("No rows can be held back, as they are too few or belong together; check split_by.")
-    nominees = _nominees(binned, y, wrong, held, options["progress"])
+    nominees = _nominees(binned, y, wrong, held, job.progress)
     class_accuracy = pd.Series(~wrong[held]).groupby(y[held]).mean()
     labels, order = _labels(data)
     records, names = [], list(offered)
@@ -163,27 +151,18 @@ def searched(
     return slices, data
 
 
-def _read(
-    source: Any,
-    learner: Any,
-    scores: Named | None,
-    encoders: Sequence[str],
-    options: dict[str, Any],
-    settings: dict[str, Any],
-) -> Request:
-    if scores is not None and (learner is not None or encoders):
-        raise InputError("Give a learner, or the scores of a trained model, but not both.")
-    if scores is not None:
-        settings = settings | {"feature_columns": column_names(scores)}
+def _read(source: Any, job: Job) -> Request:
+    reading = job.reading
+    if job.scores is not None:
+        if job.encoders:
+            raise InputError("Give an encoder, or the scores of a trained model, but not both.")
+        reading = reading | {"feature_columns": column_names(job.scores)}
         if isinstance(source, pd.DataFrame):  # no learner minds, and categories are read much faster
             source = source.astype(dict.fromkeys(source.columns[source.dtypes == "str"], "category"))
     brings_groups = isinstance(source, str | Path) and (source in LOADERS or Path(source).suffix == ".npz")
     if not brings_groups:  # a column that happens to be called "place" is one like any other
-        settings = {"attribute_column": "none"} | settings
-    request = read_request(source, learner, settings, encoders, options)
-    if len(request.encoders) > 1:
-        raise InputError("Slices are found for one model; name one encoder.")
-    return request
+        reading = {"attribute_column": "none"} | reading
+    return job.request(source, reading)
 
 
 def _columns(
@@ -231,7 +210,7 @@ def _is_bookkeeping(cells: pd.Series, has_scores: bool) -> bool:
     return is_named_so and cells.nunique() * FEWEST_ROWS > len(cells)  # a site_id may well be a slice
 
 
-def _predicted(request: Request, train: Ints, rows: Ints, workers: int | None, scheduler: str | None) -> Ints:
+def _predicted(job: Job, request: Request, train: Ints, rows: Ints) -> Ints:
     """Each row's class, by a model that did not train on it."""
     learner, turns = request.learners()[0], [(train, rows)]
     if train is rows:
@@ -240,10 +219,8 @@ def _predicted(request: Request, train: Ints, rows: Ints, workers: int | None, s
         if len(turns) < 2:
             raise InputError("All rows belong together, so none can be held out; check split_by.")
     learner.expect(train, rows)
-    _stop_as_on_all_rows(learner, len(train))
     unweighted = [np.ones(len(request.data.groups))]
-    with learner.pool(workers, scheduler) as pool:
-        return _held_out_scores(request, learner, turns, unweighted, pool, "Slices")[0].predicted
+    return held_out_scores(job, learner, len(train), turns, unweighted, "Slices")[0].predicted
 
 
 def _units(data: Dataset, names: list[str]) -> Ints | None:

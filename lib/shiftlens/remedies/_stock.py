@@ -8,18 +8,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from shiftlens.datasets import TEST, UNUSED, Dataset, DataSettings
+from shiftlens.datasets import TRAIN, VALIDATION, Dataset, DataSettings
 from shiftlens.datasets._copies import rows_are_distinctive
 from shiftlens.datasets._picks import KEY, PICK, are_chosen, our_columns
 from shiftlens.datasets.columns import columns_of, text_of
 from shiftlens.datasets.labels import missing_spellings
 from shiftlens.datasets.reading import kind_of_table, parsed_settings
-from shiftlens.errors import InputError
+from shiftlens.datasets.splits import given_split
 from shiftlens.groups import Ints
 from shiftlens.learners._answers import codes_of
-from shiftlens.learners._request import Request, read_request
+from shiftlens.learners._request import Request
 from shiftlens.remedies import _pool, _sheets
-from shiftlens.remedies._columns import Named, column_names
+from shiftlens.remedies._columns import column_names
+from shiftlens.remedies._job import Job
 from shiftlens.remedies._pool import Labelled, Unlabelled
 from shiftlens.table import find_column
 
@@ -35,39 +36,16 @@ _OF_THE_SOURCE = (
 )
 
 
-def labelled_request(
-    data: Any, learner: Any, settings: dict[str, Any], encoders: Sequence[str], options: dict[str, Any]
-) -> Request:
-    """Of the rows that have a label."""
-    labelled = _pool.labelled_part(data, _reading(settings))
-    return _request(labelled, data, learner, settings, encoders, options)
-
-
-def _request(
-    labelled: Labelled,
-    data: Any,
-    learner: Any,
-    settings: dict[str, Any],
-    encoders: Sequence[str],
-    options: dict[str, Any],
-) -> Request:
-    training = {name: value for name, value in settings.items() if name not in DataSettings.model_fields}
-    request = read_request(labelled.source, learner, labelled.reading | training, encoders, options)
+def request_for(labelled: Labelled, data: Any, job: Job) -> Request:
+    """Of the `labelled` part of `data`."""
+    request = job.request(labelled.source, labelled.reading)
     request.offer_bands()
-    if len(request.encoders) > 1:
-        raise InputError("Rows are chosen for one model; name one encoder.")
     # New rows' spellings of a blank are then read as those of the data's file were.
     return replace(request, source=data) if isinstance(data, str | Path) else request
 
 
 def as_list(sheets: Sheets) -> list[Any]:
     return [sheets] if isinstance(sheets, str | Path | pd.DataFrame) else list(sheets)
-
-
-def _reading(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: own for name, own in settings.items() if own is not None and name in DataSettings.model_fields
-    }
 
 
 def with_sheets(labelled: Labelled, pool: Unlabelled, sheets: list[Any]) -> tuple[Labelled, pd.DataFrame]:
@@ -102,6 +80,7 @@ def for_a_table(reading: dict[str, Any], data: Dataset) -> dict[str, Any]:
 class Stock:
     """The labelled rows, with those of any sheets, and the pool."""
 
+    job: Job
     request: Request
     labelled: Labelled
     pool: Unlabelled
@@ -109,32 +88,20 @@ class Stock:
     scores: list[str]  # the pool's columns, if they stand for the learner
 
     @classmethod
-    def of(
-        cls,
-        data: Any,
-        pool: Any,
-        sheets: Sheets,
-        learner: Any,
-        scores: Named | None,
-        settings: dict[str, Any],
-        encoders: Sequence[str],
-        options: dict[str, Any],
-    ) -> "Stock":
-        if scores is not None and learner is not None:
-            raise InputError("Give a learner, or the columns of a trained model's scores, but not both.")
-        reading = _reading(settings)
-        labelled, offered = _pool.labelled_part(data, reading), pd.DataFrame({"y": []})
-        found = _pool.read_pool(pool, labelled, reading)
+    def of(cls, data: Any, pool: Any, sheets: Sheets, job: Job) -> "Stock":
+        labelled, offered = _pool.labelled_part(data, job.reading), pd.DataFrame({"y": []})
+        found = _pool.read_pool(pool, labelled, job.reading)
         header = found.rows.iloc[:0].rename(columns=str)
-        names = [find_column(header, name) for name in column_names(scores or ())]
+        names = [find_column(header, name) for name in column_names(job.scores or ())]
         if listed := as_list(sheets):
             labelled, offered = with_sheets(labelled, found, listed)
         known = labelled
         if names and isinstance(known.source, pd.DataFrame):
             shared = set(header).difference(names)
             known = replace(known, source=_comparable(known.source, shared, parsed_settings(known.reading)))
-        request = _request(known, data, learner, settings, encoders, options)
-        return cls(request, labelled, _pool.with_folders_as_attribute(found, request.data), offered, names)
+        request = request_for(known, data, job)
+        found = _pool.with_folders_as_attribute(found, request.data)
+        return cls(job, request, labelled, found, offered, names)
 
     def inputs(self, positions: Ints | slice) -> pd.DataFrame:
         data = self.request.data
@@ -155,8 +122,8 @@ def _comparable(table: pd.DataFrame, shared: set[str], settings: DataSettings) -
 
 def measurable(data: Dataset) -> Ints:
     """The rows that are random draws, have a group, and are in no test split."""
-    is_spared = (data.split == UNUSED) | ((data.split == TEST) & data.split_given)
-    return np.flatnonzero(~is_spared & (data.a >= 0) & ~are_chosen(data.table, len(data.y)))
+    is_used = np.isin(given_split(data), (TRAIN, VALIDATION))
+    return np.flatnonzero(is_used & (data.a >= 0) & ~are_chosen(data.table, len(data.y)))
 
 
 def equal_by_chance(data: Dataset) -> bool:

@@ -1,6 +1,5 @@
 """From a user's request to the remedy that was measured best, trained on all their rows."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
-from tqdm import tqdm
 
-from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Dataset, DataSettings, Features, Texts
+from shiftlens.datasets import TRAIN, VALIDATION, Dataset, DataSettings, Features, Texts
 from shiftlens.datasets._copies import copies
 from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import BuiltOnDemand
 from shiftlens.datasets.labels import cut_points
+from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores
@@ -25,10 +24,11 @@ from shiftlens.learners._inputs import encoding_reader
 from shiftlens.learners._parts import parts_of
 from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._request import Request
-from shiftlens.learners._workers import Failure, Workers, attempt
+from shiftlens.learners._workers import Failure, attempt
 from shiftlens.remedies._choice import Candidate, Goal, Held, Path, choose
-from shiftlens.remedies._columns import Named, ScoreColumns
+from shiftlens.remedies._columns import ScoreColumns
 from shiftlens.remedies._guess import guess_attribute
+from shiftlens.remedies._job import Job
 from shiftlens.remedies._plain import HASHED_WORDS, Attribute, Offsets, Table, Words, shifted
 from shiftlens.table.numbers import as_text
 
@@ -76,10 +76,8 @@ class Outcome:
     copies: int
 
 
-def find_fix(
-    request: Request, goal: Goal, by: str, columns: Named | None, workers: int | None, scheduler: str | None
-) -> Outcome:
-    data, learner = request.data, request.learners()[0] if columns is None else None
+def find_fix(job: Job, request: Request, goal: Goal, by: str) -> Outcome:
+    data, learner = request.data, request.learners()[0] if job.scores is None else None
     train, judged = _divided(data, request.reading.get("evaluate_on"), has_learner=learner is not None)
     used = judged if learner is None else np.union1d(train, judged)
     folds, takes_turns = folds_of(data, used, FOLDS), train is judged
@@ -98,7 +96,7 @@ def find_fix(
     balanced, read = _balanced_weights(data, train), None
     weightings = [np.ones(len(balanced)), balanced][: 1 if np.allclose(balanced, 1) else 2]
     if learner is None:
-        model: Any = ScoreColumns.of(columns or (), data, judged)
+        model: Any = ScoreColumns.of(job.scores or (), data, judged)
         scores = [model.scores(data.table.iloc[judged])]
     else:
         turns = (
@@ -107,9 +105,7 @@ def find_fix(
             else [(train, judged)]
         )
         learner.expect(train, judged)
-        _stop_as_on_all_rows(learner, len(train))
-        with learner.pool(workers, scheduler) as pool:
-            scores = _held_out_scores(request, learner, turns, weightings, pool)
+        scores = held_out_scores(job, learner, len(train), turns, weightings, "Fix")
 
     by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by
     shares, basis, encode = _basis(by, request, learner, used, folds)
@@ -117,7 +113,7 @@ def find_fix(
     chosen, kinds = choose([Path(own, index > 0, held, goal) for index, own in enumerate(scores)])
     weights = weightings[chosen.path.weighted]
     if learner is not None:
-        model, read = _trained(learner, _task(request, weights, train, judged[:0]))
+        model, read = _trained(learner, task_for(job, data, weights, train, judged[:0]))
 
     classes, order = _labels(data)
     offsets = _offsets(chosen, classes, order, basis)
@@ -129,28 +125,26 @@ def find_fix(
     )
 
 
-def _task(request: Request, weights: Floats, train: Ints, asked: Ints) -> Task:
-    own = np.r_[weights, 1][request.data.group[train]]  # a row of no group has −1
-    return Task(train, own / own.mean(), int(request.training.get("seed") or 0), asked, as_is=True)
+def task_for(job: Job, data: Dataset, weights: Floats, train: Ints, asked: Ints) -> Task:
+    own = np.r_[weights, 1][data.group[train]]  # a row of no group has −1
+    return Task(train, own / own.mean(), job.seed, asked, as_is=True)
 
 
-def _held_out_scores(
-    request: Request,
+def held_out_scores(
+    job: Job,
     learner: Learner,
+    size: int,
     turns: list[tuple[Ints, Ints]],
     weightings: list[Floats],
-    pool: Workers,
-    title: str = "Fix",
+    title: str,
 ) -> list[Scores]:
-    """For each weighting, in the data's order. A turn is the rows to train on, and the rows to score."""
-    tasks = [_task(request, weights, *turn) for weights in weightings for turn in turns]
-    hidden, pause = (
-        learner.shows_progress or not request.options["progress"],
-        0.5 if sys.stderr.isatty() else 10,
-    )
-    with tqdm(
-        desc=title, total=len(tasks), unit="fit", delay=pause, mininterval=pause, disable=hidden
-    ) as bar:
+    """For each weighting, in the data's order. A turn trains on some of `size` rows, and scores others."""
+    _stop_as_on_all_rows(learner, size)
+    tasks = [task_for(job, learner.data, weights, *turn) for weights in weightings for turn in turns]
+    with (
+        learner.pool(job.workers, job.scheduler) as pool,
+        job.bar(title, len(tasks), "fit", not learner.shows_progress) as bar,
+    ):
         each = scores_of(learner, tasks, pool, bar.update)
     order = np.argsort(np.concatenate([asked for _, asked in turns]))
     return [
@@ -167,8 +161,7 @@ def _stop_as_on_all_rows(learner: Learner, rows: int) -> None:
 
 def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple[Ints, Ints]:
     """The rows to train on, and those to measure on: the very same array, if they are to take turns."""
-    split = data.split if data.split_given else np.where(data.split == UNUSED, UNUSED, TRAIN)
-    train, validation = (np.flatnonzero(split == part) for part in (TRAIN, VALIDATION))
+    train, validation = (np.flatnonzero(given_split(data) == part) for part in (TRAIN, VALIDATION))
     enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
     if evaluate_on is None and len(validation) and (enough.all() or not has_learner):
         evaluate_on = "validation"

@@ -18,11 +18,11 @@ from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Task, folds_of, scores_of
 from shiftlens.learners._request import Request
+from shiftlens.remedies._job import WIDTH, Job
 from shiftlens.remedies._margins import Picker, margins_by_vote, margins_of, share_of, smallest_first
 from shiftlens.remedies._offsets import OffsetSearch, logits_of
-from shiftlens.remedies._opinion import progress_bar
-from shiftlens.remedies._pool import Vectors
-from shiftlens.remedies._stock import equal_by_chance, labelled_request, measurable
+from shiftlens.remedies._pool import Vectors, labelled_part
+from shiftlens.remedies._stock import equal_by_chance, measurable, request_for
 from shiftlens.remedies._training import FEW_ROWS, FOLDS, _balanced_weights
 
 _REPEATS = 2  # of the folds
@@ -36,7 +36,6 @@ _MOST_ERRORS = 0.2  # so that over 3 points never count as little
 # Random labels also fit the offsets. For the worst group, that made each worth two that only train.
 _EVEN = 2
 _BLUR = 0.6  # of a hit, in log odds. It nearly halves the intervals, since rows that flip are mostly noise
-_WIDTH = 110
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +85,7 @@ class LabelWorth:
             f"This was replayed on {self.rows:,} of your rows, in batches of {self.batch:,}. It holds for "
             "a pool like them. The worst group alone is too noisy to replay, and may gain nothing."
         )
-        return f"{fill(decision, _WIDTH)}\n{fill(method, _WIDTH)}"
+        return f"{fill(decision, WIDTH)}\n{fill(method, WIDTH)}"
 
 
 def label_worth(
@@ -108,15 +107,13 @@ def label_worth(
     It hides some of your labels, and buys them back both ways. That takes 50 fits, on parts of at most
     10,000 rows. The arguments are those of `fix`. Rows with a blank label, and chosen ones, are left out.
     """
-    options = {"device": device, "plugins": plugins, "progress": progress}
     settings = {"label_column": label, "attribute_column": attribute} | settings
-    return replay(labelled_request(data, learner, settings, encoders, options), workers, scheduler)
+    job = Job(learner, None, encoders, device, plugins, progress, workers, scheduler, **settings)
+    return replay(job, request_for(labelled_part(data, job.reading), data, job))
 
 
-def replay(request: Request, workers: int | None, scheduler: str | None) -> LabelWorth:
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1; got {workers}.")
-    data, seed = request.data, int(request.training.get("seed") or 0)
+def replay(job: Job, request: Request) -> LabelWorth:
+    data, seed = request.data, job.seed
     random, rows = np.random.default_rng(seed), measurable(data)
     rows = rows[~copies(data, np.zeros(len(data.y), bool))[rows]]
     if len(rows) > _MOST_ROWS:
@@ -135,8 +132,8 @@ def replay(request: Request, workers: int | None, scheduler: str | None) -> Labe
     batch = max(min(map(len, hidden)) // _BATCHES, 1)
 
     with (
-        learner.pool(workers, scheduler) as pool,
-        progress_bar(request, "Replay", 5 * len(turns), "fit") as bar,
+        learner.pool(job.workers, job.scheduler) as pool,
+        job.bar("Replay", 5 * len(turns), "fit") as bar,
     ):
 
         def as_is(trains: list[Ints], asked: list[Ints]) -> list[Scores]:
