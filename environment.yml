@@ -10,8 +10,8 @@ dependencies:
   - numpy
   - scipy
   - numba
-  - pandas
-  - pyarrow
+  - pandas>=3.0
+  - pyarrow>=19.0.1
   - openpyxl
   - pyyaml
   - tqdm
@@ -29,7 +29,7 @@ dependencies:
   - torchvision
   - timm
   - safetensors
-  - pillow
+  - pillow>=11.0
   - platformdirs
   - pydantic
   - papermill
