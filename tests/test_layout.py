@@ -7,10 +7,10 @@ import pytest
 LIB = Path(__file__).parents[1] / "lib"
 SHARED = ["errors", "bundled", "storage", "groups", "table"]
 WINGS = [
-    ["theory", "separability", "comparison", "forecasting", "planning", "forecaster", "views", "app"],
+    ["theory", "separability", "comparison", "forecasting", "planning", "forecaster", "views"],
     ["datasets", "diagnosis", "training", "runs"],
 ]
-ON_TOP = ["learners", "remedies", "pilot", "study", "_released", "cli"]
+ON_TOP = ["learners", "remedies", "pilot", "app", "study", "_released", "cli"]
 ONLY_IN = {
     "torch": {"training"},
     "panel": {"app"},

@@ -6,22 +6,27 @@ import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import pandas as pd
 import panel.models.plotly  # noqa: F401  (so that a pulled session can be read)
 import pytest
-from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, served
+from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, paused, served
 from bokeh.client import pull_session
 from bokeh.models import ImportedStyleSheet
 from playwright.sync_api import expect
+from sklearn.naive_bayes import GaussianNB
 
 import shiftlens as sl
 import shiftlens.app
+from shiftlens import bundled
+from shiftlens.app._tradeoff import scored_in
+from shiftlens.app.scenario import FURTHER_SETTINGS, Scenario
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import SETTINGS, pilot_runs
-from shiftlens.pilot import folder
 from shiftlens.separability.agreement import recorded_grid
-from shiftlens.table import groups_of, name_columns, write_runs
+from shiftlens.table import COUNTS, groups_of, name_columns
+from shiftlens.views.simplex import EYE
 
 pytestmark = [
     pytest.mark.slow,
@@ -36,6 +41,22 @@ PASTE = """(box, text) => {
     clipboardData.setData("text/plain", text)
     box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}))
 }"""
+# As now and then in Panel, the server's answers stay unsent until a later question pushes them out.
+STALL = """() => {
+    const { send } = WebSocket.prototype
+    let receive, lastSent
+    const held = []
+    WebSocket.prototype.send = function (message) {
+        if (!receive) [receive, this.onmessage] = [this.onmessage, (event) => held.push(event)]
+        else if (performance.now() - lastSent > 500) {
+            [WebSocket.prototype.send, this.onmessage] = [send, receive]
+            held.forEach(receive)
+        }
+        lastSent = performance.now()
+        send.call(this, message)
+    }
+}"""
+HERE = Path(__file__).parent
 PRESSES = {
     "enter": lambda button: button.press("Enter"),
     "space": lambda button: button.press("Space"),
@@ -45,8 +66,8 @@ PRESSES = {
 
 @pytest.fixture(scope="module")
 def site():
-    with served() as (_, address, log), chromium() as browser:
-        yield browser, address, log
+    with served() as (server, address, log), chromium() as browser:
+        yield browser, address, log, server.pid
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +133,87 @@ def test_the_camera_outlasts_a_change_of_metric(visitor, touch):
             "([plot, lowest]) => plot._fullData[0].cmin === lowest", arg=[visitor.simplex, lowest]
         )
     assert visitor.camera() == pytest.approx(turned, abs=0.02)
+
+    visitor.press("Reset the view")
+    visitor.page.wait_for_function(
+        "([plot, x]) => Math.abs(plot._fullLayout.scene._scene.getCamera().eye.x - x) < 0.01",
+        arg=[visitor.simplex, EYE[0]],
+    )
+    assert list(visitor.camera().values()) == pytest.approx(EYE, abs=0.02)
+
+
+def test_every_stop_of_every_slider_is_a_new_value_that_the_box_accepts(visitor):
+    walk = """range => Array.from({length: +range.max + 1}, (_, stop) => {
+        range.value = stop
+        range.dispatchEvent(new Event("input"))
+        return range.ariaValueText
+    })"""
+    for theory, label in (("attribute", "2nd attribute"), ("sample", "Sample size")):
+        visitor.press(label)
+        for name in ("beta", "alpha_pos", "alpha_neg", "m1", "m2", *FURTHER_SETTINGS[theory]):
+            texts, scenario = visitor.handle(name).evaluate(walk), Scenario(theory=theory)
+            assert len(set(texts)) == len(texts) > 90
+            for text in texts:
+                scenario.enter(name, text)
+                assert 0 <= scenario.outcome().worst_group_accuracy <= 1
+
+    visitor.press("Spurious correlation")
+    visitor.type("n", "1000")
+    visitor.type("d", "100")
+    expect(visitor.page).to_have_url(re.compile("n=1000&d=100&"))
+    visitor.handle("d").press("ArrowLeft")
+    expect(visitor.entry("d")).to_have_value("96")
+    expected = Scenario(preset="Spurious correlation", theory="sample", d=96).outcome()
+    expect(visitor.page).to_have_url(re.compile("d=96&"))
+    expect(visitor.page.locator("#wga")).to_have_text(f"{expected.worst_group_accuracy:.1%}")
+    expect(visitor.page.get_by_role("alert")).to_have_count(0)
+    visitor.press("Unlimited data")
+
+
+def test_a_busy_server_fades_the_results_and_its_late_answer_spares_what_is_being_typed(site, visitor):
+    page = visitor.page
+    with paused(site[3]):
+        visitor.type("m1", "50")
+        visitor.entry("m1").fill("1.2")
+        expect(page.locator(".working")).to_be_in_viewport()
+        expect(page.locator(".summary")).to_have_css("opacity", "0.25")
+    expect(page.locator("#aa")).to_have_text("100.0%")
+    expect(page.locator(".summary")).to_have_css("opacity", "1")
+    expect(visitor.entry("m1")).to_have_value("1.2")
+    visitor.entry("m1").press("Enter")
+
+
+def test_chosen_buttons_say_so(visitor):
+    def pressed():
+        return visitor.page.get_by_role("button", pressed=True)
+
+    visitor.wait_for_colours(brightest(2.874, 4.323))
+    usual = ["Unlimited data", "AA", "Whole", "Theory"]
+    expect(pressed()).to_have_text(["Explore a mix", "Spurious correlation", *usual])
+    visitor.type("m1", "2")
+    expect(pressed()).to_have_text(["Explore a mix", *usual])
+
+
+def test_a_finger_moves_a_slider_only_sideways_or_by_a_tap(site):
+    phone = Visitor(*site[:2], "?beta=0.5", width=390)
+    phone.wait_for_colours(brightest(1.49, 0.7138))
+
+    def swipe(across, up):
+        phone.page.evaluate("scrollTo(0, 0)")
+        track = phone.handle("beta").bounding_box()
+        x, y = track["x"] + 0.2 * track["width"], track["y"] + track["height"] / 2
+        phone.swipe([(x + across * step, y - up * step) for step in range(8 if across or up else 1)])
+
+    swipe(across=2, up=25)
+    phone.page.wait_for_function("scrollY > 50")
+    expect(phone.entry("beta")).to_have_value("0.5")
+    assert phone.handle("beta").input_value() == "49"
+    phone.page.wait_for_timeout(1500)  # until the page stops gliding
+    swipe(across=40, up=1)
+    expect(phone.page).to_have_url(re.compile(r"beta=0\.99&"))
+    swipe(across=0, up=0)
+    expect(phone.page).to_have_url(re.compile(r"beta=0\.1[789]&"))
+    phone.page.close()
 
 
 def test_a_handle_has_a_name_and_speaks_its_value(visitor):
@@ -218,7 +320,9 @@ def mnist():
 
 def expect_plan(visitor, plan):
     expect(visitor.page.locator("#recommendation")).to_have_text(str(plan))
-    expect(visitor.page.get_by_role("status")).to_have_count(0)
+    if plan.spend:
+        expect(visitor.page.locator("#paid")).to_have_text(f"{100 * plan.paid_gain:+.1f} points")
+    expect(visitor.page.locator(".working")).to_have_count(0)
 
 
 def upload(visitor, name, content):
@@ -264,6 +368,55 @@ def test_a_bad_number_or_file_takes_the_old_answer_away(planner):
     expect(page.locator(".fit")).to_be_hidden()
 
 
+def test_an_answer_that_the_server_leaves_unsent_still_arrives(planner):
+    planner.page.evaluate(STALL)
+    planner.enter("Budget", "400")
+    planner.enter("Budget", "lots")
+    expect(planner.page.locator(".advice")).to_contain_text("got 'lots'")
+    expect(planner.page.locator(".working")).to_have_count(0)
+
+
+def test_a_late_answer_spares_a_cell_that_is_being_typed(site, planner):
+    cell = planner.page.get_by_label(f"Cost of one, {NAMES[1]}")
+    with paused(site[3]):
+        planner.enter(f"Cost of one, {NAMES[1]}", "2")
+        cell.fill("3")
+    expect_plan(planner, mnist().plan(HAVE, budget=500, cost=[1, 2, 1, 1]))
+    expect(cell).to_have_value("3")
+    expect(cell).to_be_focused()
+
+
+def test_typed_numbers_stay_with_the_groups_that_they_were_typed_for(planner):
+    page, bears = planner.page, HERE / "bears_and_beetles.csv"
+    planner.enter(f"Cost of one, {NAMES[0]}", "9")
+    planner.press("Upload")
+    upload(planner, bears.name, bears.read_bytes())
+    own = max(sl.read_runs(bears)[list(COUNTS)].to_numpy(), key=sum)
+    expect(page.locator("#command")).to_contain_text(f"--have {','.join(map(str, own))} --budget")
+
+    planner.enter("Cost of one, Käfer / draußen", "7")
+    planner.press("Choose")
+    expect(page.locator("#command")).to_contain_text("--have 300,40,20,200 --cost 9,1,1,1")
+    planner.press("Upload")
+    expect(page.locator("#command")).to_contain_text("--cost 1,1,7,1")
+    expect(page.get_by_label("Cost of one, Käfer / draußen")).to_have_value("7")
+
+
+def test_each_dataset_of_a_file_is_offered_with_its_own_groups(planner):
+    planner.press("Upload")
+    upload(planner, "two.csv", (HERE / "two_datasets.csv").read_bytes())
+    rows, menu = pd.read_csv(HERE / "two_datasets.csv"), planner.page.get_by_label("Experiment")
+    for index, (dataset, own) in enumerate(rows.groupby("dataset", sort=False)):
+        menu.select_option(index=index)
+        expect(planner.page.locator(".calibration")).to_contain_text(f"dataset {dataset}")
+        names = (own.label + " / " + own.attribute).unique()
+        expect(planner.page.locator(".sheet tbody th")).to_have_text(sorted(names))
+    planner.press("Choose")
+    expect(menu).to_be_hidden()
+    planner.press("Upload")
+    expect(menu).to_have_value(re.compile("^2"))
+
+
 def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(planner):
     groups = sl.Groups(("<b>cat</b>", "=dog"), ("in", "out"))
     runs = pilot_runs("mnist")[:12].assign(**name_columns(groups))
@@ -271,8 +424,9 @@ def test_an_upload_gets_the_librarys_plan_and_its_text_stays_text(planner):
     planner.press("Upload")
     upload(planner, name, runs.to_csv(index=False, sep=";", decimal=",").encode("utf-8-sig"))
     planner.page.get_by_label("Cost of one, <b>cat</b> / out").evaluate(PASTE, "4\t30\r\n2,5\t\r\n")
+    largest = max(runs[list(COUNTS)].to_numpy(), key=sum)
     expected = sl.calibrate(runs).plan(
-        HAVE, budget=500, cost=[1, 4, 2.5, 1], available=[None, 30, None, None]
+        largest, budget=500, cost=[1, 4, 2.5, 1], available=[None, 30, None, None]
     )
     expect_plan(planner, expected)
     expect(planner.page.locator(".calibration")).to_contain_text(name)
@@ -290,6 +444,10 @@ def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkey
     expect(page.locator(".heat td[style]")).to_have_count(2 * 28)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
+    phone.enter("Budget", "lots")
+    expect(page.get_by_role("alert").filter(has_text="lots")).to_be_in_viewport(ratio=1)
+    phone.enter("Budget", "300")
+
     monkeypatch.chdir(tmp_path)
     shutil.copy(phone.download("Download these runs"), "pacs_weighted_runs.csv")
     assert main([*shlex.split(command)[1:], "--json"]) == 0
@@ -306,16 +464,36 @@ def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkey
     assert phone.faults == []
 
 
-def test_the_app_opens_on_a_pilot_and_hides_its_results_once_it_is_stopped(site, tmp_path):
-    write_runs(pilot_runs("mnist"), tmp_path / "runs.csv")
-    folder.write(tmp_path / folder.STATE, {"have": HAVE, "notes": ["A note of the pilot's."]})
-    with served(str(tmp_path)) as (server, address, _):
+def test_the_app_plans_and_fixes_a_pilot_and_hides_its_results_once_it_is_stopped(site, tmp_path):
+    rows = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=3000)
+    ours = {"label": "income", "attribute": "sex", "feature_columns": ["age", "education_num"]}
+    pilot = sl.run_pilot(rows, tmp_path, learner=GaussianNB(), runs=6, workers=1, **ours)
+    with served(str(tmp_path)) as (server, address, log):
         visitor = Visitor(site[0], address)
         page = visitor.page
-        expect_plan(visitor, mnist().plan(HAVE, budget=500))
-        expect(page.get_by_text("A note of the pilot's.")).to_be_visible()
+        expect_plan(visitor, pilot.plan(budget=500))
+        expect(page.get_by_text(pilot.notes[0])).to_be_visible()
+
+        visitor.press("Fix weak groups")
+        visitor.press("True attribute")
+        trade_off = scored_in(tmp_path)[0].trade_off("attribute")
+        expect(page.get_by_text("New rows must have the attribute")).to_be_visible()
+        move = visitor.grab("balance")
+        for balance in (1, 0.5):  # with the handle still held
+            move(balance)
+            fix = trade_off.at(balance)
+            expect(page.locator("#fixed_wga")).to_have_text(f"{fix.figures['wga']:.1%}")
+            for group, accuracy in enumerate(fix.measured.accuracy):
+                expect(page.locator(f"#after_{group}")).to_have_text(f"{accuracy:.1%}")
+        page.mouse.up()
+        offsets = sl.Offsets.load(visitor.download("Download the offsets"))
+        assert offsets.record() == trade_off.offsets(0.5).record()
+        page.reload()
+        expect(page.locator("#fixed_wga")).to_have_text(f"{fix.figures['wga']:.1%}")
+        assert (visitor.faults, log.read_text()) == ([], "")
+
         server.terminate()
         expect(page.get_by_text("The connection to shiftlens is lost")).to_be_in_viewport()
-        expect(page.locator("#recommendation")).to_be_hidden()
-        expect(page.get_by_label(f"You have, {NAMES[0]}")).to_be_visible()
+        expect(page.locator("#fixed_wga")).to_be_hidden()
+        expect(visitor.entry("balance")).to_be_visible()
     page.close()

@@ -2,14 +2,13 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 
 import nbformat
 import numpy as np
 import pytest
-from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, free_port
+from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium, free_port, paused
 from playwright.sync_api import expect
 
 import shiftlens as sl
@@ -23,6 +22,9 @@ pathlib.Path("kernel.pid").write_text(str(os.getpid()))
 app, seen = App(), []
 app.scenario.param.watch(lambda event: seen.append(event.new), "beta")
 app"""
+BUSY = """import time
+while not pathlib.Path("done").exists():
+    time.sleep(0.1)"""
 SEEN = 'print("The kernel saw", seen)'
 PLANNER = """from shiftlens.forecasting.recorded import pilot_runs
 App(pilot_runs("mnist"), have=[300, 40, 20, 200])"""
@@ -30,8 +32,8 @@ App(pilot_runs("mnist"), have=[300, 40, 20, 200])"""
 
 @pytest.fixture
 def lab(tmp_path):
-    """The address of a notebook whose cells are `APP`, `SEEN` and `PLANNER`."""
-    cells = [nbformat.v4.new_code_cell(code) for code in (APP, SEEN, PLANNER)]
+    """The address of a notebook whose cells are `APP`, `BUSY`, `SEEN` and `PLANNER`."""
+    cells = [nbformat.v4.new_code_cell(code) for code in (APP, BUSY, SEEN, PLANNER)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "app.ipynb")
     port = free_port()
@@ -47,32 +49,43 @@ def lab(tmp_path):
             server.terminate()
 
 
-def run_cell(page, number):
+def run_cells(page, *numbers):
+    """Queue them, as Run All does."""
     page.wait_for_function(
         "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
     )
     page.evaluate(
-        """number => {
+        """numbers => numbers.forEach(number => {
             jupyterapp.shell.currentWidget.content.activeCellIndex = number
-            return jupyterapp.commands.execute("notebook:run-cell")
-        }""",
-        number,
+            jupyterapp.commands.execute("notebook:run-cell")
+        })""",
+        numbers,
     )
 
 
-def test_a_busy_kernel_never_runs_a_drag_backwards_and_the_planner_answers(lab, tmp_path):
+def test_a_busy_kernel_neither_loses_a_drag_nor_runs_it_backwards_and_the_planner_answers(lab, tmp_path):
     with chromium() as browser:
         visitor = Visitor(browser, "about:blank", height=2400)
         page, frames = visitor.page, []
         page.on("websocket", lambda socket: socket.on("framesent", lambda frame: frames.append(str(frame))))
         page.goto(lab)
-        run_cell(page, 0)
+        run_cells(page, 0, 1)
+        visitor.grab("m1")(1)
+        page.mouse.up()
+        visitor.press("WGA")
+        expect(page.locator(".working")).to_be_in_viewport()
+        expect(page.locator(".summary")).to_have_css("opacity", "0.25")
+        page.wait_for_timeout(6000)  # Panel sends what it has held back after 5 s
+        (tmp_path / "done").touch()
+        expect(page.locator("#aa")).to_have_text("100.0%")
+        expect(page.locator("#colouring")).to_contain_text("Worst-group")
+        expect(page.locator(".summary")).to_have_css("opacity", "1")
+        visitor.press("AA")
+
         visitor.press("Balanced")
         visitor.wait_for_colours(brightest(2.874, 4.323))
 
-        kernel = int((tmp_path / "kernel.pid").read_text())
-        os.kill(kernel, signal.SIGSTOP)
-        try:
+        with paused(int((tmp_path / "kernel.pid").read_text())):
             frames.clear()
             visitor.press("Class imbalance")  # whose β of 0.9 comes back only after the drag
             move = visitor.grab("beta")
@@ -82,20 +95,20 @@ def test_a_busy_kernel_never_runs_a_drag_backwards_and_the_planner_answers(lab, 
                     page.wait_for_timeout(300)
             move(0)
             page.mouse.up()
-        finally:
-            os.kill(kernel, signal.SIGCONT)
 
         expected = sl.predict(sl.Mix(alpha_pos=0.5, alpha_neg=0.5, beta=0.01), m1=2.874, m2=4.323)
         expect(page.locator("#wga")).to_have_text(f"{expected.worst_group_accuracy:.1%}")
-        run_cell(page, 1)
+        run_cells(page, 2)
         seen = json.loads(page.get_by_text("The kernel saw [").inner_text().removeprefix("The kernel saw"))
         assert seen == [0.5, 0.9, *sorted(set(seen[2:-1]), reverse=True), 0.01]
         expect(visitor.entry("beta")).to_have_value("0.01")
         assert not any('"shown"' in frame for frame in frames), "the browser echoed Python"
 
-        run_cell(page, 2)
+        run_cells(page, 3)
         expect(page.locator("#command")).to_contain_text("--have 300,40,20,200")
         box = page.get_by_label("You have").first
         box.clear()
         box.press_sequentially("125\n")  # all of which are JupyterLab's shortcuts too
         expect(page.locator("#command")).to_contain_text("--have 125,40,20,200")
+        page.get_by_role("button", name="Fix weak groups").last.click()
+        expect(page.locator("#fixed_wga")).to_be_visible()

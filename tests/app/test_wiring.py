@@ -1,6 +1,7 @@
 """What needs no browser."""
 
 import asyncio
+import math
 import socket
 
 import pandas as pd
@@ -60,10 +61,11 @@ def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
     ("name", "text", "value"),
     [("n", "1.400", 1400), ("n", "2,000", 2000), ("m1", "0,5", 0.5), ("beta", "7%", 0.07)],
 )
-def test_a_slider_reads_numbers_as_a_table_does(name, text, value):
-    scenario = Scenario()
-    scenario.enter(name, text)
-    assert getattr(scenario, name) == value
+def test_a_box_and_a_link_read_numbers_as_a_table_does(name, text, value):
+    typed, linked = Scenario(), Scenario()
+    typed.enter(name, text)
+    assert linked.read_query({name: text}) == []
+    assert getattr(typed, name) == getattr(linked, name) == value
 
 
 def test_the_curves_follow_the_settings_and_the_metric():
@@ -140,6 +142,7 @@ def test_experiments_are_offered_one_at_a_time_under_short_names():
         ({"have": "5;5;5;1e30"}, "“You have”"),
         ({"goal": "target", "confidence": "20"}, "“Chance of reaching it”"),
         ({"budget": "1e30"}, "“Budget"),
+        ({"mix": "40%;40;10%;10%"}, "“Share in use” needs a % sign in every cell, or in none"),
     ],
 )
 def test_a_mistake_is_named_in_the_forms_words(query, message):
@@ -152,13 +155,36 @@ def test_a_mistake_is_named_in_the_forms_words(query, message):
     assert any(message in text.object for text in texts if 'role="alert"' in text.object)
 
 
-def test_typed_numbers_stay_only_for_runs_with_as_many_groups():
+def laid_out(query, groups, have, source="runs.csv"):
     question = Question()
-    question.read_link({"cost": "1;2;3;4"})
-    question.lay_out(sl.Groups.numbered(2, 2), [5] * 4)
-    assert question.arguments()["cost"] == [1, 2, 3, 4]
-    question.lay_out(sl.Groups.numbered(4, 1), [5] * 4)
-    assert question.arguments()["cost"] == [1, 1, 1, 1]
+    question.read_link(query)
+    question.lay_out(groups, have, source)
+    return question
+
+
+def test_typed_numbers_go_by_name_and_the_others_are_the_new_runs_own():
+    pets, have = sl.Groups(("cat", "dog"), ("in", "out")), [5, 6, 7, 8]
+    question = laid_out({"have": "5;6;70;8", "cost": "1;2;3;4"}, pets, have)
+    link = question.link()
+    question.lay_out(sl.Groups(("dog", "fox"), ("in", "out")), [1, 2, 3, 4], "others.csv")
+    assert (question.arguments()["have"], question.arguments()["cost"]) == ([70, 2, 3, 4], [3, 4, 1, 1])
+
+    assert laid_out(link, pets, have).arguments()["cost"] == [1, 2, 3, 4]
+    assert laid_out(link, sl.Groups(("a", "b"), ("c", "d")), have).arguments()["cost"] == [1] * 4
+
+
+def test_groups_without_names_keep_typed_numbers_only_for_the_same_file():
+    question = laid_out({"cost": "1;2;3;4"}, sl.Groups.numbered(), [5] * 4)
+    for source, cost in (("others.csv", [1] * 4), ("runs.csv", [1, 2, 3, 4])):
+        question.lay_out(sl.Groups.numbered(), [5] * 4, source)
+        assert question.arguments()["cost"] == cost
+
+
+def test_a_box_takes_the_word_that_it_shows_when_empty():
+    query = {"available": "any;30;Any;", "mix": "auto;;;", "min_overall": "optional"}
+    found = laid_out(query, sl.Groups.numbered(), [5] * 4).arguments()
+    assert found["available"] == [math.inf, 30, math.inf, math.inf]
+    assert not found.keys() & {"mix", "min_overall"}
 
 
 def test_the_command_names_a_missing_table_and_a_port_in_use(capsys, tmp_path):

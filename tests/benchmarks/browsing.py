@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -50,6 +51,16 @@ def chromium():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
 
 
+@contextmanager
+def paused(pid):
+    """A server or a kernel that is too busy to answer."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def brightest(m1, m2):
     """The highest AA on the outside of the simplex."""
     accuracy = sl.landscape(m1=m1, m2=m2).adjusted_accuracy[::2, ::2, ::2]
@@ -61,7 +72,7 @@ class Visitor:
     """One browser session. `faults` collects script errors, failed requests and requests to other hosts."""
 
     def __init__(self, browser, address, query="", width=1366, height=768):
-        self.page = browser.new_page(viewport={"width": width, "height": height})
+        self.page = browser.new_page(viewport={"width": width, "height": height}, has_touch=width < 600)
         self.page.set_default_timeout(PATIENCE)
         self.faults = []
 
@@ -123,6 +134,14 @@ class Visitor:
     def camera(self):
         return self.simplex.evaluate("plot => plot._fullLayout.scene._scene.getCamera().eye")
 
+    def swipe(self, places):
+        """One finger lands on the first (x, y), and lifts at the last."""
+        screen = self.page.context.new_cdp_session(self.page)
+        for step, (x, y) in enumerate(places):
+            kind = "touchMove" if step else "touchStart"
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
     def rotate(self, touch=False):
         """Turn the simplex, letting go outside it. Returns where that left the camera."""
         self.simplex.scroll_into_view_if_needed()
@@ -134,11 +153,7 @@ class Visitor:
         y = place["y"] + place["height"] / 2
         first, *others = (place["x"] + across * place["width"] for across in (0.3, 0.2, 0.1, -0.1))
         if touch:
-            screen = self.page.context.new_cdp_session(self.page)
-            steps = [("touchStart", [first]), *(("touchMove", [x]) for x in others), ("touchEnd", [])]
-            for kind, places in steps:
-                points = [{"x": x, "y": y} for x in places]
-                screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+            self.swipe([(x, y) for x in (first, *others)])
         else:
             self.page.mouse.move(first, y)
             self.page.mouse.down()

@@ -5,30 +5,23 @@ from html import escape
 import panel as pn
 
 from shiftlens.app.experiments import Experiment
-from shiftlens.app.parts import alerts, box, chart, html
+from shiftlens.app.parts import alerts, box, chart, html, tile
 from shiftlens.planning import page
-from shiftlens.planning.plan import Plan
+from shiftlens.planning.plan import Plan, metric_in_words
 from shiftlens.views.forecast import measured_against_fitted
-
-_WORKING = '<p class="remark" role="status">Working out the plan…</p>'
 
 
 class Answer(pn.viewable.Viewer):
     def __init__(self) -> None:
         super().__init__()
         self._fitted: Experiment | None = None
-        self._status, self._advice = html(_WORKING), html(classes="advice")
+        self._advice = html('<p class="remark">Working out the plan…</p>', "advice")
         self._advice.stylesheets = [*self._advice.stylesheets, page.STYLE]
         self._calibration, self._fit = html(classes="calibration"), chart()
         self._fit_card = box("card columns fit", self._calibration, self._fit, visible=False)
-        self._cards = box("stack", self._advice, self._fit_card)
 
     def __panel__(self) -> pn.Column:
-        return box("stack tight", self._status, self._cards)
-
-    def wait(self) -> None:
-        """Fade what is on show, which no longer answers the form."""
-        self._status.object, self._cards.styles = _WORKING, {"opacity": "0.2"}
+        return box("stack", self._advice, self._fit_card)
 
     def show(self, advice: str, fitted: Experiment | None) -> None:
         """`advice` is HTML, and `fitted` the runs behind it, if they could be fitted."""
@@ -38,7 +31,7 @@ class Answer(pn.viewable.Viewer):
                 self._calibration.object = _calibration(fitted)
                 self._fit.object = measured_against_fitted(fitted.model.fitted, height=280, responsive=True)
             self._fitted = fitted
-            self._advice.object, self._status.object, self._cards.styles = advice, "", {"opacity": "1"}
+            self._advice.object = advice
 
 
 def advice_of(plan: Plan, command: str) -> str:
@@ -46,7 +39,7 @@ def advice_of(plan: Plan, command: str) -> str:
     doubts = alerts(*dict.fromkeys([*plan.warnings, *plan.calibration_warnings]))
     sentences = " ".join(f"<p>{escape(sentence)}</p>" for sentence in plan.sentences())
     sections = {
-        "": f'<div id="recommendation">{sentences}</div>{doubts}{page.stages(plan)}',
+        "": f'{_paid(plan)}<div id="recommendation">{sentences}</div>{page.stages(plan)}{doubts}',
         "What to collect": page.purchases(plan) if plan.spend else "",
         "Each group, before and after": page.heat_maps(plan) + _folded("With intervals", page.by_group(plan)),
         "Beside the rules of thumb": page.spend_chart(plan) + page.rivals(plan),
@@ -61,10 +54,21 @@ def advice_of(plan: Plan, command: str) -> str:
     )
 
 
+def _paid(plan: Plan) -> str:
+    if not plan.spend:
+        return ""
+    new = plan.on_new_data
+    gain, low, high = (f"{100 * points:+.1f}" for points in (new.paid_gain, *new.paid_gain_interval))
+    note = f"of {metric_in_words(plan.metric)} on new data (90% interval {low} to {high})."
+    if not (plan.fixed or plan.knows_weights):
+        note += " These runs tried no free remedy, which may give part of that."
+    return tile("paid", "What the money adds", f"{gain} points", note)
+
+
 def _folded(title: str, content: str) -> str:
     return f"<details><summary>{title}</summary>{content}</details>"
 
 
 def _calibration(fitted: Experiment) -> str:
     lines = "".join(f"<p>{escape(line)}</p>" for line in str(fitted.model).splitlines())
-    return f'<h2>How well the forecaster fits</h2><p class="note">{escape(fitted.name)}</p>{lines}'
+    return f'<h2>How well the forecaster fits</h2><p class="note">{escape(fitted.title)}</p>{lines}'

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -11,6 +12,10 @@ from shiftlens import table
 from shiftlens.forecaster import Forecaster, calibrate
 from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, pilot_runs
 from shiftlens.groups import Floats, Groups
+from shiftlens.pilot._folder import STATE, counts_in_hand, notes_of
+from shiftlens.table.files import MAX_BYTES, column_key
+from shiftlens.table.long_form import is_long
+from shiftlens.table.runs import EXPECTED
 
 EXAMPLES = {
     name: (SETTINGS | MANY_GROUP_SETTINGS)[name].title
@@ -27,6 +32,12 @@ class Experiment:
     file: str = "chosen_runs.csv"  # the name under which `runs` are downloaded
     in_hand: ArrayLike | None = None  # a pilot's counts
     notes: Sequence[str] = ()  # what a pilot found
+    pilot: Path | None = None  # its folder
+    part: str = ""  # which of a table's experiments it is
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.part})" if self.part else self.name
 
     @cached_property
     def groups(self) -> Groups:
@@ -55,7 +66,7 @@ class Experiment:
         for number, (values, runs) in enumerate(parts, 1):
             about = [_setting(name, values[name]) for name in telling[:3]]
             label = f"{number}. {', '.join([*about, f'{len(runs)} run' + 's' * (len(runs) > 1)])}"
-            split[label] = replace(self, name=f"{self.name} ({label})", runs=runs.reset_index(drop=True))
+            split[label] = replace(self, part=label, runs=runs.reset_index(drop=True))
         return split
 
 
@@ -63,6 +74,32 @@ class Experiment:
 def example(name: str) -> Experiment:
     """Visitors share it, so it is fitted once."""
     return Experiment(EXAMPLES[name], pilot_runs(name), file=f"{name}_runs.csv")
+
+
+def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequence[str] = ()) -> Experiment:
+    """The runs that the app is started with. A pilot brings its own counts and notes."""
+    pilot = None
+    if isinstance(runs, str | Path):
+        path = Path(runs).expanduser().absolute()
+        folder = path.parent if path.name == "runs.csv" else path
+        if (folder / STATE).is_file():
+            pilot, notes = folder, notes or notes_of(folder)
+            have = counts_in_hand(folder) if have is None else have
+    return Experiment("Your runs", read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
+
+
+def read_datasets(source: table.Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
+    """`read_runs` of each dataset in a table by itself, since each has its own groups."""
+    if isinstance(source, bytes) or (
+        isinstance(source, str | Path) and not Path(source).expanduser().is_dir()
+    ):
+        source = table.read_table(
+            source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True
+        )
+    if not isinstance(source, pd.DataFrame) or not is_long(source):
+        return table.read_runs(source)
+    parts = table.split_by(source, [column for column in source if column_key(column) == "dataset"])
+    return pd.concat([table.read_runs(rows) for _, rows in parts], ignore_index=True)
 
 
 def _telling(settings: pd.DataFrame) -> list[str]:

@@ -9,7 +9,7 @@ import panel as pn
 import param
 
 from shiftlens.app import readouts
-from shiftlens.app.parts import alerts, box, choice, html, styled
+from shiftlens.app.parts import Toggles, alerts, box, choice, html, styled
 from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.app.widgets import Download, File, Slider
@@ -90,26 +90,21 @@ class Explorer(pn.viewable.Viewer):
         return box(
             "stack",
             html(_INTRODUCTION),
-            box("wrap presets", html('<span class="note">Start from</span>'), *self._presets.values()),
+            Toggles(
+                objects=[html('<span class="note">Start from</span>'), *self._presets.values()],
+                **styled("toggles", "presets"),
+            ),
             box("workbench", self._summary, controls, results),
         )
 
     def numbers(self) -> pd.DataFrame:
         """The settings and results on show, as one row."""
         scenario, outcome = self.scenario, self.scenario.outcome()
-        settings = [
-            "theory",
-            "alpha_pos",
-            "alpha_neg",
-            "beta",
-            "m1",
-            "m2",
-            *FURTHER_SETTINGS[scenario.theory],
-        ]
+        settings = ["theory", "alpha_pos", "alpha_neg", "beta", "m1", "m2"]
         results = ["adjusted_accuracy", "worst_group_accuracy", "balanced_accuracy"]
         results += ["adjusted_loss", "worst_group_loss"]
         row = {
-            **scenario.values(*settings),
+            **scenario.values(*settings, *FURTHER_SETTINGS[scenario.theory]),
             **{f"share_{group}": share for group, share in zip(outcome.groups, outcome.shares, strict=True)},
             **{f"acc_{g}": value for g, value in zip(outcome.groups, outcome.group_accuracy, strict=True)},
             **{name: getattr(outcome, name) for name in results},

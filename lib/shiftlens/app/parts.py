@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
+from panel.custom import Children, JSComponent
 
 STYLESHEET = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
 
@@ -40,8 +41,23 @@ def ignored(problem: str) -> str:
     return f"Part of the link was ignored: {problem}"
 
 
-def choice(parameter: Any) -> pn.widgets.RadioButtonGroup:
-    return pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
+def tile(key: str, title: str, value: str, note: str) -> str:
+    return f"""<div class="tile {key}">
+        <h2>{title}</h2><output id="{key}">{value}</output><p class="note">{note}</p>
+    </div>"""
+
+
+class Toggles(JSComponent):
+    """Buttons that tell a screen reader which of them is chosen."""
+
+    objects = Children()
+
+    _esm = "scripts/toggles.js"
+
+
+def choice(parameter: Any) -> Toggles:
+    buttons = pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
+    return Toggles(objects=[buttons], **styled("toggles"))
 
 
 def chart(figure: Any = None) -> pn.pane.HoloViews:

@@ -15,9 +15,9 @@ from shiftlens import table
 from shiftlens.app.answer import Answer, advice_of
 from shiftlens.app.experiments import Experiment
 from shiftlens.app.parts import alerts, box, html
-from shiftlens.app.question import AMOUNTS, COLUMNS, Question, command, in_the_forms_words
+from shiftlens.app.question import AMOUNTS, COLUMNS, FOR_GROUPS, Question, command, in_the_forms_words
 from shiftlens.app.sources import Sources
-from shiftlens.app.widgets import Download, File, WhenDrawn
+from shiftlens.app.widgets import Download, File
 from shiftlens.errors import InputError, SolverError
 from shiftlens.forecaster import ForecastWarning
 from shiftlens.planning.plan import Plan
@@ -25,17 +25,11 @@ from shiftlens.planning.plan import Plan
 # The page shows these itself.
 warnings.filterwarnings("ignore", category=ForecastWarning, module=r"shiftlens\.app\.")
 
-LINKED = (
-    "runs",
-    "experiment",
-    "raising",
-    "goal",
-    *AMOUNTS,
-    *COLUMNS,
-)  # the names that this page puts in a link
+# The names that this page puts in a link.
+LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, FOR_GROUPS)
 
-_INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what weighting the
-groups would do for free and what more data would do, and says which groups to collect.</p>"""
+_INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what more data would
+add to what you can have for free, and says which groups to collect.</p>"""
 _WAITING = '<p class="note">The recommendation appears here once there are runs to fit.</p>'
 _FAILED = "shiftlens could not make this plan. The server's log says why."
 
@@ -48,6 +42,7 @@ class Planner(pn.viewable.Viewer):
         super().__init__()
         self.sources, self.question, self.shown = Sources(given), Question(), Answer()
         self.link_problems = self.sources.read_link(query or {}) + self.question.read_link(query or {})
+        self._problem = html(classes="problem")  # on a narrow page, where the answer is out of sight
         self._plan: Plan | None = None
         self._answered: tuple[Experiment | None, dict[str, str]] | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -61,16 +56,15 @@ class Planner(pn.viewable.Viewer):
         self.sources.param.watch(self._lay_out, "chosen")
         self.sources.param.watch(self._edited, ["chosen", "kind"], precedence=1)
         self.question.param.watch(self._edited, "edited")
-        self.param.watch(self.answer, "edited")
 
     def __panel__(self) -> pn.Column:
         # The buttons come first, so that a new answer does not move them away from under a click.
         heading = box("wrap header", html('<h2 class="large">Recommendation</h2>'), self._downloads)
-        form = box("card stack tight", self.sources, self.question)
+        form = box("card stack tight", self.sources, self.question, self._problem)
         return box(
             "stack",
             html(_INTRODUCTION),
-            box("sidebar", form, box("stack results", heading, self.shown, WhenDrawn(self.answer))),
+            box("sidebar", form, box("stack results", heading, self.shown)),
         )
 
     def link(self) -> dict[str, str]:
@@ -89,27 +83,28 @@ class Planner(pn.viewable.Viewer):
     async def _work_on(self, asked: tuple[Experiment | None, dict[str, str]]) -> None:
         """Fit and plan in a thread, so that this page and other visitors' keep responding."""
         chosen, self._answered = asked[0], None
-        plan, fitted, advice = None, None, alerts(_FAILED) if chosen else _WAITING
-        self.shown.wait()
+        plan, fitted, advice, problem = None, None, _WAITING, _FAILED
         try:
             if chosen is not None:
                 await asyncio.to_thread(lambda: (chosen.have, chosen.model))
                 fitted = chosen
                 if asked == self._asked():
                     plan, advice = await asyncio.to_thread(_planned, chosen, self.question.arguments())
+            problem = ""
         except InputError as error:
-            advice = alerts(in_the_forms_words(error.cause))
+            problem = in_the_forms_words(error.cause)
         except SolverError as error:
-            advice = alerts(str(error))
+            problem = str(error)
         finally:
             if asked == self._asked():
                 self._answered, self._plan, self._downloads.visible = asked, plan, plan is not None
-                self.shown.show(advice, fitted)
+                self._problem.object = problem and alerts(problem)
+                self.shown.show(f'<div class="wide">{alerts(problem)}</div>' if problem else advice, fitted)
 
     def _lay_out(self, *_: Any) -> None:
         if chosen := self.sources.chosen:
             with suppress(InputError):  # which `answer` then meets and reports
-                self.question.lay_out(chosen.groups, chosen.have)
+                self.question.lay_out(chosen.groups, chosen.have, chosen.name)
 
     def _edited(self, *_: Any) -> None:
         self.edited = True
@@ -129,7 +124,7 @@ class Planner(pn.viewable.Viewer):
         rows.loc[rows.strategy == "plan", "recommendation"] = " ".join(
             [str(plan), *plan.calibration_warnings, *plan.warnings]
         )
-        about = {"runs": self.sources.chosen.name, **table.name_columns(plan.groups)}
+        about = {"runs": self.sources.chosen.title, **table.name_columns(plan.groups)}
         return "plan.csv", table.export_csv(rows.assign(**about))
 
 

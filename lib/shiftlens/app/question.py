@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ import param
 
 from shiftlens.app.parts import alerts, box, choice, html, ignored, styled
 from shiftlens.app.scenario import written
-from shiftlens.app.widgets import Sheet
+from shiftlens.app.widgets import Edit, Sheet
 from shiftlens.errors import InputError
-from shiftlens.groups import Floats, Groups
+from shiftlens.groups import BINARY, Floats, Groups
 from shiftlens.table.numbers import Kind, read_number
 
 
@@ -37,8 +38,11 @@ AMOUNTS = {
     "confidence": Field("Chance of reaching it", "proportion", blank="optional"),
     "min_overall": Field("Lowest overall accuracy allowed", "proportion", blank="optional"),
 }
+_FIELDS = COLUMNS | AMOUNTS
 _ASKED_FOR = {"budget": ("budget", "min_overall"), "target": ("target", "confidence", "min_overall")}
+FOR_GROUPS = "groups"  # in a link: a checksum of the groups that its columns are for
 _SEPARATOR = ";"  # between a column's cells in a link
+_LEFT_OUT = "Numbers that were typed for other groups are not used here."
 _HELP = """<p class="note">“Share in use” is the mix of groups that the model will meet, in any unit, and
 weights overall accuracy. Left empty, it is the mix that you have.
 You can paste cells from a spreadsheet.</p>"""
@@ -51,9 +55,11 @@ class Question(pn.viewable.Viewer):
 
     def __init__(self) -> None:
         super().__init__()
-        self._groups: Groups | None = None
+        self._groups = BINARY
+        self._keys: list[str] = []  # what each group is known by
         self._start: dict[str, list[str]] = {}
-        self._typed: dict[str, list[str]] = {}  # the columns that differ from the start
+        self._typed: dict[tuple[str, str], str] = {}  # by column and key, also for runs that are not on show
+        self._linked: dict[str, str] = {}  # a link's columns, until there are groups for them
         self._sheet = Sheet([field._asdict() for field in COLUMNS.values()], self._entered)
         self._notice = html()
         self._amounts = {
@@ -84,43 +90,60 @@ class Question(pn.viewable.Viewer):
             html(_HELP),
         )
 
-    def lay_out(self, groups: Groups, have: Floats) -> None:
-        """Give each group a row. What the visitor has typed stays if it fits the new groups."""
-        same_shape = self._groups is None or self._groups.shape == groups.shape
-        kept = {
-            name: cells for name, cells in self._typed.items() if same_shape and len(cells) == len(groups)
-        }
-        reset = f"The table starts afresh: its numbers were not for these {len(groups)} groups."
-        self._notice.object = alerts(reset) if kept != self._typed else ""
-        self._groups, self._typed = groups, kept
+    def lay_out(self, groups: Groups, have: Floats, source: str = "") -> None:
+        """Give each group a row. What was typed goes by name, and for groups without names by `source`."""
+        is_named = groups != Groups.numbered(*groups.shape)
+        self._groups, self._keys = groups, [name if is_named else f"{source} {name}" for name in groups.names]
         self._start = {name: [field.start] * len(groups) for name, field in COLUMNS.items()}
         self._start["have"] = [f"{count:.0f}" for count in have]
-        self._sheet.lay_out(groups, list((self._start | kept).values()))
+        if self._linked.get(FOR_GROUPS, self._checksum) == self._checksum:
+            for name in filter(self._linked.__contains__, COLUMNS):
+                if len(cells := self._linked[name].split(_SEPARATOR)) == len(groups):
+                    del self._linked[name]
+                    for row, text in enumerate(cells):
+                        self._type(name, row, text)
+        is_left_out = {key for _, key in self._typed} - set(self._keys) or self._linked.keys() & COLUMNS
+        self._notice.object = alerts(_LEFT_OUT) if is_left_out else ""
+        self._sheet.lay_out(groups, list(self._columns().values()))
 
     def arguments(self) -> dict[str, Any]:
         """For `Forecaster.plan`, without the fields that were left empty."""
-        assert self._groups is not None
         found: dict[str, Any] = {"metric": self.raising}
-        for name, cells in (self._start | self._typed).items():
-            field = COLUMNS[name]
-            if field.blank and not "".join(cells).strip():
+        for name, cells in self._columns().items():
+            if all(_is_left_out(name, text) for text in cells):
                 continue
             found[name] = [
-                np.inf if name == "available" and not text.strip() else _number(name, text, group)
+                np.inf if name == "available" and _is_left_out(name, text) else _number(name, text, group)
                 for text, group in zip(cells, self._groups.names, strict=True)
             ]
+            if (
+                len(
+                    {
+                        "%" in text
+                        for text, value in zip(cells, found[name], strict=True)
+                        if 0 < value < np.inf
+                    }
+                )
+                > 1
+            ):
+                raise InputError(f"“{COLUMNS[name].title}” needs a % sign in every cell, or in none.")
         for name in _ASKED_FOR[self.goal]:
-            if (text := self._amounts[name].value).strip() or not AMOUNTS[name].blank:
+            if not _is_left_out(name, text := self._amounts[name].value):
                 found[name] = _number(name, text)
         return found
 
     def link(self) -> dict[str, str]:
         """The form as it was typed."""
         amounts = {name: entry.value for name, entry in self._amounts.items()}
+        columns = {
+            name: _SEPARATOR.join(cells)
+            for name, cells in self._columns().items()
+            if cells != self._start[name]
+        }
         return (
             {"raising": self.raising, "goal": self.goal}
             | {name: text for name, text in amounts.items() if text != AMOUNTS[name].start}
-            | {name: _SEPARATOR.join(cells) for name, cells in self._typed.items()}
+            | (columns | {FOR_GROUPS: self._checksum} if columns else {} if self._keys else self._linked)
         )
 
     def read_link(self, query: Mapping[str, str]) -> list[str]:
@@ -133,13 +156,30 @@ class Question(pn.viewable.Viewer):
                 problems.append(ignored(f"{name} must be one of {', '.join(self.param[name].objects)}."))
         for name in filter(query.__contains__, AMOUNTS):
             self._amounts[name].value = query[name]
-        self._typed = {name: query[name].split(_SEPARATOR) for name in COLUMNS if name in query}
+        self._linked = {name: query[name] for name in (*COLUMNS, FOR_GROUPS) if name in query}
         return problems
 
-    def _entered(self, columns: list[list[str]]) -> None:
-        entered = zip(COLUMNS, columns, strict=True)
-        self._typed = {name: cells for name, cells in entered if cells != self._start[name]}
+    @property
+    def _checksum(self) -> str:
+        return f"{zlib.crc32(str(self._keys).encode()):x}"
+
+    def _columns(self) -> dict[str, list[str]]:
+        return {
+            name: [self._typed.get((name, key), text) for key, text in zip(self._keys, start, strict=True)]
+            for name, start in self._start.items()
+        }
+
+    def _type(self, name: str, row: int, text: str) -> None:
+        self._typed[name, self._keys[row]] = text
+        if text == self._start[name][row]:
+            del self._typed[name, self._keys[row]]
+
+    def _entered(self, edits: list[Edit]) -> None:
+        for column, group, text in edits:
+            if group in self._groups.names:  # it is not if the runs changed meanwhile
+                self._type(list(COLUMNS)[column], self._groups.names.index(group), text)
         self._notice.object = ""
+        self._sheet.lay_out(self._groups, list(self._columns().values()))
         self.edited = True
 
     def _changed(self, *_: Any) -> None:
@@ -160,13 +200,18 @@ def command(file: str, arguments: dict[str, Any]) -> str:
 
 def in_the_forms_words(message: str) -> str:
     """The planner's messages open with the name of the argument at fault."""
-    fields = COLUMNS | AMOUNTS
-    names = "|".join(fields)
-    return re.sub(rf"^({names})\b", lambda found: f"“{fields[found[1]].title}”", message)
+    names = "|".join(_FIELDS)
+    return re.sub(rf"^({names})\b", lambda found: f"“{_FIELDS[found[1]].title}”", message)
+
+
+def _is_left_out(name: str, text: str) -> bool:
+    """Whether a box that may be empty is, or holds the word that it shows when it is."""
+    blank = _FIELDS[name].blank
+    return bool(blank) and text.strip().lower() in ("", blank)
 
 
 def _number(name: str, text: str, group: str = "") -> float:
-    field = (COLUMNS | AMOUNTS)[name]
+    field = _FIELDS[name]
     title = f"“{field.title}”" + (f" for {group}" if group else "")
     if not text.strip():
         raise InputError(f"{title} is empty. Enter a number.")

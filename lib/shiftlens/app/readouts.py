@@ -1,5 +1,6 @@
 """The numbers that follow a slider, as HTML."""
 
+from shiftlens.app.parts import tile
 from shiftlens.groups import SHIFTS, Mix
 from shiftlens.separability.published_mixes import Preset
 from shiftlens.theory.against_balanced import AgainstBalanced
@@ -12,11 +13,12 @@ _METRICS = {"adjusted_accuracy": "AA", "worst_group_accuracy": "WGA"}
 def summary(outcome: AgainstBalanced) -> str:
     mean = _loss("The mean over the groups", outcome.adjusted_loss)
     lowest = _loss("The lowest of the groups", outcome.worst_group_loss)
-    return f"""<div class="tiles">
-        {_tile("aa", "Adjusted accuracy (AA)", float(outcome.adjusted_accuracy), mean)}
-        {_tile("wga", "Worst group (WGA)", float(outcome.worst_group_accuracy), lowest)}
-        {_tile("balanced", "With balanced data", outcome.balanced_accuracy, "For every group")}
-    </div>"""
+    tiles = [
+        tile("aa", "Adjusted accuracy (AA)", f"{outcome.adjusted_accuracy:.1%}", mean),
+        tile("wga", "Worst group (WGA)", f"{outcome.worst_group_accuracy:.1%}", lowest),
+        tile("balanced", "With balanced data", f"{outcome.balanced_accuracy:.1%}", "For every group"),
+    ]
+    return f'<div class="tiles">{"".join(tiles)}</div>'
 
 
 def groups(outcome: AgainstBalanced, example: Preset) -> str:
@@ -73,12 +75,6 @@ def _loss(gloss: str, loss: float) -> str:
     points = round(100 * loss, 1)
     change = f"<b>{abs(points)} points {'below' if points > 0 else 'above'}</b>" if points else "Level with"
     return f'<span class="gloss">{gloss}. </span>{change} balanced data'
-
-
-def _tile(key: str, title: str, value: float, note: str) -> str:
-    return f"""<div class="tile {key}">
-        <h2>{title}</h2><output id="{key}">{value:.1%}</output><p class="note">{note}</p>
-    </div>"""
 
 
 def _bar(fraction: float, colour: str) -> str:

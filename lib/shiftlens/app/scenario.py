@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import param
 
 from shiftlens.app.parts import ignored
 from shiftlens.errors import InputError
 from shiftlens.groups import Mix
 from shiftlens.separability.published_mixes import presets
-from shiftlens.table.numbers import Kind, read_number
+from shiftlens.table.numbers import read_number
 from shiftlens.theory import against_balanced
 
 FIRST_PRESET = "Waterbirds"
@@ -32,9 +31,46 @@ def written(number: float) -> str:
     return np.format_float_positional(float(number), precision=10, fractional=False, trim="-")
 
 
-class Scenario(param.Parameterized):
-    """`softbounds` is a slider's travel; a typed value may lie anywhere within `bounds`."""
+class Settings(param.Parameterized):
+    """What controls and links set. `softbounds` is a slider's travel, and `bounds` what may be typed."""
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.param if name != "name"]
+
+    def values(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def enter(self, name: str, text: str) -> None:
+        setattr(self, name, self.parse(name, text))
+
+    def read_query(self, query: Mapping[str, str]) -> list[str]:
+        """Apply a link's valid settings, and say what is wrong with the others."""
+        problems = []
+        for name in filter(query.__contains__, self.names):
+            try:
+                self.enter(name, query[name])
+            except InputError as error:
+                problems.append(ignored(str(error)))
+        return problems
+
+    def parse(self, name: str, text: float | str) -> float | str:
+        """The value that `text`, from a box or a link, gives the setting `name`."""
+        parameter = self.param[name]
+        if isinstance(parameter, param.Selector):
+            if text not in parameter.objects:
+                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
+            return text
+        symbol, (low, high) = parameter.label.split()[0], parameter.bounds
+        is_whole = isinstance(parameter, param.Integer)
+        value = read_number(str(text), symbol, "count" if is_whole else "number")
+        if not low <= value <= high:
+            limits = f"from {written(low)} to {written(high)}"
+            raise InputError(f"{symbol} must be {limits}; got {written(value):.60}.")
+        return int(value) if is_whole else value
+
+
+class Scenario(Settings):
     beta = param.Number(
         0.5, bounds=(1e-6, 1 - 1e-6), softbounds=(0.01, 0.99), label="β  Share of class 1 in the data"
     )
@@ -66,10 +102,6 @@ class Scenario(param.Parameterized):
         self.param.update(**values)
 
     @property
-    def names(self) -> list[str]:
-        return [name for name in self.param if name != "name"]
-
-    @property
     def mix(self) -> Mix:
         return Mix(alpha_pos=self.alpha_pos, alpha_neg=self.alpha_neg, beta=self.beta)
 
@@ -81,40 +113,11 @@ class Scenario(param.Parameterized):
     def outcome(self) -> against_balanced.AgainstBalanced:
         return _THEORIES[self.theory](self.mix, **self.values("m1", "m2", *FURTHER_SETTINGS[self.theory]))
 
-    def values(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
     def start_from(self, preset: str) -> None:
         self.param.update(preset=preset, **presets()[preset].settings)
 
-    def enter(self, name: str, text: str) -> None:
-        """Set a number to what a visitor typed."""
-        parameter = self.param[name]
-        kind: Kind = "count" if isinstance(parameter, param.Integer) else "number"
-        setattr(self, name, self.parse(name, read_number(text, parameter.label.split()[0], kind)))
-
     def read_query(self, query: Mapping[str, str]) -> list[str]:
-        """Apply a link's valid settings on top of its preset, and say what is wrong with the others."""
-        values, problems = {}, []
-        for name in filter(query.__contains__, self.names):
-            try:
-                values[name] = self.parse(name, query[name])
-            except InputError as error:
-                problems.append(ignored(str(error)))
-        self.start_from(str(values.get("preset", self.preset)))
-        self.param.update(**values)
-        return problems
-
-    def parse(self, name: str, text: float | str) -> float | str:
-        """The value that `text`, from a link or already read as a number, gives the setting `name`."""
-        parameter = self.param[name]
-        if isinstance(parameter, param.Selector):
-            if text not in parameter.objects:
-                raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
-            return text
-        symbol, (low, high) = parameter.label.split()[0], parameter.bounds
-        value = float(pd.to_numeric(text, errors="coerce"))
-        if not low <= value <= high:
-            got = repr(text) if isinstance(text, str) else written(value)
-            raise InputError(f"{symbol} must be from {written(low)} to {written(high)}; got {got:.60}.")
-        return round(value) if isinstance(parameter, param.Integer) else value
+        """On top of the link's preset."""
+        if query.get("preset") in presets():
+            self.start_from(query["preset"])
+        return super().read_query(query)

@@ -5,10 +5,10 @@ from typing import Any
 
 import panel as pn
 
+from shiftlens.app.experiments import given_runs
 from shiftlens.app.shell import page
 from shiftlens.errors import InputError
 from shiftlens.groups import checked
-from shiftlens.table import read_runs
 
 SESSION_GRACE = 60  # seconds that a page may take to connect, and that a closed one is kept
 
@@ -16,13 +16,13 @@ SESSION_GRACE = 60  # seconds that a page may take to connect, and that a closed
 def serve(
     runs_path: str | None, *, address: str, port: int, origins: Sequence[str] = (), **pilot: Any
 ) -> None:
-    """Serve until interrupted. Every visitor gets a page of their own, to which `pilot` is passed on."""
+    """Serve until interrupted. Every visitor gets a page of their own. `pilot` is `have` and `notes`."""
     checked("--port", port, 1, 65535)
-    runs = None if runs_path is None else read_runs(runs_path)
+    runs = None if runs_path is None else given_runs(runs_path, **pilot)
     own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
     try:
         server = pn.serve(
-            lambda: page(runs, **pilot),
+            lambda: page(runs),
             title="shiftlens",
             address=address,
             port=port,

@@ -1,4 +1,4 @@
-"""The frame around the two pages: title, navigation and the link."""
+"""The frame around the pages: title, navigation and the link."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from panel.io.resources import get_dist_path
 
 from shiftlens import table
-from shiftlens.app.experiments import Experiment
+from shiftlens.app.experiments import Experiment, given_runs
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html
 from shiftlens.app.planner import LINKED, Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import MAX_UPLOAD_MB
-from shiftlens.app.widgets import Browser
+from shiftlens.app.widgets import Browser, WhenDrawn
 
 _TEMPLATE = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 
@@ -25,16 +25,18 @@ _TEMPLATE = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 class App(pn.viewable.Viewer):
     """The whole app, for one visitor.
 
-    With `runs`, a runs table or its path, it opens on the planner. `have` then fills in the samples in hand,
-    as a list or by name, and `notes` are sentences to show with every plan.
+    With `runs`, a runs table, its path or a pilot's folder, it opens on the planner. `have` then fills in the
+    samples in hand, as a list or by name, and `notes` are sentences to show with every plan.
     Other keywords set the sliders, as in `App(preset="CelebA", m2=10)`.
     """
 
-    shown = param.Selector(objects={"Explore a mix": "explore", "Plan what to collect": "plan"})
+    shown = param.Selector(
+        objects={"Explore a mix": "explore", "Fix weak groups": "fix", "Plan what to collect": "plan"}
+    )
 
     def __init__(
         self,
-        runs: table.Source | None = None,
+        runs: table.Source | Experiment | None = None,
         *,
         have: ArrayLike | None = None,
         notes: Sequence[str] = (),
@@ -42,11 +44,9 @@ class App(pn.viewable.Viewer):
     ) -> None:
         super().__init__(shown="explore" if runs is None else "plan")
         self.scenario = Scenario(**settings)
-        self._given = None
-        if runs is not None:
-            self._given = Experiment("Your runs", table.read_runs(runs), in_hand=have, notes=notes)
-        self._planner: Planner | None = None
-        self._query: dict[str, str] = {}  # the link by which the visitor came
+        self._given = runs if runs is None or isinstance(runs, Experiment) else given_runs(runs, have, notes)
+        self._answering: dict[str, Any] = {}  # the pages whose answers take time
+        self._link: dict[str, Any] = {}  # at first, that by which the visitor came
         self._notices, self._body = html(), box("stack")
         self._pages: dict[str, pn.viewable.Viewable] = {}
         served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
@@ -59,47 +59,70 @@ class App(pn.viewable.Viewer):
         self._turn()
         self.param.watch(self._write_link, "shown")
         self.param.watch(self._turn, "shown")
+        self.param.watch(self._catch_up, "shown")
 
     def __panel__(self) -> pn.Column:
         title = html("<h1>shiftlens <span>What skewed training data costs each group</span></h1>")
         header = box("wrap header", title, choice(self.param.shown))
-        return box("app", self._browser, box("stack", header, self._notices, self._body))
+        content = box("stack", header, self._notices, self._body)
+        return box("app", self._browser, WhenDrawn(self._catch_up), content)
 
     def _turn(self, *_: Any) -> None:
         """A page is built when first asked for, and then only hidden, so that it keeps its state."""
         for name, built in self._pages.items():
             built.visible = name == self.shown
         if self.shown not in self._pages:
-            if self.shown == "plan":
-                self._planner = Planner(self._given, self._query)
-                self._planner.param.watch(self._write_link, "edited")
-                self._notices.object += alerts(*self._planner.link_problems)
-                self._pages["plan"] = pn.panel(self._planner)
-            else:
-                explorer = Explorer(self.scenario)
-                explorer.param.watch(self._write_link, "settled")
-                self._pages["explore"] = pn.panel(explorer)
+            build = {"explore": self._explorer, "fix": self._fixer, "plan": self._planner}[self.shown]
+            self._pages[self.shown] = pn.panel(build())
             self._body.append(self._pages[self.shown])
+
+    def _explorer(self) -> Explorer:
+        explorer = Explorer(self.scenario)
+        explorer.param.watch(self._write_link, "settled")
+        return explorer
+
+    def _fixer(self) -> pn.viewable.Viewer:
+        from shiftlens.app._fixer import (
+            Fixer,
+        )  # it takes a second to import, which the other pages are spared
+
+        fixer = self._answering["fix"] = Fixer(self._given, self._link)
+        fixer.wish.param.watch(self._write_link, fixer.wish.names)
+        self._notices.object += alerts(*fixer.link_problems)
+        return fixer
+
+    def _planner(self) -> Planner:
+        planner = self._answering["plan"] = Planner(self._given, self._link)
+        planner.param.watch(self._write_link, "edited")
+        self._notices.object += alerts(*planner.link_problems)
+        return planner
+
+    async def _catch_up(self, *_: Any) -> None:
+        if self.shown in self._answering:
+            await self._answering[self.shown].answer()
 
     def _read_link(self) -> None:
         arguments = pn.state.session_args.items()
-        self._query = {name: values[-1].decode(errors="replace") for name, values in arguments}
-        self._notices.object = alerts(*self.scenario.read_query(self._query))
-        if self._query.get("page") in self.param.shown.objects:
-            self.shown = self._query["page"]
+        self._link = {name: values[-1].decode(errors="replace") for name, values in arguments}
+        self._notices.object = alerts(*self.scenario.read_query(self._link))
+        if self._link.get("page") in self.param.shown.objects:
+            self.shown = self._link["page"]
 
     def _write_link(self, *_: Any) -> None:
-        """It holds both pages' settings. Those of a page that was never opened stay as they came."""
-        sliders = self.scenario.values(*self.scenario.names) if "explore" in self._pages else self._query
-        form = self._planner.link() if self._planner else self._query
-        link = {name: value for name, value in sliders.items() if name in self.scenario.names}
-        link |= {name: value for name, value in form.items() if name in LINKED}
+        """It holds every page's settings. Those of a page that was never opened stay as they came."""
+        link = dict(self._link)
+        if "explore" in self._pages:
+            link |= self.scenario.values(*self.scenario.names)
+        if fixer := self._answering.get("fix"):
+            link |= fixer.wish.values(*fixer.wish.names)
+        if planner := self._answering.get("plan"):
+            link = {name: value for name, value in link.items() if name not in LINKED} | planner.link()
         self._notices.object = ""
         self._browser.query = urlencode(link | {"page": self.shown}, safe=";")
 
 
 def page(
-    runs: table.Source | None = None, *, have: ArrayLike | None = None, notes: Sequence[str] = ()
+    runs: table.Source | Experiment | None = None, *, have: ArrayLike | None = None, notes: Sequence[str] = ()
 ) -> pn.Template:
     """`App` as a web page of its own."""
     if pn.state.curdoc:

@@ -8,7 +8,7 @@ import panel as pn
 import param
 
 from shiftlens import table
-from shiftlens.app.experiments import EXAMPLES, Experiment, example
+from shiftlens.app.experiments import EXAMPLES, Experiment, example, read_datasets
 from shiftlens.app.parts import alerts, box, choice, html, ignored, styled
 from shiftlens.app.widgets import Download, File
 from shiftlens.errors import InputError
@@ -37,6 +37,7 @@ class Sources(pn.viewable.Viewer):
         super().__init__()
         self._given = given
         self._experiments: dict[str, Experiment] = {}
+        self._picked = ""  # in the menu of experiments, which outlasts a look at other runs
         options = ({given.name: "given"} if given else {}) | {title: name for name, title in EXAMPLES.items()}
         self._example = pn.widgets.Select(label="Runs", options=options, **styled("example"))
         self._upload = pn.widgets.FileInput(accept=".csv,.tsv,.txt,.xlsx,.parquet", **styled("upload"))
@@ -106,9 +107,8 @@ class Sources(pn.viewable.Viewer):
             self._problem.object = alerts(error.cause)
         finally:
             labels = list(self._experiments)
-            self._experiment.param.update(
-                options=labels, value=next(iter(labels), None), visible=len(labels) > 1
-            )
+            label = self._picked if self._picked in labels else next(iter(labels), None)
+            self._experiment.param.update(options=labels, value=label, visible=len(labels) > 1)
             self._choose()
 
     def _whole(self) -> Experiment | None:
@@ -120,10 +120,12 @@ class Sources(pn.viewable.Viewer):
             name, content = "The typed table", _with_fitting_header(self._typed.value).encode()
         else:
             return None
-        return Experiment(name, table.read_runs(content, name, max_bytes=MAX_UPLOAD_MB * 10**6))
+        return Experiment(name, read_datasets(content, name, MAX_UPLOAD_MB * 10**6))
 
     def _choose(self, *_: Any) -> None:
         chosen = self._experiments.get(self._experiment.value)
+        if len(self._experiments) > 1:
+            self._picked = self._experiment.value
         self._download.visible = chosen is not None
         if chosen is not self.chosen:
             self.chosen = chosen

@@ -7,7 +7,7 @@ import holoviews as hv
 import numpy as np
 import panel as pn
 
-from shiftlens.app.parts import box, chart, choice, html
+from shiftlens.app.parts import box, chart, choice, html, styled
 from shiftlens.app.scenario import Scenario, written
 from shiftlens.groups import Floats, Mix
 from shiftlens.separability.agreement import TOLERANCE, recorded_grid
@@ -58,7 +58,9 @@ class Surroundings(pn.viewable.Viewer):
                     box("wrap", choice(settings.colour)),
                     self._caption,
                 ),
-                self.simplex,
+                box(
+                    "stack tight", self.simplex, pn.widgets.Button(label="Reset the view", **styled("reset"))
+                ),
             ),
             html('<p class="note">The curves are for unlimited data and one attribute.</p>'),
             box(

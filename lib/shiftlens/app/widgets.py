@@ -3,15 +3,17 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+import numpy as np
 import param
 from panel.custom import JSComponent
 
 from shiftlens.app.parts import styled
-from shiftlens.app.scenario import Scenario, written
+from shiftlens.app.scenario import Settings, written
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups
 
 File = tuple[str, str]  # its name and its text
+Edit = tuple[int, str, str]  # the number of a column, the name of a group, and the text
 
 
 class Slider(JSComponent):
@@ -23,24 +25,20 @@ class Slider(JSComponent):
     label = param.String()
     entered = param.Dict({"turn": 0, "text": ""})
     shown = param.Dict()
-    travel = param.List()
-    logarithmic = param.Boolean()
+    stops = param.List()
 
     _esm = "scripts/slider.js"
 
-    def __init__(self, scenario: Scenario, setting: str, *, logarithmic: bool = False) -> None:
+    def __init__(self, scenario: Settings, setting: str, *, logarithmic: bool = False) -> None:
         parameter = scenario.param[setting]
         super().__init__(
-            label=parameter.label,
-            travel=list(parameter.get_soft_bounds()),
-            logarithmic=logarithmic,
-            **styled("control", setting),
+            label=parameter.label, stops=_stops(parameter, logarithmic), **styled("control", setting)
         )
         self._scenario, self._setting = scenario, setting
         self._show()
         self.param.watch(self._read, "entered")
         # Also when a preset leaves the value as it was, since the box may hold a refused one.
-        scenario.param.watch(self._show, [setting, "preset"], onlychanged=False)
+        scenario.param.watch(self._show, [setting, *{"preset"} & set(scenario.names)], onlychanged=False)
 
     def _read(self, *_: Any) -> None:
         try:
@@ -53,19 +51,27 @@ class Slider(JSComponent):
         self.shown = {"turn": self.entered["turn"], "text": text, "problem": problem}
 
 
-class Sheet(JSComponent):
-    """A table of text boxes with a row for each group. As with `Slider`, each side writes one parameter."""
+def _stops(parameter: param.Number, logarithmic: bool) -> list[float]:
+    """The values that a handle can take, each once."""
+    low, high = parameter.get_soft_bounds()
+    is_whole = isinstance(parameter, param.Integer)
+    step = 1 if is_whole else 0.01
+    values = np.geomspace(low, high, 201) if logarithmic else np.arange(low, high + step / 2, step)
+    rounded = np.array([float(f"{value:.3g}") for value in values])
+    return np.unique(rounded.round() if is_whole else rounded).tolist()
 
-    entered = param.Dict({"version": None})
+
+class Sheet(JSComponent):
+    """A table of text boxes with a row for each group. Edits name their group, so none lands in another."""
+
     shown = param.Dict()
 
     _esm = "scripts/sheet.js"
 
-    def __init__(self, columns: Sequence[dict[str, str]], read: Callable[[list[list[str]]], None]) -> None:
-        """A column has a `title` and the placeholder `blank`. After each edit, `read` gets every column."""
-        super().__init__(shown={"version": 0, "columns": columns, "groups": []}, **styled("sheet"))
-        self._read = read
-        self.param.watch(self._edited, "entered")
+    def __init__(self, columns: Sequence[dict[str, str]], read: Callable[[list[Edit]], None]) -> None:
+        """A column has a `title` and the placeholder `blank`. `read` gets edits, and must `lay_out` again."""
+        super().__init__(shown={"turn": 0, "columns": columns, "groups": []}, **styled("sheet"))
+        self._read, self._turn = read, 0
 
     def lay_out(self, groups: Groups, columns: list[list[str]]) -> None:
         """Beyond four groups, each class is a heading over its attribute values."""
@@ -74,15 +80,12 @@ class Sheet(JSComponent):
             {"name": name, "heading": label if nested else "", "label": attribute if nested else name}
             for name, (label, attribute) in zip(groups.names, groups.pairs, strict=True)
         ]
-        self.shown = self.shown | {
-            "version": self.shown["version"] + 1,
-            "groups": rows,
-            "cells": _turned(columns),
-        }
+        cells = [list(row) for row in zip(*columns, strict=True)]
+        self.shown = self.shown | {"turn": self._turn, "groups": rows, "cells": cells}
 
-    def _edited(self, *_: Any) -> None:
-        if self.entered["version"] == self.shown["version"]:
-            self._read(_turned(self.entered["cells"]))
+    def _handle_msg(self, message: dict[str, Any]) -> None:
+        self._turn = message["turn"]
+        self._read([(edit["column"], edit["group"], edit["text"]) for edit in message["edits"]])
 
 
 class Download(JSComponent):
@@ -102,15 +105,17 @@ class Download(JSComponent):
 
 
 class WhenDrawn(JSComponent):
-    """Calls `start` once the browser shows it. What a notebook's kernel sends any earlier is lost."""
+    """Awaits `start` once the browser shows it, and after every input. Results fade until that is done."""
 
-    drawings = param.Integer()
+    _esm = "scripts/answered.js"
 
-    _esm = "export function render({ model }) { model.drawings += 1 }"
+    def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
+        super().__init__(**styled("progress"))
+        self._start = start
 
-    def __init__(self, start: Callable[..., Awaitable[Any]]) -> None:
-        super().__init__(visible=False)
-        self.param.watch(start, "drawings")
+    async def _handle_msg(self, question: dict[str, int]) -> None:
+        await self._start()
+        self._send_msg(question)
 
 
 class Browser(JSComponent):
@@ -120,7 +125,3 @@ class Browser(JSComponent):
     query = param.String(doc="What follows the ? in the address.")
 
     _esm = "scripts/browser.js"
-
-
-def _turned(cells: list[list[str]]) -> list[list[str]]:
-    return [list(line) for line in zip(*cells, strict=True)]

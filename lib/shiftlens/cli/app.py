@@ -4,9 +4,9 @@ import argparse
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser("app", help="serve the sliders and the planner in a browser")
+    parser = commands.add_parser("app", help="serve the sliders, the fix and the planner in a browser")
     parser.add_argument(
-        "runs", nargs="?", metavar="RUNS", help="a runs table or a pilot's folder, to open the planner with"
+        "runs", nargs="?", metavar="RUNS", help="a runs table or a pilot's folder, to plan from and to fix"
     )
     parser.add_argument("--port", type=int, default=5006, help="default: %(default)s")
     parser.add_argument(
@@ -26,8 +26,5 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     from shiftlens.app.server import serve
-    from shiftlens.pilot._folder import counts_in_hand, notes_of
 
-    runs = arguments.runs
-    pilot = {} if runs is None else {"have": counts_in_hand(runs), "notes": notes_of(runs)}
-    serve(runs, address=arguments.address, port=arguments.port, origins=arguments.origin, **pilot)
+    serve(arguments.runs, address=arguments.address, port=arguments.port, origins=arguments.origin)

@@ -5,10 +5,9 @@ export function render({ model, el, view }) {
     keepAddress(model)
     reportLostServer(model, el)
   } else {
-    stopEchoes(model)
     keepKeysFromNotebook(view.root.el)
   }
-  leaveCameraToReader()
+  leaveCameraToReader(view.root.el)
 }
 
 // One gesture makes one entry in the history, however many values it passes through.
@@ -34,25 +33,22 @@ function reportLostServer(model, el) {
   })
 }
 
-// In a notebook, Panel returns to Python every change that came from Python. A busy kernel gets those late
-// and takes them for new input. Bokeh marks them as not to be synced, which a server's connection respects.
-function stopEchoes(model) {
-  for (const comm of model.document.roots().filter((root) => root._document_changed)) {
-    const send = comm._document_changed.bind(comm)
-    comm._document_changed = (event) => event.sync && send(event)
-  }
-}
-
 // JupyterLab would take Enter in one of our boxes for a command of its own.
 function keepKeysFromNotebook(app) {
   app.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation())
 }
 
 // Every redraw puts Plotly's camera where it was last noted, and only a mouse released on the plot is noted.
-function leaveCameraToReader() {
-  addEventListener("pointerdown", (event) => {
-    const path = event.composedPath()
-    const plot = path.some((node) => node.matches?.(".simplex")) && path.find((node) => node._fullLayout)
-    if (plot) plot._fullLayout.scene._scene.setViewport = () => {}
+function leaveCameraToReader(app) {
+  let reset = () => {}
+  app.addEventListener("pointerdown", (event) => {
+    const scene = within(event, ".simplex") && event.composedPath().find((node) => node._fullLayout)?._fullLayout.scene._scene
+    if (!scene || Object.hasOwn(scene, "setViewport")) return
+    const { camera, aspectratio } = scene.fullSceneLayout
+    reset = scene.setViewport.bind(scene, structuredClone({ camera, aspectratio }))
+    scene.setViewport = () => {}
   }, true)
+  app.addEventListener("click", (event) => within(event, ".reset") && reset())
 }
+
+const within = (event, selector) => event.composedPath().some((node) => node.matches?.(selector))

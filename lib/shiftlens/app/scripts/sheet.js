@@ -1,13 +1,25 @@
-// A table of boxes, a row for each group. Python lays it out in `shown`, and reads what is `entered`.
+// A table of boxes, a row for each group. Python lays it out in `shown`, and is sent each edit by name.
 
 export function render({ model, el }) {
   const boxesOf = (row) => [...row.querySelectorAll("input")]
   const rows = () => [...el.querySelectorAll("tr:has(input)")]
   const add = (parent, tag, properties) => parent.appendChild(Object.assign(document.createElement(tag), properties))
 
-  function layOut() {
-    const { version, columns, groups } = model.shown
-    const cells = (model.entered.version === version ? model.entered : model.shown).cells
+  let turn = model.shown.turn
+  let laidOut = ""
+
+  // A box's `defaultValue` is what was last entered or shown, so any other value is still being typed.
+  function show() {
+    const { columns, groups, cells } = model.shown
+    if (laidOut !== JSON.stringify(groups)) layOut(columns, groups)
+    else if (model.shown.turn !== turn) return // the answer to a later edit is on its way
+    rows().forEach((row, place) =>
+      boxesOf(row).forEach((box, column) => box.value === box.defaultValue && fill(box, cells[place][column])),
+    )
+  }
+
+  function layOut(columns, groups) {
+    laidOut = JSON.stringify(groups)
     el.replaceChildren()
     const table = add(el, "table", { hidden: !groups.length })
     const head = table.createTHead().insertRow()
@@ -20,20 +32,21 @@ export function render({ model, el }) {
       const row = body.insertRow()
       add(row, "th", { textContent: label, scope: "row" })
       columns.forEach(({ title, blank }, column) => {
-        const box = { type: "text", value: cells[place][column], placeholder: blank, maxLength: 30 }
-        fit(add(row.insertCell(), "input", { ...box, ariaLabel: `${title}, ${name}` }))
+        const box = { type: "text", placeholder: blank, maxLength: 30, ariaLabel: `${title}, ${name}` }
+        add(row.insertCell(), "input", { ...box, cell: { group: name, column } })
       })
     })
   }
 
-  function fit(box) {
-    box.style.width = `${Math.max(box.value.length, 4) + 2}ch`
+  function fill(box, text) {
+    box.value = box.defaultValue = text
+    box.style.width = `${Math.max(text.length, 4) + 2}ch`
   }
 
   function enter() {
-    rows().flatMap(boxesOf).forEach(fit)
-    const cells = rows().map((row) => boxesOf(row).map((box) => box.value))
-    model.entered = { version: model.shown.version, cells }
+    const edited = rows().flatMap(boxesOf).filter((box) => box.value !== box.defaultValue)
+    edited.forEach((box) => fill(box, box.value))
+    model.send_msg({ turn: ++turn, edits: edited.map((box) => ({ ...box.cell, text: box.value })) })
   }
 
   // Cells copied from a spreadsheet fill the boxes to the right and below.
@@ -52,6 +65,6 @@ export function render({ model, el }) {
 
   el.addEventListener("change", enter)
   el.addEventListener("paste", paste)
-  model.on("shown", layOut)
-  layOut()
+  model.on("shown", show)
+  show()
 }

@@ -1,24 +1,27 @@
 // A range input and a box for one number. Python reads what is `entered`, and answers with what is `shown`.
 
+const SLOP = 8 // px that a finger moves before its direction counts
+
 export function render({ model, el }) {
   el.innerHTML = `<label><span></span><input type="text" maxlength="30" autocomplete="off"></label>
     <input type="range"><p class="alert" role="alert"></p>`
   const [label, box, range, alert] = el.querySelectorAll("span, input, p")
-  const toPosition = model.logarithmic ? Math.log10 : Number
-  const toValue = model.logarithmic ? (position) => 10 ** position : Number
-  const [min, max] = model.travel.map(toPosition)
-  const steps = model.logarithmic ? 200 : Math.round(100 * (max - min))
-  Object.assign(range, { min: 0, max: steps, ariaLabel: model.label })
+  const { stops } = model
+  Object.assign(range, { min: 0, max: stops.length - 1, ariaLabel: model.label })
   label.textContent = model.label
 
-  const textAtHandle = () => String(Number(toValue(min + ((max - min) * range.value) / steps).toPrecision(3)))
-  const enter = (text) => (model.entered = { turn: model.entered.turn + 1, text })
+  // A box's `defaultValue` is what was last entered or shown, so any other value is still being typed.
+  function enter(text) {
+    box.defaultValue = text
+    model.entered = { turn: model.entered.turn + 1, text }
+  }
 
   function showValue(text) {
-    box.value = range.ariaValueText = text
+    const distances = stops.map((stop) => Math.abs(stop - text))
+    box.value = box.defaultValue = range.ariaValueText = text
     box.size = Math.max(text.length, 6)
-    if (text !== textAtHandle()) range.value = (steps * (Math.max(toPosition(text), min) - min)) / (max - min)
-    range.style.setProperty("--filled", `${(100 * range.value) / steps}%`)
+    range.value = distances.indexOf(Math.min(...distances))
+    range.style.setProperty("--filled", `${(100 * range.value) / range.max}%`)
   }
 
   function showAnswer() {
@@ -26,13 +29,36 @@ export function render({ model, el }) {
     if (turn !== model.entered.turn) return // the answer to a later entry is on its way
     alert.textContent = problem
     alert.hidden = !problem
-    if (!problem) showValue(text)
+    if (problem) alert.scrollIntoView({ block: "nearest" })
+    else if (box.value === box.defaultValue) showValue(text)
   }
 
-  range.addEventListener("input", () => {
-    showValue(textAtHandle())
+  function moveTo(stop) {
+    showValue(String(stops[stop]))
     enter(box.value)
+  }
+
+  // The browser moves the handle as soon as a finger lands. That counts only once it slides sideways or lifts.
+  let touch = null
+  range.addEventListener("pointerdown", ({ pointerType, x, y }) => {
+    touch = pointerType === "mouse" ? null : { x, y, from: range.value }
   })
+  range.addEventListener("pointermove", ({ x, y }) => {
+    if (touch && Math.abs(x - touch.x) > Math.max(SLOP, Math.abs(y - touch.y))) accept()
+  })
+  range.addEventListener("pointerup", accept)
+  range.addEventListener("pointercancel", () => (touch = null))
+  range.addEventListener("input", () => {
+    if (!touch) return moveTo(range.value)
+    touch.to = range.value
+    range.value = touch.from
+  })
+
+  function accept() {
+    if (touch?.to) moveTo(touch.to)
+    touch = null
+  }
+
   box.addEventListener("change", () => enter(box.value))
   model.on("shown", showAnswer)
   showValue(model.shown.text)
