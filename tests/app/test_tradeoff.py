@@ -71,14 +71,22 @@ def test_a_guess_gives_about_what_the_pilot_measured_after_its_fix(pilot):
     assert "--offsets-by guess" in page_of(pilot.folder, {"offsets_by": "guess"})
 
 
+def even_groups(values, rows, signal):
+    """Two classes, with scores that are as good in each group as in any other."""
+    groups, group = sl.Groups.numbered(2, values), np.repeat(range(2 * values), rows)
+    logits = np.random.default_rng(0).normal(signal * np.eye(2)[group // values]).astype(np.float32)
+    scores = Scores(logits.argmax(axis=1), logits)
+    return Scored("", "", groups, group, scores, np.ones(len(groups)), None).trade_off("attribute")
+
+
 def test_no_row_is_judged_by_offsets_that_it_shaped():
-    """The scores are noise, which offsets for each of many values partly learn by heart."""
-    groups, group = sl.Groups.numbered(2, 150), np.repeat(range(300), 10)
-    values = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32)
-    scored = Scored("", "", groups, group, Scores(values.argmax(axis=1), values), np.ones(300), None)
-    trade_off = scored.trade_off("attribute")
-    assert trade_off.curve.overall.max() < 0.52
-    assert not trade_off.helps
+    """These scores are noise. The rows that fitted the offsets would get 54%."""
+    assert even_groups(values=150, rows=10, signal=0).curve.overall.max() < 0.52
+
+
+def test_offsets_are_advised_only_where_they_help(pilot):
+    assert scored_in(pilot.folder)[0].trade_off("attribute").helps
+    assert not even_groups(values=3, rows=300, signal=1).helps
 
 
 def test_a_pilot_without_scores_says_what_it_lacks(tmp_path):
