@@ -87,6 +87,36 @@ def youth_by_sex():
     return _faces("Young", "Male")
 
 
+def waves_by_sex_and_age():
+    return _faces("Wavy_Hair", "Male", "Young")
+
+
+def marriage_by_race():
+    rows = sources.census()
+    race = rows[8].where(rows[8].isin(["White", "Black"]), "Other")
+    return _census_features(rows, 5, 7, 8), np.where(rows[5] == "Married-civ-spouse", "wed", "single"), race
+
+
+def schooling_by_sex():
+    rows = sources.census()
+    schooling = pd.cut(rows[4], [0, 9, 12, 16], labels=["school", "some college", "degree"])
+    return _census_features(rows, 4, 9), schooling, rows[9]
+
+
+def _only(load, *classes):
+    x, labels, attributes = map(np.array, load()[:3])
+    kept = np.isin(labels, classes)
+    return x[kept], labels[kept], attributes[kept]
+
+
+def round_digits():
+    return _only(sources.digits_by_stroke, 2, 3, 5, 8, 9)
+
+
+def pacs_mammals():
+    return _only(sources.pacs, "dog", "horse", "person")
+
+
 @cache
 def _table(load):
     x, labels, attributes = load()[:3]
@@ -173,3 +203,12 @@ HELD_OUT = {
     "animals_kernel": Setting(sources.pacs_animals, SVC(), 800),
 }
 SETTINGS = DEVELOPMENT | HELD_OUT
+# The planner was developed on all of those, and frozen before any of these was trained.
+HELD_OUT_FOR_PLANS = {
+    "marriage_boosting": Setting(marriage_by_race, BOOSTING, 2000, "natural"),
+    "schooling_logistic": Setting(schooling_by_sex, LOGISTIC, 1500, "natural"),
+    "waves_forest": Setting(waves_by_sex_and_age, FOREST, 2000, "natural"),
+    "waterbirds_kernel": Setting(waterbirds, SVC(), 800, SPURIOUS),
+    "digits_logistic": Setting(round_digits, LOGISTIC, 800),
+    "mammals_logistic": Setting(pacs_mammals, sources.PROBE, 700),
+}

@@ -14,13 +14,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from real_settings import BOOSTING, DEVELOPMENT, FOREST, HELD_OUT, LOGISTIC, SETTINGS
+from real_settings import BOOSTING, FOREST, LOGISTIC
+from real_settings import HELD_OUT_FOR_PLANS as HELD_OUT
+from real_settings import SETTINGS as DEVELOPMENT
 from sklearn.base import clone
 
 import shiftlens as sl
 from shiftlens.datasets.base import digest
+from shiftlens.planning.offers import Offers
 
-DRAWS = {False: 2, True: 3}  # by whether the setting is held out
+SETTINGS = DEVELOPMENT | HELD_OUT
+DRAWS = {False: 2, True: 4}  # by whether the setting is held out
 BUDGET = 0.6  # of the rows in hand, at a cost of 1 each
 WGA = "worst_group_accuracy"
 COLUMNS = {"label": "label", "attribute": "attribute", "workers": 1, "progress": False}
@@ -36,6 +40,7 @@ def kept(path, work):
 class Trial:
     def __init__(self, name, seed, folder):
         self.draw, self.seed, self.folder = SETTINGS[name].draw(seed), seed, folder / f"{name}_{seed}"
+        self.held_out = name in HELD_OUT
         self.folder.mkdir(parents=True, exist_ok=True)
         self.have, self.available = (
             np.bincount(self.draw.group(rows), minlength=len(self.draw.groups))
@@ -76,6 +81,18 @@ class Trial:
         name = digest(list(map(int, add)), None if weights is None else weights.round(3).tolist())
         return np.array(kept(self.folder / f"{name:.15}.json", train))
 
+    def filled(self, budget, need=1, cost=1):
+        """The WGA after raising the groups to a common level times their `need`. At 1, the smallest first."""
+        offers = Offers.of(self.draw.groups, self.have, cost, self.available, ())
+        add = offers.filled(lambda level: level * need / np.max(need) - self.have, budget)
+        return self.trained(add.astype(int)).min()
+
+    def errors(self, accuracy):
+        """What only an oracle knows. A fix trades errors between the classes of an attribute value."""
+        own = 1 - accuracy.reshape(self.draw.groups.shape)
+        shared = own.mean(axis=0) + 0 * own
+        return (shared if len(own) == 2 else (shared + own) / 2).ravel() + 0.01
+
     def score(self, fix):
         model, seconds = self.pilot(fix)
         plan = model.plan(self.have, self.budget, available=self.available)
@@ -100,9 +117,22 @@ class Trial:
             low, high = (shown[[c + end for c in plan.groups.columns("acc")]] for end in ("_low", "_high"))
             inside.append((low.to_numpy() <= true) & (true <= high.to_numpy()))
         if fix:
-            rule = plan.rivals.set_index("strategy").loc["smallest group first", plan.groups.columns("add")]
             half = model.plan(self.have, self.budget // 2, available=self.available)
-            row |= {"rule": self.trained(rule.to_numpy(int)).min(), "half": self.trained(half.add).min()}
+            row |= {
+                "rule": self.filled(self.budget),
+                "half": self.trained(half.add).min(),
+                "rule_half": self.filled(self.budget // 2),
+                "oracle_half": self.filled(self.budget // 2, self.errors(truth["free"]) ** 3),
+            }
+        if fix and self.held_out:
+            cost = np.sqrt(self.have.mean() / self.have)  # a rare group's rows are dearer
+            priced = model.plan(self.have, self.budget, cost=cost, available=self.available)
+            row |= {"priced_spend": priced.spend, "priced_gain": priced.paid_gain}
+            row |= {
+                "priced": self.trained(priced.add).min(),
+                "priced_rule": self.filled(self.budget, 1, cost),
+            }
+        row["lowest_group_shown"] = new.free[plan.groups.columns("acc")].min()
         return row | {"groups_inside": np.mean(inside)}
 
 
@@ -131,6 +161,10 @@ def report(rows):
         "inside": true.between(rows["low"], rows["high"]).astype(float).where(spent),
         "lead": rows["paid"] - rows["rule"],
         "lead_at_half": rows["half"] - rows["rule"],
+        "rule_at_half": rows["rule_half"] - rows["rule"],
+        "oracle_at_half": rows["oracle_half"] - rows["rule"],
+        "priced_lead": rows.get("priced", np.nan) - rows.get("priced_rule", np.nan),
+        "lowest_group_bias": rows["lowest_group_shown"] - rows["free"],
         "groups_inside": rows["groups_inside"],
     }
     stages = ("now", "free", "paid")
@@ -143,7 +177,8 @@ def report(rows):
     with_fix = points[points["fix"]].groupby(["held_out", "setting"])
     print(with_fix.mean().iloc[:, :8].assign(lead_se=with_fix["lead"].sem()).round(1).to_string())
     print(points.drop(columns="setting").groupby(["fix", "held_out"]).mean().round(1).T.to_string())
-    print("Median lead at half:", points.groupby("held_out")["lead_at_half"].median().round(1).to_dict())
+    leads = points[points["fix"]].groupby("held_out")[list(points.filter(regex="lead|at_half"))]
+    print(leads.agg(["median", "sem"]).round(1).T.to_string())
     seconds = rows[rows["draw"] == 0].pivot(index="setting", columns="fix", values="seconds")
     print(seconds.assign(ratio=seconds[True] / seconds[False]).round(2).to_string())
 
