@@ -121,6 +121,8 @@ def test_every_sentence_agrees_with_the_tables(plans):
         if plan.metric == WGA:
             table = plan.on_new_data.table
             assert table["now_low"].min() <= now / 100 <= table["now"].min() + 0.0005
+            if table["now"].min() - now / 100 > 0.011:
+                assert f"lowest single forecast now is {table['now'].min():.1%}" in plan.to_html()
 
 
 @pytest.mark.parametrize("kind", KINDS)
