@@ -179,6 +179,12 @@ def test_slow_gains_after_a_fix_are_still_bought():
     assert 0.02 < plan.paid_gain < slowly(HAVE + plan.add).min() - slowly(HAVE).min()
 
 
+def test_a_learner_that_nearly_always_gives_one_class_gets_a_plan():
+    """The runs are a pilot's on pure noise. Accuracies of 0 and 1 can send a fit in circles."""
+    runs = sl.read_runs(CASES / "always_one_class.csv")
+    assert not sl.calibrate(runs, backtest=False).plan(sl.table.counts_of(runs)[-1], 1000).spend
+
+
 def test_a_limit_is_called_a_limit(models):
     plan = models["plain"].plan(HAVE, 5000, available=10)
     assert plan.spend

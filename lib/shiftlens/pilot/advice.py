@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from shiftlens.datasets import UNKNOWN, VALIDATION
 from shiftlens.forecaster import Forecaster
 from shiftlens.groups import Floats, Groups, Ints
 from shiftlens.pilot._ledger import Ledger, held_back_accuracy
-from shiftlens.pilot._rows import MOST_HELD_OUT, Rows
+from shiftlens.pilot._rows import MOST_HELD_OUT, Rows, validation_split
 from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
 from shiftlens.planning.plan import Plan
 
@@ -84,9 +83,7 @@ def small_groups(rows: Rows) -> str | None:
 
 
 def unused_validation(rows: Rows) -> str | None:
-    data = rows.data
-    validation = np.flatnonzero((data.split == VALIDATION) & (data.group != UNKNOWN) & data.split_given)
-    if not (unused := len(np.setdiff1d(validation, rows.evaluated))):
+    if not (unused := len(np.setdiff1d(validation_split(rows.data), rows.evaluated))):
         return None
     if rows.evaluated_on == "fold":
         return "The validation split is not used; evaluate_on=validation would use it."

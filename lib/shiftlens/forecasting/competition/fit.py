@@ -25,6 +25,7 @@ _MOST_CONFUSED_CLASSES = 50  # beyond this there are more pairs than a pilot can
 _MOST_DETAILED_GROUPS = 300  # beyond this a group has only its own level and luck, which keeps the fit quick
 _TYPICAL_NOISE = np.array([0.3, 0.005, 0.5])  # the variances of `noise_parts`, each worth two observations
 _MOST_STEPS = 200
+_ADAPTING_STEPS = 40  # after these the cost is fixed, so the steps cannot go in circles
 _MARGIN = 0.002
 
 
@@ -74,9 +75,10 @@ class Fit:
         for step in range(_MOST_STEPS):
             probit, slopes = formula(x).slopes(runs.counts, runs.weights)
             steepness = _steepness(probit)
-            # Far from the optimum, the model's own probit says little about a measurement's noise.
-            at_most = np.maximum(steepness, _steepness(ndtri(accuracy.clip(0.01, 0.99))) * (step < 3))
-            parts = np.concatenate([at_most**2 * noise_parts(runs.counts), [0.25 / runs.test_counts]])
+            if step <= _ADAPTING_STEPS:
+                # Far from the optimum, the model's own probit says little about a measurement's noise.
+                at_most = np.maximum(steepness, _steepness(ndtri(accuracy.clip(0.01, 0.99))) * (step < 3))
+                parts = np.concatenate([at_most**2 * noise_parts(runs.counts), [0.25 / runs.test_counts]])
             weight = worth * trust / np.tensordot(noise, parts, 1)
             residual = _angle(accuracy) - _angle(ndtr(probit))
             root, move = _newton_step(slopes * steepness[..., None], weight, residual, expansion, x)
@@ -86,7 +88,7 @@ class Fit:
                 if (cost := (weight * left**2).sum() + tried @ tried) < before:
                     x, residual, after = tried, left, cost
                     break
-            if step < _MOST_STEPS // 5:  # from then on the cost is fixed, so the steps cannot go in circles
+            if step < _ADAPTING_STEPS:
                 noise, trust = _reestimated(noise, parts * known, residual * known, known)
             if step > 5 and before - after < 0.002 * len(x):
                 standardised = known * residual / np.sqrt(np.tensordot(noise, parts, 1))
