@@ -19,8 +19,7 @@ from shiftlens.forecasting.measurements import checked_counts
 from shiftlens.forecasting.response import balanced_weights, with_mean_one
 from shiftlens.groups import Floats, Groups, Ints, checked
 from shiftlens.planning import planner
-from shiftlens.planning.goal import Goal
-from shiftlens.planning.objective import Objective
+from shiftlens.planning.objective import Goal, Objective
 from shiftlens.planning.offers import ByGroup, Offers, Pool, one_a_group
 from shiftlens.planning.plan import Plan
 

@@ -9,7 +9,7 @@ from torch._subclasses import FakeTensorMode
 
 from shiftlens.datasets import TRAIN
 from shiftlens.datasets.base import BuiltOnDemand
-from shiftlens.training import METHODS, Recipe, augment, checkpoints, devices, loop, optimizers
+from shiftlens.training import METHODS, Recipe, augment, checkpoints, devices, loop
 from shiftlens.training.classifier import seeded
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.methods import Method
@@ -25,19 +25,19 @@ class Stepped(Exception):
 def step_on_a_fake_device(photos, monkeypatch, **settings):
     """Fake tensors refuse to mix devices, and hold no values, so waiting for one fails too."""
     recipe, rows = Recipe(**{"encoder": "small_cnn", "image_size": 8} | settings), photos.rows(TRAIN)
-    descend = optimizers.descend
+    descend = loop.descend
 
     def once(*arguments):
         descend(*arguments)
         raise Stepped
 
-    monkeypatch.setattr(optimizers, "descend", once)
+    monkeypatch.setattr(loop, "descend", once)
     monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)
     model = build_model(photos, recipe, device="meta")
     model.encode = lambda rows: np.ones((len(rows), 64), np.float32)  # for NC's anchors
     with FakeTensorMode(allow_non_fake_inputs=True) as mode, pytest.raises(Stepped):
         model.load_state_dict({k: mode.from_tensor(v) for k, v in model.state_dict().items()}, assign=True)
-        optimizer, random = optimizers.optimizer_for(model, recipe), np.random.default_rng(0)
+        optimizer, random = loop.optimizer_for(model, recipe), np.random.default_rng(0)
         loop._train_epoch(model, optimizer, photos, rows, recipe, 0, checkpoints.History(), random)
 
 

@@ -10,9 +10,8 @@ from shiftlens.datasets import TEST, TRAIN, UNKNOWN, VALIDATION
 from shiftlens.errors import InputError
 from shiftlens.training import METHODS, Recipe, checkpoints, register_method, sampling
 from shiftlens.training.evaluation import evaluate
-from shiftlens.training.loop import train
+from shiftlens.training.loop import learning_rate, train
 from shiftlens.training.models import build_model
-from shiftlens.training.optimizers import learning_rate
 
 TRAINED = [name for name in METHODS if name != "linear_probe"]
 SMALL = {"encoder": "features", "hidden": 16, "lr": 0.01, "epochs": 3}

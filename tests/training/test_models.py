@@ -10,7 +10,7 @@ from shiftlens import datasets
 from shiftlens.cli import main
 from shiftlens.datasets import TEST, TRAIN
 from shiftlens.errors import InputError
-from shiftlens.training import Recipe, classifier, pooling, tokens
+from shiftlens.training import Recipe, classifier, inputs, pooling
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.features import fixed_features
 from shiftlens.training.loop import train
@@ -87,7 +87,7 @@ def test_text_models_learn_and_padding_changes_nothing(sentences, family, tmp_pa
 def test_text_is_tokenised_once_and_cut_to_max_tokens(sentences, tmp_path, monkeypatch):
     recipe = Recipe(encoder=text_model(tmp_path, "bert"), max_tokens=7)
     build_model(sentences, recipe)
-    monkeypatch.delattr(tokens, "_tokenise")
+    monkeypatch.delattr(inputs, "_tokenise")
     assert build_model(sentences, recipe).inputs.lengths.max() == 7
 
 

@@ -8,7 +8,7 @@ import gzip
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -132,10 +132,6 @@ class Setting:
     in_hand: int  # samples, spread unevenly over the groups
     evaluation: int  # of each group, at most; as many again are kept for judging plans
     seed: int = 0
-    counts: tuple = ()  # in hand, where a table made elsewhere fixes them
-
-    def holding(self, have):
-        return self if np.array_equal(have, self.have) else replace(self, counts=tuple(have))
 
     @cached_property
     def _data(self):
@@ -159,8 +155,6 @@ class Setting:
 
     @cached_property
     def have(self):
-        if self.counts:
-            return np.array(self.counts, dtype=int)
         shares = np.sqrt(self.stock) * np.random.default_rng(self.seed).lognormal(0, 0.8, len(self.stock))
         return np.clip(self.in_hand * shares / shares.sum(), 5, self.stock // 3).astype(int)
 

@@ -30,8 +30,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     import pandas as pd
 
     from shiftlens import table
-    from shiftlens.comparison.markup import markdown_text
     from shiftlens.comparison.methods import compare_methods
+    from shiftlens.comparison.table import markdown_text
 
     choices = {"metrics": arguments.metric, "select_on": arguments.select_on, "baseline": arguments.baseline}
     comparisons = options.fits_of(arguments, lambda runs: compare_methods(runs, **choices))

@@ -1,5 +1,6 @@
 """A comparison of training methods, and its forms as text, CSV, LaTeX and Markdown."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from shiftlens import table
-from shiftlens.comparison import markup
 from shiftlens.table.query import by_group
 
 LEVEL = 0.95
@@ -31,6 +31,16 @@ METHOD_LABELS = {
     LISTED_APART: "Linear probe",
 }
 _SHORT_NAMES = {"adjusted_accuracy": "AA", "worst_group_accuracy": "WGA", "test_accuracy": "Test accuracy"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "−": "$-$",
+} | {character: "\\" + character for character in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
@@ -106,9 +116,9 @@ class Comparison:
 
     def to_markdown(self) -> str:
         methods, groups = self.formatted(), self.by_group()
-        parts = [markup.markdown(methods, _alignment(methods, "l"))]
-        parts += [] if groups.empty else [markup.markdown(groups, _alignment(groups, "r"))]
-        return "\n\n".join([*parts, markup.markdown_text(self.note())])
+        parts = [markdown(methods, _alignment(methods, "l"))]
+        parts += [] if groups.empty else [markdown(groups, _alignment(groups, "r"))]
+        return "\n\n".join([*parts, markdown_text(self.note())])
 
     def to_csv(self) -> str:
         return table.export_csv(self.table)
@@ -116,9 +126,9 @@ class Comparison:
     def to_latex(self, groups: bool = False) -> str:
         """A `tabular` for the booktabs package. With `groups`, a second one follows with `by_group`."""
         cells = self.formatted()
-        text = markup.latex(cells, _alignment(cells, "l"), self._has_row_apart())
+        text = latex(cells, _alignment(cells, "l"), self._has_row_apart())
         if groups and not (cells := self.by_group()).empty:
-            text += "\n" + markup.latex(cells, _alignment(cells, "r"))
+            text += "\n" + latex(cells, _alignment(cells, "r"))
         return text
 
     def _has_row_apart(self) -> bool:
@@ -141,3 +151,29 @@ def _gain_text(gain: float, interval: str) -> str:
 
 def _interval_text(low: float, high: float) -> str:
     return "" if np.isnan(low) else f"[{100 * low:+.1f}, {100 * high:+.1f}]"
+
+
+def latex(cells: pd.DataFrame, alignment: str, last_apart: bool = False) -> str:
+    """A `tabular` for the booktabs package."""
+    lines = [" & ".join(map(_latex_cell, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]]
+    lines[-1:-1] = [r"\midrule"] * last_apart
+    start = rf"\begin{{tabular}}{{{alignment}}}"
+    return "\n".join(
+        [start, r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}", ""]
+    )
+
+
+def _latex_cell(text: str) -> str:
+    text = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
+    return "{}" * text.startswith(("[", "*")) + text  # or the command before it would take it as an option
+
+
+def markdown(cells: pd.DataFrame, alignment: str) -> str:
+    header, *rows = (list(map(markdown_text, row)) for row in [cells.columns, *cells.to_numpy()])
+    rule = ["---:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))

@@ -22,9 +22,9 @@ from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.runs.settings import RunSettings, parse_settings
 from shiftlens.storage import write_npz
 from shiftlens.training import requirements
-from shiftlens.training._scaling import Scaling
 from shiftlens.training.features import fixed_features
 from shiftlens.training.linear import LinearModels, fit_logistic
+from shiftlens.training.probe import Scaling
 from shiftlens.training.recipe import NO_ENCODER
 
 

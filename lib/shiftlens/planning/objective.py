@@ -1,14 +1,15 @@
-"""What a plan may choose, and how good a choice is."""
+"""What a plan is asked for, what it may choose, and how good a choice is."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtr
 
-from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration
+from shiftlens.errors import InputError
+from shiftlens.forecasting.calibration import AA, METRICS, OVERALL, WGA, Calibration
 from shiftlens.forecasting.response import balanced_weights, with_mean_one
-from shiftlens.groups import Floats, Groups
+from shiftlens.groups import Floats, Groups, checked
 from shiftlens.planning.offers import Offers
 
 _LARGE_TEST = 1e6  # samples of a group, which leave no noise of their own
@@ -17,6 +18,7 @@ _FLOOR_STIFFNESS = 300.0
 _COST_OF_MISSING_THE_FLOOR = 20.0
 # The model is least sure where weights are extreme, so they must earn their distance from balanced ones.
 _RESTRAINT = 0.05  # of accuracy, for a mean square of 1 in the logs of the groups' total weights
+_SHORT_NAMES = dict(zip(("aa", "wga", "overall"), METRICS, strict=True))
 
 
 class Choice(NamedTuple):
@@ -112,3 +114,45 @@ def _mean_accuracy(probit: Floats, shares: Floats) -> tuple[float, Floats]:
     """Over groups by their shares and over draws, with its derivative in each probit."""
     density = np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
     return float(shares @ ndtr(probit).mean(axis=1)), shares[:, None] * density / probit.shape[1]
+
+
+@dataclass(frozen=True)
+class Goal:
+    budget: float | None
+    target: float | None
+    metric: str  # one of `METRICS`
+    min_overall: float | None = None
+    confidence: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        budget: float | None,
+        target: float | None,
+        metric: str,
+        min_overall: float | None = None,
+        confidence: float | None = None,
+    ) -> Self:
+        name = _SHORT_NAMES.get(str(metric).lower(), metric)
+        if name not in METRICS:
+            raise InputError(f"metric must be wga, aa or overall; got {metric!r}.")
+        if (budget is None) == (target is None):
+            raise InputError("Give either a budget or a target.")
+        if confidence is not None and target is None:
+            raise InputError("A confidence is the chance of meeting a target; give a target, not a budget.")
+        return cls(
+            _optional("budget", budget, 0, 1e15),
+            _optional("target (an accuracy, as in 0.85)", target, 0, 1),
+            name,
+            _optional("min_overall (an accuracy, as in 0.85)", min_overall, 0, 1),
+            _optional("confidence", confidence, 0.5, 0.99),
+        )
+
+    @property
+    def column(self) -> int:
+        """The metric's place on a forecast's last axis."""
+        return METRICS.index(self.metric) - len(METRICS)
+
+
+def _optional(name: str, value: float | None, low: float, high: float) -> float | None:
+    return None if value is None else float(checked(name, value, low, high))

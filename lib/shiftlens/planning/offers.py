@@ -159,3 +159,7 @@ def one_a_group(name: str, values: Any, groups: Groups = BINARY, default: float 
     if array.ndim > 1:
         raise InputError(f"{name} needs one number for each of the {len(groups)} groups; got {array.shape}.")
     return array
+
+
+def money(amount: float) -> str:
+    return f"{amount:,.2f}".removesuffix(".00") if amount >= 1 or not amount else f"{amount:.3g}"

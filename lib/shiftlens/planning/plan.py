@@ -10,7 +10,7 @@ import pandas as pd
 
 from shiftlens.forecasting.backtest import Backtest
 from shiftlens.groups import BINARY, Floats, Groups, Ints
-from shiftlens.planning.money import money
+from shiftlens.planning.offers import money
 
 ADDED = BINARY.columns("add")
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays

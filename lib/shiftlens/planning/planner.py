@@ -11,8 +11,7 @@ from shiftlens.forecasting.response import with_mean_one
 from shiftlens.groups import Floats, Ints
 from shiftlens.planning import rivals
 from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, Worth, is_guessing, paired_outcomes
-from shiftlens.planning.goal import Goal
-from shiftlens.planning.objective import Choice, Objective
+from shiftlens.planning.objective import Choice, Goal, Objective
 from shiftlens.planning.offers import LEAST_ORDER, Offers
 from shiftlens.planning.plan import HORIZON, NOTICEABLE, WORTHWHILE, Plan, money
 from shiftlens.planning.search import Ladder, Search

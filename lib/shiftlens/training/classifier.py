@@ -18,9 +18,8 @@ from shiftlens.groups import Ints
 from shiftlens.training import encoders
 from shiftlens.training.caches import decoded_images
 from shiftlens.training.devices import _layout
-from shiftlens.training.inputs import Inputs, image_inputs
+from shiftlens.training.inputs import Inputs, image_inputs, text_inputs
 from shiftlens.training.recipe import Recipe
-from shiftlens.training.tokens import text_inputs
 
 
 class Classifier(nn.Module):

@@ -9,22 +9,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.amp import GradScaler
+from torch.optim import Optimizer
 from tqdm import tqdm
 
 from shiftlens.datasets.base import UNKNOWN, Dataset, digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.training import augment, checkpoints, losses, optimizers, sampling
+from shiftlens.training import augment, checkpoints, losses, sampling
 from shiftlens.training.checkpoints import History
 from shiftlens.training.classifier import Classifier, seeded
 from shiftlens.training.devices import on_device
 from shiftlens.training.evaluation import epoch_metrics, selection_score
 from shiftlens.training.methods import METHODS
-from shiftlens.training.optimizers import learning_rate
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check
 
 _STANDARDIZING_ROWS = 20_000
+_SCALER_STATE = {"loss_scale": "scale", "steps_at_loss_scale": "_growth_tracker"}
 
 
 def train(
@@ -54,7 +57,7 @@ def train(
     checkpoint = Path(checkpoint).expanduser() if checkpoint else None
     run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
     rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
-    optimizer, history = optimizers.optimizer_for(model, recipe), History(metrics=facts)
+    optimizer, history = optimizer_for(model, recipe), History(metrics=facts)
     if checkpoint and checkpoint.exists():
         history = checkpoints.restore(checkpoint, run, model, optimizer)
     for epoch in range(len(history.curves), recipe.epochs):
@@ -101,7 +104,7 @@ def _train_epoch(
     batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
     mixes = recipe.identity(dataset).get("augmentation") == "mixup"
     steps, total, updates, inactive = recipe.epochs * len(batches), torch.zeros((), device=device), 0, 0
-    scaler, overflows = optimizers.loss_scaler(model, history.method_state), torch.zeros_like(total)
+    scaler, overflows = loss_scaler(model, history.method_state), torch.zeros_like(total)
     model.train()
     bar = tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
     for position, chosen in enumerate(bar):
@@ -120,9 +123,9 @@ def _train_epoch(
         inactive += not active
         if loss is not None:
             rate = learning_rate(recipe, step, steps)
-            overflows += optimizers.descend(optimizer, scaler, loss, rate, recipe.max_grad_norm)
+            overflows += descend(optimizer, scaler, loss, rate, recipe.max_grad_norm)
             total, updates = total + loss.detach(), updates + 1
-    history.method_state |= optimizers.scaler_state(scaler)
+    history.method_state |= scaler_state(scaler)
     if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
         raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")
     return {
@@ -185,3 +188,58 @@ def _counts(dataset: Dataset, rows: Ints) -> tuple[Ints, Ints, Ints]:
 
 def _function(named: Callable[..., Any] | str) -> Callable[..., Any]:
     return getattr(losses, named) if isinstance(named, str) else named
+
+
+def optimizer_for(model: Classifier, recipe: Recipe) -> Optimizer:
+    text = model.inputs.lengths is not None  # text models' biases and norms are exempt from decay
+    groups = [
+        {"params": [p for p in model.parameters() if (text and p.ndim < 2) == exempt], "weight_decay": decay}
+        for exempt, decay in ((False, recipe.weight_decay), (True, 0.0))
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
+    return torch.optim.AdamW(groups, recipe.lr, fused=model.inputs.device.type in ("cpu", "cuda", "mps"))
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+    """The rate at `step`, counted from 0, of a run with `steps` in all."""
+    progress = step / steps
+    if progress < recipe.warmup:
+        return recipe.lr * min(1, (progress + 1 / steps) / recipe.warmup)
+    decayed = (progress - recipe.warmup) / (1 - recipe.warmup)
+    factors = {"constant": 1, "linear": 1 - decayed, "cosine": (1 + math.cos(math.pi * decayed)) / 2}
+    return recipe.lr * factors[recipe.schedule]
+
+
+def loss_scaler(model: Classifier, earlier: dict[str, Tensor]) -> GradScaler:
+    """Keeps small gradients from vanishing in float16. It goes on from an `earlier` `scaler_state`."""
+    needed = model.mixed_precision and model.half_type == torch.float16
+    scaler = GradScaler(model.inputs.device.type, enabled=needed)
+    kept = {name: earlier[key].item() for key, name in _SCALER_STATE.items() if key in earlier}
+    scaler.load_state_dict(scaler.state_dict() | kept)
+    return scaler
+
+
+def scaler_state(scaler: GradScaler) -> dict[str, Tensor]:
+    state = scaler.state_dict()  # empty unless it is needed
+    return {key: torch.tensor(state[name]) for key, name in _SCALER_STATE.items() if state}
+
+
+def descend(
+    optimizer: Optimizer, scaler: GradScaler, loss: Tensor, lr: float, max_norm: float | None
+) -> Tensor:
+    """Returns whether the gradients overflowed float16, so that no step was taken."""
+    one = loss.new_ones(())
+    scale = scaler.scale(one)  # get_scale would wait for the device
+    scaler.scale(loss).backward()
+    if max_norm:
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(
+            [p for group in optimizer.param_groups for p in group["params"]], max_norm
+        )
+    for group in optimizer.param_groups:
+        group["lr"] = lr
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+    return scaler.scale(one) < scale

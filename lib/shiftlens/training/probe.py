@@ -1,8 +1,10 @@
 """Linear probes on fixed features, many at a time. Needs torch only if an encoder has to run."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +12,8 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
 from shiftlens.groups import Ints
 from shiftlens.training import metrics
-from shiftlens.training._scaling import Scaling
 from shiftlens.training.features import fixed_features, save_features
-from shiftlens.training.linear import LinearModels, fit_logistic
+from shiftlens.training.linear import LinearModels, fit_logistic, principal_axes
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.sampling import _equalising_weights
 
@@ -89,3 +90,28 @@ def evaluate(
         warnings = metrics.warnings_for(on_test.argmax(axis=1), dataset, test, _REMEDY)
         results.append(metrics.Result(measured, [], warnings))
     return results
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    centre: NDArray[np.float32]
+    spread: NDArray[np.float32]
+    axes: NDArray[np.float32] | None = None
+
+    @classmethod
+    def of(cls, features: NDArray, training: NDArray[np.bool_], recipe: Recipe) -> Self:
+        """Learnt from the `training` rows, without their labels."""
+        centre = features.mean(axis=0, where=training[:, None], dtype=np.float64).astype(np.float32)
+        spread = np.ones_like(centre)
+        if recipe.standardize:
+            spread = features.std(axis=0, where=training[:, None], dtype=np.float64).astype(np.float32)
+        scaling = cls(centre, np.where(spread > 0, spread, 1))
+        if components := recipe.options.get("components"):
+            return replace(scaling, axes=principal_axes(scaling.in_place(features[training]), components))
+        return scaling
+
+    def in_place(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Overwrites `features`, which may be too large to copy."""
+        features -= self.centre
+        features /= self.spread
+        return features if self.axes is None else features @ self.axes
