@@ -105,6 +105,17 @@ def test_blank_labels_are_the_pool_in_a_frame_and_in_a_file(tmp_path):
         assert sl.choose_rows(data, budget=20, **OURS)["id"].tolist() == expected
 
 
+def test_a_pools_file_may_have_capitals_in_its_header_and_a_fault_is_placed_by_its_row(tmp_path):
+    pool, path = POOL.rename(columns=str.upper).astype(str), tmp_path / "pool.csv"
+    pool.to_csv(path, index=False)
+    expected = POOL.loc[margins(DATA, POOL).nsmallest(5).index, "id"].tolist()
+    assert sl.choose_rows(DATA, path, budget=5, **OURS)["ID"].tolist() == expected
+    pool.iloc[7, 3] = "about 1"
+    pool.to_csv(path, index=False)
+    with pytest.raises(sl.InputError, match="Row 9, column x3: 'about 1'"):
+        sl.choose_rows(DATA, path, budget=5, **OURS)
+
+
 def test_copies_and_near_duplicates_do_not_fill_a_batch():
     hardest = POOL.loc[margins(DATA, POOL).nsmallest(3).index]
     echoes = pd.concat([hardest] * 300)

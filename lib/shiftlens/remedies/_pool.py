@@ -26,6 +26,7 @@ from shiftlens.learners._answers import codes_of
 from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.remedies._plain import Words
 from shiftlens.table.categories import category_key, is_missing
+from shiftlens.table.files import column_key
 
 CONSTANT = "no feature"  # a column that lets a table of only ids and labels be read, to go with scores
 _THUMBNAIL = 16  # pixels a side, by which images are compared
@@ -35,14 +36,20 @@ _THUMBNAIL = 16  # pixels a side, by which images are compared
 class Unlabelled:
     rows: pd.DataFrame  # the user's own. Cells from a file are text
     root: Path  # where the names of images start
-    from_file: bool = False
+    lines: pd.Index | None = None  # each row's number in its file, for messages
     unshown: Sequence[str] = ()  # columns that would tell a labeller nothing
+
+    @property
+    def from_file(self) -> bool:
+        return self.lines is not None
 
     def for_learner(self, positions: Ints | slice, data: Dataset, settings: DataSettings) -> pd.DataFrame:
         """With blanks as NaN, and for images the column `path`."""
         rows = self.rows.iloc[positions]
         if not all(isinstance(name, str) for name in rows.columns.tolist()):
             rows = rows.rename(columns=str)
+        if lacking := {column_key(name): name for name in data.columns.features if name not in rows}:
+            rows = rows.rename(columns=lambda name: lacking.get(column_key(name), name))
         if self.from_file:
             rows = rows.assign(**{n: c.mask(c == "") for n, c in rows.items() if c.dtype == "str"})
         if isinstance(data.inputs, ImageFiles):
@@ -83,12 +90,13 @@ def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
         kinds = category_key(text_of(named[split]))
         is_open &= (kinds.isin(["", "0"]) | (kinds.map(SPLIT_WORDS) == TRAIN)).to_numpy()
     known = table[~is_blank] if is_blank.any() else table
+    lines = table.index[is_open] if from_file else None
     if from_file:
         reading = reading | {"data_path": str(root)}
         features = as_labelled(Labelled(known, reading)).columns.features  # messages give the file's rows
         table = table.reset_index(drop=True)
         known = typed_table(table[~is_blank], missing_spellings(settings), features)
-    return Labelled(known, reading, Unlabelled(table[is_open], root, from_file), named[is_offered])
+    return Labelled(known, reading, Unlabelled(table[is_open], root, lines), named[is_offered])
 
 
 def as_labelled(labelled: Labelled) -> Dataset:
@@ -142,7 +150,7 @@ def _of_table(path: Path, reading: dict[str, Any]) -> Unlabelled:
             raise
         names = tuple(name for name in settings.column_names if name != settings.label_column)
         table = read_own_table(path, settings.model_copy(update={"column_names": names}))
-    return Unlabelled(table.reset_index(drop=True), path.parent, from_file=True)
+    return Unlabelled(table.reset_index(drop=True), path.parent, table.index)
 
 
 def _of_arrays(arrays: dict[str, NDArray]) -> Unlabelled:

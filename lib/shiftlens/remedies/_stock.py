@@ -106,6 +106,7 @@ class Stock:
     def inputs(self, positions: Ints | slice) -> pd.DataFrame:
         data = self.request.data
         rows = self.pool.for_learner(positions, data, DataSettings(**self.request.reading))
+        rows = rows if self.pool.lines is None else rows.set_axis(self.pool.lines[positions])
         return rows.assign(**{_pool.CONSTANT: 0}) if _pool.CONSTANT in data.columns.features else rows
 
 
