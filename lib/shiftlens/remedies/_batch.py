@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftlens.datasets import TEST, VALIDATION, DataSettings, Features
+from shiftlens.datasets import TEST, VALIDATION, DataSettings
 from shiftlens.datasets._picks import CHOSEN, GUESS, KEY, PICK, RANDOM, picks_of
 from shiftlens.datasets.base import DataWarning
 from shiftlens.datasets.cell_types import typed_table
@@ -22,7 +22,7 @@ from shiftlens.remedies._columns import Named
 from shiftlens.remedies._job import Job
 from shiftlens.remedies._margins import Picker, in_parts, smallest_first
 from shiftlens.remedies._opinion import opinion_of_pool
-from shiftlens.remedies._stock import Sheets, Stock, as_list, equal_by_chance, measurable, with_sheets
+from shiftlens.remedies._stock import Sheets, Stock, as_list, measurable, with_sheets
 from shiftlens.remedies._training import FEW_ROWS
 
 _RANDOM_SHARE = 0.2  # of a batch, while some group is too small to measure
@@ -125,16 +125,10 @@ class Order:
         small = [data.groups.names[group] for group in np.flatnonzero(counts < FEW_ROWS)]
         share = (_RANDOM_SHARE if small else 0) if self.random_share is None else self.random_share
 
-        vectors, by_chance = _pool.Vectors(data, request.missing), equal_by_chance(data)
+        vectors = _pool.Vectors(data, request.missing)
         vectors.read(stock.inputs(slice(0, 1)))  # a missing column should show before the training
-        is_open = _still_open(stock, by_chance)
-        picker = Picker(
-            vectors.labelled,
-            len(data.y),
-            lambda rows: vectors.read(stock.inputs(rows)),
-            isinstance(data.inputs, Features),
-            by_chance,
-        )
+        is_open = _still_open(stock, vectors.equal_by_chance)
+        picker = Picker(vectors, np.arange(len(data.y)), lambda rows: vectors.read(stock.inputs(rows)))
         # These come first, since a draw from what the model has left would lack the hard rows.
         drawn = np.empty(0, np.int64)
         if number := round(share * budget):
@@ -162,7 +156,7 @@ class Order:
             rows = typed_table(rows, ("",), features=())
         if not data.columns.features and "path" not in rows:
             added["path"] = stock.inputs(positions)["path"].to_numpy()
-        return Batch(rows.assign(**added), small, self._doubts(stock, rows, by_chance))
+        return Batch(rows.assign(**added), small, self._doubts(stock, rows, vectors.equal_by_chance))
 
     def _sheet(self, stock: Stock, positions: Ints, added: dict[str, NDArray]) -> pd.DataFrame:
         columns, pool = stock.request.data.columns, stock.pool

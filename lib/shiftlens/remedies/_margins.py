@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist, squareform
 
+from shiftlens.datasets import Features
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
+from shiftlens.remedies._pool import Vectors
 
 Opinion = tuple[Ints | None, Floats | None]  # each row's class and margin, as far as they are known
 
@@ -67,31 +69,21 @@ def in_parts(rows: Ints) -> Iterator[Ints]:
 
 
 class Picker:
-    """Fills a batch. `labelled` and `pool` give the vectors of rows, by position.
+    """Fills a batch, beside the `labelled` rows of the data. `pool` gives its rows' vectors, by position."""
 
-    If `equal_by_chance`, as in a table of a few coarse columns, no row counts as a copy.
-    """
-
-    def __init__(
-        self,
-        labelled: Callable[[Ints], NDArray],
-        n_labelled: int,
-        pool: Callable[[Ints], NDArray],
-        standardise: bool,
-        equal_by_chance: bool,
-    ) -> None:
+    def __init__(self, vectors: Vectors, labelled: Ints, pool: Callable[[Ints], NDArray]) -> None:
         random, self.pool = np.random.default_rng(0), pool
-        sample = labelled(random.permutation(n_labelled)[:_SAMPLE]).astype(np.float64)
+        sample = vectors.labelled(random.permutation(labelled)[:_SAMPLE]).astype(np.float64)
         width, spread = sample.shape[1], sample.std(axis=0)
         self.projection = np.eye(width) if width <= _SKETCH else random.normal(size=(width, _SKETCH))
-        if standardise:
+        if isinstance(vectors.data.inputs, Features):
             self.projection /= np.where(spread > 0, spread, 1)[:, None]
         apart = squareform(pdist(np.unique(sample, axis=0) @ self.projection))
         np.fill_diagonal(apart, np.inf)
         unit = np.median(apart.min(axis=1)) if len(apart) > 1 else 1.0
-        self.near, self.same = _NEAR * unit, 0.0 if equal_by_chance else _SAME * unit
-        known = [labelled(rows) @ self.projection for rows in in_parts(np.arange(n_labelled))]
-        self.known = None if equal_by_chance else KDTree(np.concatenate(known), balanced_tree=False)
+        self.near, self.same = _NEAR * unit, 0.0 if vectors.equal_by_chance else _SAME * unit
+        known = [vectors.labelled(rows) @ self.projection for rows in in_parts(labelled)]
+        self.known = None if vectors.equal_by_chance else KDTree(np.concatenate(known), balanced_tree=False)
         self.batch = np.empty((0, self.projection.shape[1]))
 
     def take(self, candidates: Iterable[Ints], number: int, varied: bool) -> Ints:

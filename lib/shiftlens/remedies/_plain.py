@@ -22,7 +22,7 @@ from shiftlens.learners._answers import read_answer
 from shiftlens.learners._inputs import Reader
 from shiftlens.remedies._guess import guessed
 from shiftlens.remedies._offsets import logits_of
-from shiftlens.storage import replacing, require_version
+from shiftlens.storage import require_version, write_text
 from shiftlens.table.categories import category_key
 from shiftlens.table.numbers import as_text
 
@@ -165,8 +165,7 @@ class Offsets:
         return asdict(self)
 
     def save(self, path: str | Path) -> None:
-        with replacing(Path(path).expanduser()) as partial:
-            partial.write_text(json.dumps(self.record()), "utf-8")
+        write_text(Path(path).expanduser(), json.dumps(self.record()))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlens.datasets import TRAIN, Dataset, DataSettings, Features, ImageFiles, Texts, read_data
+from shiftlens.datasets._copies import rows_are_distinctive
 from shiftlens.datasets._encoding import as_pandas
 from shiftlens.datasets._picks import our_columns, picks_of
 from shiftlens.datasets.cell_types import typed_table
@@ -214,6 +215,9 @@ class Vectors:
 
     def __init__(self, data: Dataset, missing: tuple[str, ...]) -> None:
         self.data, self.read = data, _thumbnails
+        # With a few coarse columns, to pass over equal rows as copies would leave only oddities.
+        twinned = pd.Series(data.input_keys).duplicated(keep=False).mean()
+        self.equal_by_chance = twinned > 0.5 and not rows_are_distinctive(data)
         if isinstance(data.inputs, Features):
             like = data.table.iloc[:0][list(data.columns.features)]
             if like.select_dtypes("number").shape[1] == data.inputs.values.shape[1]:

@@ -212,15 +212,11 @@ def _is_bookkeeping(cells: pd.Series, has_scores: bool) -> bool:
 
 def _predicted(job: Job, request: Request, train: Ints, rows: Ints) -> Ints:
     """Each row's class, by a model that did not train on it."""
-    learner, turns = request.learners()[0], [(train, rows)]
-    if train is rows:
-        folds = folds_of(request.data, rows, FOLDS)
-        turns = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
-        if len(turns) < 2:
-            raise InputError("All rows belong together, so none can be held out; check split_by.")
-    learner.expect(train, rows)
+    folds = folds_of(request.data, rows, FOLDS) if train is rows else None
+    if folds is not None and len(np.unique(folds)) < 2:
+        raise InputError("All rows belong together, so none can be held out; check split_by.")
     unweighted = [np.ones(len(request.data.groups))]
-    return held_out_scores(job, learner, len(train), turns, unweighted, "Slices")[0].predicted
+    return held_out_scores(job, request.learners()[0], train, rows, folds, unweighted)[0].predicted
 
 
 def _units(data: Dataset, names: list[str]) -> Ints | None:

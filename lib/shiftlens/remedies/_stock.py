@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import TRAIN, VALIDATION, Dataset, DataSettings
-from shiftlens.datasets._copies import rows_are_distinctive
 from shiftlens.datasets._picks import KEY, PICK, are_chosen, our_columns
 from shiftlens.datasets.columns import columns_of, text_of
 from shiftlens.datasets.labels import missing_spellings
@@ -125,8 +124,3 @@ def measurable(data: Dataset) -> Ints:
     """The rows that are random draws, have a group, and are in no test split."""
     is_used = np.isin(given_split(data), (TRAIN, VALIDATION))
     return np.flatnonzero(is_used & (data.a >= 0) & ~are_chosen(data.table, len(data.y)))
-
-
-def equal_by_chance(data: Dataset) -> bool:
-    """Whether the features are so coarse that to pass over equal rows would leave only oddities."""
-    return pd.Series(data.input_keys).duplicated(keep=False).mean() > 0.5 and not rows_are_distinctive(data)

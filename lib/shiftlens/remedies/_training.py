@@ -99,13 +99,7 @@ def find_fix(job: Job, request: Request, goal: Goal, by: str) -> Outcome:
         model: Any = ScoreColumns.of(job.scores or (), data, judged)
         scores = [model.scores(data.table.iloc[judged])]
     else:
-        turns = (
-            [(train[folds != fold], judged[folds[is_judged] == fold]) for fold in np.unique(folds[is_judged])]
-            if takes_turns
-            else [(train, judged)]
-        )
-        learner.expect(train, judged)
-        scores = held_out_scores(job, learner, len(train), turns, weightings, "Fix")
+        scores = held_out_scores(job, learner, train, judged, folds if takes_turns else None, weightings)
 
     by = "class" if len(data.attribute_names) == 1 or scores[0].values is None else by
     shares, basis, encode = _basis(by, request, learner, used, folds)
@@ -131,19 +125,19 @@ def task_for(job: Job, data: Dataset, weights: Floats, train: Ints, asked: Ints)
 
 
 def held_out_scores(
-    job: Job,
-    learner: Learner,
-    size: int,
-    turns: list[tuple[Ints, Ints]],
-    weightings: list[Floats],
-    title: str,
+    job: Job, learner: Learner, train: Ints, judged: Ints, folds: Ints | None, weightings: list[Floats]
 ) -> list[Scores]:
-    """For each weighting, in the data's order. A turn trains on some of `size` rows, and scores others."""
-    _stop_as_on_all_rows(learner, size)
+    """Of the `judged` rows, for each weighting. If they are among `train`, its `folds` take turns."""
+    turns = [(train, judged)]
+    if folds is not None:
+        is_judged = np.isin(train, judged)
+        turns = [(train[folds != f], train[is_judged & (folds == f)]) for f in np.unique(folds[is_judged])]
+    learner.expect(train, judged)
+    _stop_as_on_all_rows(learner, len(train))
     tasks = [task_for(job, learner.data, weights, *turn) for weights in weightings for turn in turns]
     with (
         learner.pool(job.workers, job.scheduler) as pool,
-        job.bar(title, len(tasks), "fit", not learner.shows_progress) as bar,
+        job.bar("Training", len(tasks), "fit", not learner.shows_progress) as bar,
     ):
         each = scores_of(learner, tasks, pool, bar.update)
     order = np.argsort(np.concatenate([asked for _, asked in turns]))

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from shiftlens.datasets import Dataset, Features
+from shiftlens.datasets import Dataset
 from shiftlens.datasets._copies import copies
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
@@ -22,7 +22,7 @@ from shiftlens.remedies._job import WIDTH, Job
 from shiftlens.remedies._margins import Picker, margins_by_vote, margins_of, share_of, smallest_first
 from shiftlens.remedies._offsets import OffsetSearch, logits_of
 from shiftlens.remedies._pool import Vectors, labelled_part
-from shiftlens.remedies._stock import equal_by_chance, measurable, request_for
+from shiftlens.remedies._stock import measurable, request_for
 from shiftlens.remedies._training import FEW_ROWS, FOLDS, _balanced_weights
 
 _REPEATS = 2  # of the folds
@@ -150,14 +150,7 @@ def replay(job: Job, request: Request) -> LabelWorth:
         tasks = []
         for fold, start, rest, scores in zip(turns, starts, hidden, as_is(starts, hidden), strict=True):
             candidates = (rest[part] for part in smallest_first(margins(start, rest, scores), random))
-            picker = Picker(
-                lambda some, start=start: vectors.labelled(start[some]),  # type: ignore[misc]
-                len(start),
-                vectors.labelled,
-                isinstance(data.inputs, Features),
-                equal_by_chance(data),
-            )
-            chosen = picker.take(candidates, batch, varied=True)
+            chosen = Picker(vectors, start, vectors.labelled).take(candidates, batch, varied=True)
             for added in (rest[:0], chosen, random.permutation(rest)[: len(chosen)], rest):
                 train = np.union1d(start, added)
                 weights = _balanced_weights(data, train)[data.group[train]]
