@@ -11,6 +11,7 @@ from bokeh.document import Document
 from bokeh.protocol import Protocol
 from browsing import CHROMIUM, Visitor, brightest, chromium, served
 
+from shiftlens.app._fixer import Fixer
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
@@ -73,6 +74,10 @@ async def slider_moves():
         times = milliseconds(explorer, moves(sliders.get))
         ratio = np.median(baseline) / np.median(times)
         print(f"A slider move, theory={theory}: {describe(times)}, {ratio:.0f} times faster (target: 10 ms)")
+    fixer = Fixer(None, {"offsets_by": "attribute"})
+    await fixer.answer()
+    times = milliseconds(fixer, [partial(fixer.wish.enter, "balance", str(stop)) for stop in range(1, 101)])
+    print(f"A move along the fix's trade-off, with 16,282 rows: {describe(times)}")
 
 
 async def planning():

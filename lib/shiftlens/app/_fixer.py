@@ -82,7 +82,7 @@ class Fixer(pn.viewable.Viewer):
             self._needs,
             html("<h2>The trade-off</h2>", "step"),
             Slider(self.wish, "balance"),
-            box("results trade", self._chart),
+            box("results", self._chart),
             self._download,
         )
         results = box("stack results", box("card", self._groups), box("card", self._code))

@@ -90,16 +90,14 @@ def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequenc
 
 def read_datasets(source: table.Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
     """`read_runs` of each dataset in a table by itself, since each has its own groups."""
-    if isinstance(source, bytes) or (
-        isinstance(source, str | Path) and not Path(source).expanduser().is_dir()
-    ):
-        source = table.read_table(
-            source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True
-        )
-    if not isinstance(source, pd.DataFrame) or not is_long(source):
+    is_folder = isinstance(source, str | Path) and Path(source).expanduser().is_dir()
+    if is_folder or isinstance(source, pd.DataFrame):
         return table.read_runs(source)
-    parts = table.split_by(source, [column for column in source if column_key(column) == "dataset"])
-    return pd.concat([table.read_runs(rows) for _, rows in parts], ignore_index=True)
+    cells = table.read_table(
+        source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True
+    )
+    by = [column for column in cells if column_key(column) == "dataset" and is_long(cells)]
+    return pd.concat([table.read_runs(rows) for _, rows in table.split_by(cells, by)], ignore_index=True)
 
 
 def _telling(settings: pd.DataFrame) -> list[str]:

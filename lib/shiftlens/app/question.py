@@ -102,8 +102,8 @@ class Question(pn.viewable.Viewer):
                     del self._linked[name]
                     for row, text in enumerate(cells):
                         self._type(name, row, text)
-        is_left_out = {key for _, key in self._typed} - set(self._keys) or self._linked.keys() & COLUMNS
-        self._notice.object = alerts(_LEFT_OUT) if is_left_out else ""
+        unused = {key for _, key in self._typed} - set(self._keys) or self._linked.keys() & COLUMNS
+        self._notice.object = alerts(_LEFT_OUT) if unused else ""
         self._sheet.lay_out(groups, list(self._columns().values()))
 
     def arguments(self) -> dict[str, Any]:
@@ -116,16 +116,8 @@ class Question(pn.viewable.Viewer):
                 np.inf if name == "available" and _is_left_out(name, text) else _number(name, text, group)
                 for text, group in zip(cells, self._groups.names, strict=True)
             ]
-            if (
-                len(
-                    {
-                        "%" in text
-                        for text, value in zip(cells, found[name], strict=True)
-                        if 0 < value < np.inf
-                    }
-                )
-                > 1
-            ):
+            amounts = [text for text, value in zip(cells, found[name], strict=True) if 0 < value < np.inf]
+            if len({"%" in text for text in amounts}) > 1:
                 raise InputError(f"“{COLUMNS[name].title}” needs a % sign in every cell, or in none.")
         for name in _ASKED_FOR[self.goal]:
             if not _is_left_out(name, text := self._amounts[name].value):
@@ -140,10 +132,14 @@ class Question(pn.viewable.Viewer):
             for name, cells in self._columns().items()
             if cells != self._start[name]
         }
+        if not self._keys:  # there are no runs yet
+            columns = self._linked
+        elif columns:
+            columns[FOR_GROUPS] = self._checksum
         return (
             {"raising": self.raising, "goal": self.goal}
             | {name: text for name, text in amounts.items() if text != AMOUNTS[name].start}
-            | (columns | {FOR_GROUPS: self._checksum} if columns else {} if self._keys else self._linked)
+            | columns
         )
 
     def read_link(self, query: Mapping[str, str]) -> list[str]:
