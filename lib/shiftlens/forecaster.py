@@ -35,7 +35,7 @@ class ForecastWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:
-    """What `calibrate` returns. Numbers by group go in the order of `groups`, or in a mapping by name.
+    """A model of accuracy, fitted to runs. Numbers by group go in the order of `groups`, or by name.
 
     backtest: the errors on the larger runs when fitted to the smaller; None if the runs have one size.
     warnings: what the runs cannot support.

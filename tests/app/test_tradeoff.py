@@ -49,7 +49,7 @@ def pilot(tmp_path_factory):
     return sl.run_pilot(people(30_000, 0), folder, learner=LogisticRegression(), fix=True, **groups, **OURS)
 
 
-@pytest.mark.parametrize("by", ["class", "attribute"])
+@pytest.mark.parametrize("by", ["class", "guess", "attribute"])
 @pytest.mark.parametrize("balance", [0, 0.5, 1])
 def test_the_offsets_give_new_rows_what_the_page_says(pilot, by, balance):
     known, new = people(30_000, 0), people(100_000, 1)

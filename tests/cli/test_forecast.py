@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -62,3 +63,10 @@ def test_plan_from_a_pool_in_words(runs, capsys):
 def test_mixed_settings_name_the_column(runs, capsys):
     assert main(["forecast", runs, "--counts", "5,5,5,5"]) == 2
     assert "--by encoder" in capsys.readouterr().err
+
+
+def test_each_dataset_of_a_long_table_has_its_own_groups(capsys):
+    file = Path(__file__).parents[1] / "app" / "two_datasets.csv"
+    assert main(["forecast", str(file), "--where", "dataset=pets", "--counts", "9,9,9,9", "--json"]) == 0
+    [row] = json.loads(capsys.readouterr().out)
+    assert [name for name in row if name.startswith("n_")] == ["n_00", "n_01", "n_10", "n_11"]

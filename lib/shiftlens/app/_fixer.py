@@ -23,7 +23,7 @@ from shiftlens.remedies._training import FEW_ROWS
 from shiftlens.views._tradeoff import move_fix, trade_off_curve
 
 _LISTED = 40  # groups
-_BASES = {"Class alone": "class", "Guessed attribute": "guess", "True attribute": "attribute"}
+_BASES = {"Guessed attribute": "guess", "Class alone": "class", "True attribute": "attribute"}
 _TILES = {"wga": "Worst group", "overall": "Overall accuracy", "aa": "Mean of groups"}
 _INTRODUCTION = """<p class="lede">Offsets on a model's scores raise its weak groups with no new data and no
 training, at some cost in overall accuracy. Drag the slider to choose the balance.</p>"""
@@ -33,8 +33,7 @@ _NO_SCORES = (
 )
 _NEEDS = {
     "class": "Every row gets the same offsets, so new rows need no attribute.",
-    "guess": "The attribute is guessed from the features, so new rows need none. A pilot does not keep the "
-    "guesser, so take these offsets from <code>shiftlens fix</code>.",
+    "guess": "The attribute is guessed from the features, so new rows need none, as with the plan's fix.",
     "attribute": "New rows must have the attribute, and are treated differently by it.",
 }
 
@@ -104,7 +103,6 @@ class Fixer(pn.viewable.Viewer):
             self._chart.object = hv.render(curve)
             self._about.object = f'<p class="note">{trade_off.scored.about}</p>'
             self._needs.object = f'<p class="note">{_NEEDS[trade_off.by]}</p>'
-            self._download.visible = trade_off.by != "guess"
             self._follow()
 
     def _asked(self) -> tuple[Scored, str]:
@@ -178,7 +176,9 @@ def _code(trade_off: TradeOff, overall: float) -> str:
         <pre>sl.Offsets.load("offsets.json").apply(model.predict_proba(features), rows)</pre>"""
     if not trade_off.scored.scores.are_probabilities:
         apply = apply.replace("predict_proba", "decision_function")
-    return f"""<h2>Use it</h2>{apply if trade_off.by != "guess" else ""}
+    if trade_off.by == "guess" and (guesser := trade_off.scored.guesser) and guesser.reads is None:
+        apply = apply.replace(", rows)", ", features)")  # the guess reads an encoder's features
+    return f"""<h2>Use it</h2>{apply}
         <p>For a finished model near this point, run <code>shiftlens fix</code> on the same data and learner,
         with these options. It also tries weights, and fits on all your rows.</p>
         <pre>--offsets-by {trade_off.by} --min-overall {np.floor(1000 * overall) / 1000:.3f}</pre>"""

@@ -37,12 +37,13 @@ class Scored:
     mix: Floats
     attribute: Attribute | None  # how to read it from new rows
     guess: NDArray | None = None  # each row's chance of each attribute value
+    guesser: Offsets | None = None  # whose `guess` gives those for new rows
     _fitted: dict[str, "TradeOff"] = field(default_factory=dict)
 
     @property
     def bases(self) -> list[str]:
         """What offsets can go by."""
-        needs = {"class": True, "guess": self.guess, "attribute": self.attribute}
+        needs = {"class": True, "guess": self.guesser, "attribute": self.attribute}
         return [by for by, needed in needs.items() if needed is not None]
 
     def trade_off(self, by: str) -> "TradeOff":
@@ -82,13 +83,13 @@ class TradeOff:
         return fix.figures | {"overall": overall}
 
     def offsets(self, balance: float) -> Offsets | None:
-        """Fitted on all the rows. None for a guess, since a pilot keeps the guesses but not the guesser."""
+        """Fitted on all the rows."""
         scored = self.scored
-        if self.by == "guess":
-            return None
         basis: dict[str, Any] = {"by": self.by, "values": ["all"]}
         if self.by == "attribute":
             basis |= {"values": list(scored.groups.attributes), "reads": scored.attribute}
+        elif self.by == "guess":
+            basis |= {name: getattr(scored.guesser, name) for name in ("values", "reads", "guess")}
         classes = natural_type(pd.Series(scored.groups.classes)).to_numpy()
         order = np.argsort(classes, kind="stable")  # as scikit-learn orders its scores
         return _offsets(self.at(balance), classes[order], order, basis)
@@ -128,11 +129,11 @@ def _scored(folder: Path, study: _folder.Study, learner: _folder.Columns, run_id
     truth = Truth.stored(folder, study.truth)
     is_kept = np.isin(truth.keys, stored.keys) & (truth.group >= 0)
     keys, group = truth.keys[is_kept], truth.group[is_kept]
-    scores, guess = stored.scores[pd.Index(stored.keys).get_indexer(keys)], None
-    if (file := guess_file(folder, truth.name, learner)).exists():
-        guessed = _folder.read_arrays(file)
-        if guessed["shares"].shape[1] > 1:
-            guess = guessed["shares"][pd.Index(guessed["keys"]).get_indexer(keys)]
+    scores, guess, guesser = stored.scores[pd.Index(stored.keys).get_indexer(keys)], None, None
+    file = guess_file(folder, truth.name, learner)
+    if file.with_suffix(".json").exists() and (kept := Offsets.load(file.with_suffix(".json"))).guess:
+        guessed, guesser = _folder.read_arrays(file), kept
+        guess = guessed["shares"][pd.Index(guessed["keys"]).get_indexer(keys)]
 
     # As in `fix`, overall accuracy is that of a validation split, or else that of all the data.
     mix, whose = np.array(study.have, float), "your data"
@@ -142,7 +143,7 @@ def _scored(folder: Path, study: _folder.Study, learner: _folder.Columns, run_id
     attribute = _attribute(groups, mix, learner["attribute_column"].split(","), bands)
     name = f"Your pilot: {learner.get('encoder') or learner.get('learner') or 'trained elsewhere'}"
     about = f"The pilot's run without weights. Overall accuracy is for the mix of groups in {whose}."
-    return Scored(name, about, groups, group, scores, mix, attribute, guess)
+    return Scored(name, about, groups, group, scores, mix, attribute, guess, guesser)
 
 
 def _attribute(groups: Groups, mix: Floats, columns: list[str], bands: Any) -> Attribute | None:

@@ -13,9 +13,7 @@ from shiftlens.forecaster import Forecaster, calibrate
 from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, pilot_runs
 from shiftlens.groups import Floats, Groups
 from shiftlens.pilot._folder import STATE, counts_in_hand, notes_of
-from shiftlens.table.files import MAX_BYTES, column_key
-from shiftlens.table.long_form import is_long
-from shiftlens.table.runs import EXPECTED
+from shiftlens.table.runs import _read_datasets
 
 EXAMPLES = {
     name: (SETTINGS | MANY_GROUP_SETTINGS)[name].title
@@ -85,19 +83,7 @@ def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequenc
         if (folder / STATE).is_file():
             pilot, notes = folder, notes or notes_of(folder)
             have = counts_in_hand(folder) if have is None else have
-    return Experiment("Your runs", read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
-
-
-def read_datasets(source: table.Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
-    """`read_runs` of each dataset in a table by itself, since each has its own groups."""
-    is_folder = isinstance(source, str | Path) and Path(source).expanduser().is_dir()
-    if is_folder or isinstance(source, pd.DataFrame):
-        return table.read_runs(source)
-    cells = table.read_table(
-        source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True
-    )
-    by = [column for column in cells if column_key(column) == "dataset" and is_long(cells)]
-    return pd.concat([table.read_runs(rows) for _, rows in table.split_by(cells, by)], ignore_index=True)
+    return Experiment("Your runs", _read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
 
 
 def _telling(settings: pd.DataFrame) -> list[str]:

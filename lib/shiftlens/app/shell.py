@@ -82,9 +82,8 @@ class App(pn.viewable.Viewer):
         return explorer
 
     def _fixer(self) -> pn.viewable.Viewer:
-        from shiftlens.app._fixer import (
-            Fixer,
-        )  # it takes a second to import, which the other pages are spared
+        # It takes a second to import, which the other pages are spared.
+        from shiftlens.app._fixer import Fixer
 
         fixer = self._answering["fix"] = Fixer(self._given, self._link)
         fixer.wish.param.watch(self._write_link, fixer.wish.names)
@@ -92,7 +91,7 @@ class App(pn.viewable.Viewer):
         return fixer
 
     def _planner(self) -> Planner:
-        planner = self._answering["plan"] = Planner(self._given, self._link)
+        planner = self._answering["plan"] = Planner(self._given, self._link, _in_app=True)
         planner.param.watch(self._write_link, "edited")
         self._notices.object += alerts(*planner.link_problems)
         return planner

@@ -68,6 +68,8 @@ class Features:
 
 
 class Images(Protocol):
+    """Pictures that can be decoded by row, from files or from memory."""
+
     def __len__(self) -> int: ...
 
     @property

@@ -26,6 +26,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class DataSettings(BaseModel):
+    """Which data a run reads, and which of its rows it trains and is scored on."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     dataset: str = "mnist_concat"  # a registered name, or "module:function"

@@ -23,6 +23,7 @@ def checked(name: str, values: ArrayLike, low: float, high: float = np.inf) -> F
 
 
 def broadcast(**arrays: Floats) -> tuple[Floats, ...]:
+    """The arrays in one shape, or an error that names them."""
     try:
         return np.broadcast_arrays(*arrays.values())
     except ValueError:

@@ -16,6 +16,7 @@ from shiftlens.pilot import _folder
 from shiftlens.pilot._folder import Columns
 from shiftlens.pilot._rows import Rows
 from shiftlens.remedies._offsets import OffsetSearch, logits_of
+from shiftlens.remedies._plain import Offsets
 from shiftlens.remedies._training import _basis
 
 FIXED = {"scored_after": "fix"}  # among a learner's columns, so that its runs never mix with unfixed ones
@@ -38,11 +39,14 @@ def save_guess(path: Path, request: Request, learner: Learner, rows: Rows) -> No
     is_evaluated = np.isin(used, evaluated)
     learner.expect(train, evaluated)
     by = "guess" if len(data.attribute_names) > 1 else "class"
-    shares = _basis(by, request, learner, used, is_evaluated.astype(np.int64))[0][is_evaluated]
-    folds = folds_of(data, evaluated, _FOLDS)
+    shares, basis, _ = _basis(by, request, learner, used, is_evaluated.astype(np.int64))
+    shares, folds = shares[is_evaluated], folds_of(data, evaluated, _FOLDS)
     _folder.write_arrays(
         path, keys=data.row_keys[evaluated], group=data.group[evaluated], shares=shares, folds=folds
     )
+    # Offsets of 0 keep the guesser, so that the app can hand out others for new rows.
+    zeros = np.zeros((shares.shape[1], len(data.class_names))).tolist()
+    Offsets([*data.class_names], table=zeros, probabilities=True, **basis).save(path.with_suffix(".json"))
 
 
 def require_scores(scores: Scores | None) -> NDArray:

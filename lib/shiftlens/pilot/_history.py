@@ -310,8 +310,8 @@ def _divided(
         left_out[twins[was_leaking | ~found.earlier[twins]]] = True
     if left_out.any():
         notes.append(
-            f"{left_out.sum():,} rows are copies of others, such as row {left_out.argmax():,} (counted from "
-            "0), and were left out. If such rows are really separate samples, set keep_copies."
+            f"Copies of other rows were left out: {left_out.sum():,}, such as row {left_out.argmax():,} "
+            "(counted from 0). If such rows are really separate samples, set keep_copies."
         )
     if chosen := are_chosen(data.table, len(data.y)).sum():
         notes.append(

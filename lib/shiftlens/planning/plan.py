@@ -22,7 +22,7 @@ _NO_PURCHASE = ("nothing", "plan", "planned weights", "reweighting", "plan and r
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What `Forecaster.plan` returns. `print(plan)` says it in words, and `plan.table` shows every group.
+    """What to collect and what that adds. `print(plan)` says it in words, and `plan.table` has every group.
 
     Arrays are in the order of `groups`. Accuracies run from 0 to 1, intervals are 90%, and money is in the
     units of the costs.
@@ -97,6 +97,7 @@ class Plan:
 
     @property
     def on_new_data(self) -> Self:
+        """This plan, with every forecast for a large fresh test set."""
         return replace(self, **self._new_data)
 
     @property

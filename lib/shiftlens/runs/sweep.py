@@ -42,6 +42,8 @@ _FLAG = TypeAdapter(bool)
 
 @dataclass(frozen=True)
 class SweepResult:
+    """A sweep's runs, and how many finished, were skipped or failed."""
+
     runs: pd.DataFrame  # this sweep's finished runs, in its order; runs.csv also has the folder's others
     finished: int
     skipped: int  # because they had finished before

@@ -176,7 +176,7 @@ def bundled_sweeps() -> list[str]:
 
 
 def read_sweep(source: str | Path) -> Sweep:
-    """From a YAML file, or the name of a bundled sweep. Paths in a file are relative to that file."""
+    """The sweep in a YAML file, or a bundled one by name. Paths in a file are relative to that file."""
     path = Path(source).expanduser()
     if not path.is_file():
         if str(source) not in bundled_sweeps():

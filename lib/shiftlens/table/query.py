@@ -103,7 +103,7 @@ def weights_of(runs: pd.DataFrame) -> Floats:
 
 
 def accuracies_of(runs: pd.DataFrame) -> Floats:
-    """Shape (runs, groups), NaN where not given."""
+    """Each run's accuracy in each group, NaN where not given."""
     return by_group(runs, groups_of(runs), "acc")
 
 
@@ -122,7 +122,7 @@ def summaries_of(runs: pd.DataFrame) -> tuple[Floats, Floats]:
 
 
 def test_counts_of(runs: pd.DataFrame) -> Floats:
-    """Shape (runs, groups), NaN where not given."""
+    """Each run's test samples in each group, NaN where not given."""
     return by_group(runs, groups_of(runs), "n_test")
 
 

@@ -16,7 +16,7 @@ from shiftlens.table import columns, long_form, numbers
 from shiftlens.table.columns import COUNTS, RATES, SUMMARIES, canonical, split_by_groups, stored_names
 from shiftlens.table.files import MAX_BYTES, column_key, export_csv, read_table
 from shiftlens.table.numbers import proportions, refuse_cells
-from shiftlens.table.query import absent_groups, by_group, mix_forms, trained_counts
+from shiftlens.table.query import absent_groups, by_group, mix_forms, split_by, trained_counts
 
 FORMAT_VERSION = 1
 EXPECTED = [*columns.KNOWN, *long_form.HEADERS]
@@ -39,6 +39,16 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
     runs = _parsed(source, name, max_bytes)
     check_runs(runs)
     return runs.reset_index(drop=True)
+
+
+def _read_datasets(source: Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
+    """`read_runs` of each dataset in a table by itself, since each has its own groups."""
+    is_folder = isinstance(source, str | Path) and Path(source).expanduser().is_dir()
+    if is_folder or isinstance(source, pd.DataFrame):
+        return read_runs(source)
+    cells = read_table(source, name, expect=EXPECTED, max_bytes=max_bytes, keep_types=True, repeats=True)
+    by = [column for column in cells if column_key(column) == "dataset" and long_form.is_long(cells)]
+    return pd.concat([read_runs(rows) for _, rows in split_by(cells, by)], ignore_index=True)
 
 
 def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY) -> pd.DataFrame:
