@@ -385,3 +385,15 @@ def test_the_command_predicts_a_file_and_keeps_text_inert(tmp_path, monkeypatch,
     assert main([*command, "--min-overall", "99.9%"]) == 1
     assert main([*command, "--predict", "new.csv"]) == 2
     assert main([*command, "--predict", "out/predictions.csv", "--out", "out"]) == 2
+
+
+def test_a_model_that_is_already_even_is_kept_and_one_weak_group_is_still_fixed():
+    y, a = np.divmod(np.repeat(range(16), 40), 8)
+
+    def remedy(seed, shift):
+        logit = 2 * np.random.default_rng(seed).normal(2 * y - 1) - shift * (a == 0)
+        rows = pd.DataFrame({"y": y, "a": a, "logit": logit})
+        return sl.fix(rows, label="y", attribute="a", scores="logit", offsets_by="attribute").remedy
+
+    assert sum(remedy(seed, 0) == "offsets" for seed in range(20)) <= 2
+    assert sum(remedy(seed, 2.5) == "offsets" for seed in range(10)) >= 9

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, GroupAccuracy, Ints, accuracy_by_group, checked
 from shiftlens.groups._scores import Scores
-from shiftlens.remedies._figures import plausible_accuracies
+from shiftlens.remedies._figures import classes_differ, plausible_accuracies
 from shiftlens.remedies._offsets import OffsetSearch, logits_of
 
 # What a point of overall accuracy, or of false positives, is worth in points of the goal. Offsets are fitted
@@ -178,7 +178,15 @@ def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
         spare = max(candidate.slack for own in every for candidate in own)
     kinds = [own[0] for own in every]
     kinds += [_first_that(own[1:], lambda candidate: candidate.slack >= spare) for own in every if own[1:]]
-    as_is, best = kinds[0], max(kinds, key=lambda candidate: (candidate.slack >= spare, candidate.value))
+    as_is, eligible = kinds[0], kinds
+    # Offsets that only undo these rows' luck look better even out of fold, and do harm on new rows.
+    if (
+        as_is.goal.metric == "wga"
+        and as_is.slack >= 0
+        and not classes_differ(as_is.measured, as_is.held.shape)
+    ):
+        eligible = [candidate for candidate in kinds if candidate.position is None]
+    best = max(eligible, key=lambda candidate: (candidate.slack >= spare, candidate.value))
     noise = as_is.draws[as_is.goal.metric].std()
     if best.slack < 0:
         is_no_better = best.slack - as_is.slack < 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, ndtri
+from scipy.special import chdtrc, log_softmax, ndtri
 from scipy.stats import rankdata
 
 from shiftlens.groups import Floats, GroupAccuracy, Ints
@@ -10,6 +10,7 @@ from shiftlens.groups import Floats, GroupAccuracy, Ints
 RATES = ("recall", "false_positive_rate", "precision", "auc")
 _NINETY = float(ndtri(0.95))
 _DRAWS = 2000
+_BY_CHANCE = 0.025  # for all attribute values together, and again for the most uneven one
 # These four were set on the development settings of the trial.
 _OWN_NOISE = 1.3  # times a group's binomial variance, since its rows also shaped the fix
 _REFIT_NOISE = 0.8  # times that of an average group, since the final model is none of those measured
@@ -40,6 +41,19 @@ def plausible_accuracies(measured: GroupAccuracy, suggested: Floats | None) -> F
     centre = centre.clip(*interval(measured, refitted=False, z=2))
     draws = np.random.default_rng(0).beta(centre * rows, (1 - centre) * rows, (_DRAWS, len(count)))
     return np.where(count > 0, draws, np.nan)
+
+
+def classes_differ(measured: GroupAccuracy, shape: tuple[int, int]) -> bool:
+    """Whether the classes of some attribute value differ in accuracy by more than chance, by χ² tests."""
+    count, accuracy = measured.count.reshape(shape), np.nan_to_num(measured.accuracy).reshape(shape)
+    common = ((count * accuracy).sum(axis=0) + 0.5) / (count.sum(axis=0) + 1)
+    squares = (count * (accuracy - common) ** 2).sum(axis=0) / (common * (1 - common))
+    degrees = np.count_nonzero(count, axis=0) - 1
+    squares, degrees = squares[degrees > 0], degrees[degrees > 0]
+    if not len(degrees):
+        return True  # nothing can be compared, so nothing speaks against offsets
+    alone, together = chdtrc(degrees, squares).min() * len(degrees), chdtrc(degrees.sum(), squares.sum())
+    return bool(min(alone, together) < _BY_CHANCE)
 
 
 def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) -> np.ma.MaskedArray:
