@@ -1,7 +1,7 @@
 """The settings on which the choice of rows is tried.
 
 Beside what `many_settings` names, SHIFTLENS_DATA must hold MultiNLI's dev_matched.jsonl, NLTK's corpora `qc`
-and `pros_cons`, and Fashion-MNIST's training files in `fashion-mnist`, deeper than MNIST's.
+and `pros_cons`, and Fashion-MNIST's training files with `fashion-` put before their names.
 """
 
 import gzip
@@ -38,7 +38,7 @@ def hypotheses_by_negation():
 
 def clothes_by_shade():
     def read(name, header):
-        packed = sources.found(f"fashion-mnist/{name}").read_bytes()
+        packed = sources.found(f"fashion-{name}").read_bytes()
         return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
 
     pixels = read("train-images*.gz", 16).reshape(-1, 784)[:30_000] / np.float32(255)
