@@ -77,7 +77,7 @@ class LabelWorth:
         )
         decision = {
             "choose": f"Choosing pays here. {worth} {gain}",
-            "draw at random": f"Random rows will do as well here, so make the random share 1. {worth} {gain}",
+            "draw at random": f"For the worst group, random rows should do about as well. {worth} {gain}",
             "labels add little": f"More labels will add little here. {gain}",
             "unclear": f"The replay cannot tell whether choosing pays. {worth} {gain}",
         }[self.verdict]
