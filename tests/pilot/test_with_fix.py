@@ -197,3 +197,11 @@ def test_a_group_without_a_weight_is_an_error():
     rows = pd.DataFrame({"y": ["a", "b"], "place": ["here", "there"]})
     with pytest.raises(sl.InputError, match="no weight for b / there"):
         sl.row_weights(rows, {"a / here": 2, "b / here": 1}, label="y", attribute="place")
+
+
+def test_features_for_diagnosis_hold_out_no_chosen_rows(people, pilot):
+    chosen = people((0, 0, 200, 0), seed=1).assign(shiftlens_pick="chosen")
+    folder = pilot(pd.concat([people((300, 90, 0, 300)), people((0, 0, 50, 0), seed=2), chosen])).folder
+    saved = np.load(folder / "features.npz")
+    held_out = (saved["split"] > 0) & (saved["y"] == "yes") & (saved["a"] == "north")
+    assert 0 < held_out.sum() <= 50

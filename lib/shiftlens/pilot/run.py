@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import TRAIN, UNUSED, VALIDATION, Features
+from shiftlens.datasets._picks import without_chosen
 from shiftlens.errors import InputError
 from shiftlens.learners._probe import Probe
 from shiftlens.learners._request import Request, read_request
@@ -172,7 +173,7 @@ def _save_for_diagnosis(probe: Probe, rows: Rows, out: Path, named: bool, source
     is_source = isinstance(source, str | Path) and path.resolve() == Path(source).expanduser().resolve()
     if encoder == "pixels" or is_source:
         return
-    split = data.split
+    split = without_chosen(data.split, data.table, data.unit)
     if not isinstance(data.inputs, Features):
         split = np.full(len(split), UNUSED)
         split[rows.trainable], split[rows.evaluated] = TRAIN, VALIDATION

@@ -270,7 +270,7 @@ class Fix:
             kind = "training rows" if self._columns.split else "rows"
             yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
         if outcome.copies:
-            yield f"{outcome.copies:,} rows are copies of others, and were not counted."
+            yield f"Copies of other rows were not counted: {outcome.copies:,}."
         if chosen := are_chosen(outcome.data.table, len(outcome.data.y)).sum():
             yield f"{chosen:,} other rows were chosen by a model, so no figure or offset rests on them."
         if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:

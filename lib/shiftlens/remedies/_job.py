@@ -46,10 +46,7 @@ class Job:
 
     def request(self, source: Any, reading: dict[str, Any]) -> Request:
         options = {"device": self.device, "plugins": self.plugins, "progress": self.progress}
-        request = read_request(source, self.learner, reading | self.training, self.encoders, options)
-        if len(request.encoders) > 1:
-            raise InputError("This is for one model; name one encoder.")
-        return request
+        return read_request(source, self.learner, reading | self.training, self.encoders, options)
 
     def bar(self, title: str, total: int, unit: str, shown: bool = True) -> tqdm:
         pause, hidden = 0.5 if sys.stderr.isatty() else 10, not (shown and self.progress)

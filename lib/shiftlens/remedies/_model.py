@@ -53,7 +53,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         self.positive_label, self.random_state = positive_label, random_state
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
-        """`attribute` names columns of X, or has a value for each row. Without it, groups are classes."""
+        """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
         if isinstance(X := as_pandas(X), pd.DataFrame):
             table, y = X.rename(columns=str), check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
             validate_data(self, X, skip_check_array=True)

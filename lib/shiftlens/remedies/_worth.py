@@ -40,7 +40,7 @@ _BLUR = 0.6  # of a hit, in log odds. It nearly halves the intervals, since rows
 
 @dataclass(frozen=True, repr=False)
 class LabelWorth:
-    """What the replay found. `print` it for the decision. Gains are fractions, and intervals are 90%.
+    """Whether choosing rows pays. `print` it for the decision. Gains are fractions; intervals are 90%.
 
     verdict: "choose", "draw at random", "labels add little" or "unclear".
     worth, worth_interval: the random labels that one chosen label matched in training, from 0 to 6.
