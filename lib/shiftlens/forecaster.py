@@ -117,7 +117,8 @@ class Forecaster:
         """
         held, goal = self._held(have), Goal.of(budget, target, metric, min_overall, confidence)
         offers = Offers.of(self.groups, held, cost, available, pools)
-        plan = planner.make_plan(self._under(held if mix is None else mix), held, offers, goal)
+        held_out = self._about.get("about", {}).get("evaluate_on") == "fold"
+        plan = planner.make_plan(self._under(held if mix is None else mix), held, offers, goal, held_out)
         _warn(plan.warnings)
         about = self._about | {"about": self._about.get("about", {}) | {"limits": offers.limits(self.groups)}}
         return replace(plan, calibration_warnings=list(self.warnings), backtest=self.backtest, **about)

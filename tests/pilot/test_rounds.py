@@ -62,7 +62,7 @@ def test_a_cumulative_export_adds_only_its_new_rows(people, pilot, again):
         grown = pilot(pd.concat([again(people()), people(), new]), TREE)
         assert (grown.groups["have"] - first.groups["have"]).tolist() == [25] * 4
         assert as_is(grown) == pytest.approx(as_is(first), abs=0.08)
-        assert any("are copies" in note for note in grown.notes)
+        assert any("Copies of other rows" in note for note in grown.notes)
 
 
 def test_copies_do_not_leak_in_a_first_round_or_across_a_given_split(people, pilot, tmp_path):

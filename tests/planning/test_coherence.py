@@ -185,6 +185,35 @@ def test_a_learner_that_nearly_always_gives_one_class_gets_a_plan():
     assert not sl.calibrate(runs, backtest=False).plan(sl.table.counts_of(runs)[-1], 1000).spend
 
 
+def test_the_curve_of_best_plans_does_not_fall(plans):
+    for plan in (plan for plan in plans if not plan.min_overall):
+        values = plan.on_new_data.curve.query("spend != @plan.spend")[plan.metric]
+        assert (values >= values.cummax() - SEARCH_NOISE).all()
+
+
+def test_nothing_is_bought_for_a_target_that_new_data_already_meets():
+    model = sl.calibrate(made_up_runs(learning, 12), backtest=False)
+    free = model.plan(HAVE, 0, available=0)
+    on_own_rows, on_new_data = free.free[WGA], free.on_new_data.free[WGA]
+    assert on_own_rows < on_new_data - 0.01
+    plan = model.plan(HAVE, target=on_new_data - 0.005)
+    assert (plan.spend, plan.reachable) == (0, True)
+    assert "evaluation rows" not in str(plan)
+
+
+def test_a_limit_is_named_when_it_leaves_nothing_worth_buying(models):
+    plan = models["fixed"].plan(10 * np.array(HAVE), 5000, available=5)
+    assert not plan.spend
+    assert "no more is available" in str(plan)
+    assert "no clear gain" not in str(plan)
+
+
+def test_a_failed_check_comes_before_the_decision(models):
+    failed = "The saved plan's forecast did not hold: look at the labels."
+    plan = replace(models["fixed"].plan(HAVE, 100), calibration_warnings=["One.", "Two.", failed])
+    assert "look at the labels" in plan.to_html().partition('class="decision"')[0]
+
+
 def test_a_limit_is_called_a_limit(models):
     plan = models["plain"].plan(HAVE, 5000, available=10)
     assert plan.spend
@@ -225,6 +254,9 @@ def test_evaluation_rows_come_first_when_they_leave_the_gain_in_doubt(monkeypatc
     plan = sl.calibrate(runs, backtest=False).plan(HAVE, 100)
     assert (plan.spend, plan.evaluate.tolist()) == (0, [0, 0, 0, 0, 25, 0])
     assert str(plan).startswith("Label evaluation rows first")
+    # A pilot with no validation split holds out a third, so the group needs 90 rows in all.
+    held_out = sl.calibrate(runs.assign(evaluate_on="fold"), backtest=False).plan(HAVE, 100)
+    assert (held_out.evaluate + HAVE)[4] == 90
 
 
 def test_a_group_that_no_run_measured_is_not_bought():

@@ -178,7 +178,9 @@ def _code(trade_off: TradeOff, overall: float) -> str:
         apply = apply.replace("predict_proba", "decision_function")
     if trade_off.by == "guess" and (guesser := trade_off.scored.guesser) and guesser.reads is None:
         apply = apply.replace(", rows)", ", features)")  # the guess reads an encoder's features
+    # `fix` keeps a floor with a standard error to spare, and measures it on other rows than these.
+    floor = overall - np.sqrt(overall * (1 - overall) / len(trade_off.scored.group))
     return f"""<h2>Use it</h2>{apply}
         <p>For a finished model near this point, run <code>shiftlens fix</code> on the same data and learner,
         with these options. It also tries weights, and fits on all your rows.</p>
-        <pre>--offsets-by {trade_off.by} --min-overall {np.floor(1000 * overall) / 1000:.3f}</pre>"""
+        <pre>--offsets-by {trade_off.by} --min-overall {floor:.3f}</pre>"""

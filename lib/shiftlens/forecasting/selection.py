@@ -64,7 +64,7 @@ def about(runs: pd.DataFrame) -> dict[str, Any]:
     return {
         "weighting": latest("weighting"),
         "columns": tuple(filter(None, named)) if label else (),
-        "about": facts | {"grouping": json.loads(grouping or "{}")},
+        "about": facts | {"evaluate_on": latest("evaluate_on"), "grouping": json.loads(grouping or "{}")},
     }
 
 

@@ -307,11 +307,14 @@ class Visit:
             if remedy := advice.measured_remedy(ledger):
                 found.append(f"{ledger.columns['encoder']}: {remedy}" if len(self.ledgers) > 1 else remedy)
         earlier = kept_checks(self.books.out)[: -1 if check else None]
-        found += [f"Round {own['round']}: {own['summary']}" for own in earlier]
+        for own in earlier:  # a check that held is no warning for the next plan
+            (self.asides if own["verdict"] == "held" else found).append(
+                f"Round {own['round']}: {own['summary']}"
+            )
         if check:
-            found.append(str(check))
+            (self.asides if check.verdict == "held" else found).append(str(check))
         elif self.plan and self.planner not in [ledger.columns["settings_id"] for ledger in self.ledgers]:
-            found.append("The saved plan was not checked, because it was made for another learner.")
+            found.append("The saved plan was not checked: it was made for another learner or setting of fix.")
         elif self.plan and not self.tally.waiting:
             found.append("The saved plan was not checked, because its run failed.")
         return [note for note in found if note]

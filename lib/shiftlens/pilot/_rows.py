@@ -21,7 +21,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints, accuracy_by_group
 from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._request import Request
-from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
+from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, MOST_HELD_OUT
 from shiftlens.storage import write_text
 
 SIZE_RANGE = 40  # the largest run over the smallest
@@ -29,7 +29,6 @@ SMALLEST = 24
 _LEAST_IN_GROUP = 3
 _LARGEST_VARIED = 0.7  # of the data in hand; a larger set has no room for another mix
 _JITTER = 0.7  # the SD of a share's logarithm, from each of the class, the attribute value and the group
-MOST_HELD_OUT = 1 / 3
 _LEAST_HELD_OUT = 0.2
 _AMPLE, _MOST_TO_EVALUATE = 100, 20_000
 GUESSES = "inferred_attributes.csv"

@@ -12,6 +12,7 @@ from shiftlens.planning.plan import NOTICEABLE, WORTHWHILE
 
 LIKELY = 0.6  # the least chance of a gain for which money is spent
 ENOUGH_TO_EVALUATE = 30  # rows of a group
+MOST_HELD_OUT = 1 / 3  # of a group, by a pilot that has no validation split
 _BEYOND_GUESSING = 2.5  # standard errors of AA
 _MAY_BE_WORST = 0.1  # a group's chance of it
 
@@ -34,6 +35,13 @@ def is_guessing(runs: Measurements) -> bool:
     )
 
 
+def rows_to_evaluate(runs: Measurements, have: Floats, held_out: bool) -> Ints:
+    """What each group lacks. If evaluation rows are `held_out` of the data, most new rows will train."""
+    tested = runs.usual_test_counts * runs.measured
+    lacking = ENOUGH_TO_EVALUATE / MOST_HELD_OUT - have if held_out else ENOUGH_TO_EVALUATE - tested
+    return np.ceil(lacking).clip(0).astype(np.int64) * (tested < ENOUGH_TO_EVALUATE)
+
+
 def paired_outcomes(objective: Objective, first: Choice, second: Choice) -> Floats:
     """Draws of a run with each, (2, quantities, draws). They share noise as far as they share samples."""
     counts, weights = objective.training_sets([first, second])
@@ -49,6 +57,7 @@ class Worth:
     objective: Objective
     free: Choice
     to_beat: float  # the value of the best weights, which a cautious `free` may fall short of
+    lacking: Ints  # rows to label, for each group to be measured well enough
 
     def gains(self, choice: Choice) -> Floats:
         free, paid = paired_outcomes(self.objective, self.free, choice)[:, self.objective.metric]
@@ -70,8 +79,7 @@ class Worth:
 
     def to_evaluate(self, best: Choice) -> Ints:
         """Evaluation rows for the thinly measured groups that leave the promising `best` in doubt."""
-        objective, runs = self.objective, self.objective.calibration.runs
-        lacking = np.ceil(ENOUGH_TO_EVALUATE - runs.usual_test_counts).clip(0).astype(np.int64)
+        objective, lacking = self.objective, self.lacking
         if objective.metric != WGA or objective.values([best])[0] < max(self.to_beat + WORTHWHILE, 0):
             return 0 * lacking
         worst = np.nanargmin(paired_outcomes(objective, self.free, best)[0, :AA], axis=0)

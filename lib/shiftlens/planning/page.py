@@ -176,6 +176,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {"percent": _percent, "money": money, "count": "{:,.0f}".format, "heat": _heat}
 _TEMPLATES.tests |= {"known": math.isfinite, "unequal": lambda weights: not np.allclose(weights, 1)}
+_TEMPLATES.tests["failed_check"] = lambda note: note.startswith("The saved plan") and "did not hold" in note
 _TEMPLATES.globals |= {"axis": _Axis.over, "points": _points, "weighting_code": weighting_code}
 
 

@@ -94,6 +94,7 @@ class Plan:
     mix: Floats | None = field(default=None, repr=False)  # the shares that overall accuracy is under
     about: dict[str, Any] = field(default_factory=dict, repr=False)  # the data, the learner and the question
     _new_data: dict[str, Any] = field(default_factory=dict, repr=False)
+    _target_on_new_data: bool = field(default=False, repr=False)
 
     @property
     def on_new_data(self) -> Self:
@@ -126,7 +127,7 @@ class Plan:
         arrays = {name: value.tolist() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         others = {"groups": self.groups.names, "backtest": self.backtest and asdict(self.backtest)}
         others["on_new_data"] = {name: _plain(value) for name, value in self._new_data.items()}
-        fields = {name: _plain(value) for name, value in vars(self).items() if name != "_new_data"}
+        fields = {name: _plain(value) for name, value in vars(self).items() if name[0] != "_"}
         first = dict.fromkeys(["groups", "add", "weights"]) | {"summary": str(self)}
         return first | fields["forecast"] | fields | arrays | others
 
@@ -176,8 +177,10 @@ class Plan:
     def _decision(self) -> str:
         if self.evaluate.any():
             why = self.why_nothing if self.why_nothing.startswith("no run") else "what to buy depends on them"
+            where = "data" if self.about.get("evaluate_on") == "fold" else "evaluation set"
             return (
-                f"Label evaluation rows first, since {why}: {self._amounts(self.evaluate)}. Then pilot again."
+                f"Label evaluation rows first, since {why}: {self._amounts(self.evaluate)}. Add them to the "
+                f"{where}, and pilot into a new folder."
             )
         if not self.spend:
             return f"Add nothing: {self.why_nothing}."
@@ -215,11 +218,12 @@ class Plan:
         if self.target is None:
             return ""
         target = f"target of {self.target:.1%} {metric_in_words(self.metric)}"
-        judged = self.on_new_data if self.fixed else self
-        where = "" if self.fixed else " on the runs' evaluation rows"
+        judged = self.on_new_data if self._target_on_new_data else self
+        where = "" if self._target_on_new_data else " on the runs' evaluation rows"
         if self.reachable:
             asked = f", and {self.confidence:.0%} was asked for" if self.confidence else ""
-            return f"One run has a {self.chance:.0%} chance of meeting the {target}{where}{asked}."
+            there = where and f" ({self.forecast[self.metric]:.1%} is forecast there)"
+            return f"One run has a {self.chance:.0%} chance of meeting the {target}{where}{there}{asked}."
         surely = f" with {self.confidence:.0%} confidence" if self.confidence else ""
         if self.min_overall and self.forecast["overall_accuracy"] < self.min_overall:
             return f"No plan was found for the {target} with overall accuracy at {self.min_overall:.1%}."

@@ -1,6 +1,7 @@
 """Working out which data to collect next, and how to weight it: for a budget, or to reach a target."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from shiftlens.forecasting.calibration import AA, OVERALL, WGA, Calibration, int
 from shiftlens.forecasting.response import with_mean_one
 from shiftlens.groups import Floats, Ints
 from shiftlens.planning import rivals
-from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, Worth, is_guessing, paired_outcomes
+from shiftlens.planning._worth import Worth, is_guessing, paired_outcomes, rows_to_evaluate
 from shiftlens.planning.objective import Choice, Goal, Objective
 from shiftlens.planning.offers import LEAST_ORDER, Offers
 from shiftlens.planning.plan import HORIZON, NOTICEABLE, WORTHWHILE, Plan, money
@@ -19,6 +20,7 @@ from shiftlens.planning.search import Ladder, Search
 _CURVE_POINTS = 21
 _NEARLY_ALL = 0.9  # of what is available; the search stops a little short of a limit
 _CONTRADICTION = 0.1  # of accuracy
+_SEARCH_NOISE = 0.002
 
 
 def best_weights(objective: Objective) -> Choice:
@@ -30,17 +32,24 @@ def best_weights(objective: Objective) -> Choice:
     return Search(objective, weighted=True).best(0, start)
 
 
-def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal) -> Plan:
-    """Choices are compared on new data. The plan's older fields are for the runs' own evaluation rows."""
+def make_plan(
+    calibration: Calibration, have: Floats, offers: Offers, goal: Goal, held_out: bool = False
+) -> Plan:
+    """Choices are compared on new data. The plan's older fields are for the runs' own evaluation rows.
+
+    `held_out` says that those rows were taken out of the data in hand.
+    """
     fixed = calibration.runs.fixed
     if fixed and not _fix_helps(calibration, offers, have, goal):
         calibration = calibration.unfixed  # `fix` would leave the model as it is
     calibration, runs = calibration.anchored(have), calibration.runs
     on_own_rows = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
     objective = replace(on_own_rows, calibration=replace(calibration, fills_in=False), fresh=True)
-    judge = objective if fixed else on_own_rows  # of a target
-    worth = Worth(objective, *_free_remedy(objective))
+    worth = Worth(objective, *_free_remedy(objective), rows_to_evaluate(runs, have, held_out))
     free, open_to = worth.free, _open_offers(objective, goal)
+    # No money goes to a target that only the bad luck of the evaluation rows leaves unmet.
+    is_met_anyway = _reaches(objective, goal, free) and not _reaches(on_own_rows, goal, free)
+    judge = objective if fixed or is_met_anyway else on_own_rows
     choice, reachable, evaluate, ladder = _decided(worth, judge, goal, open_to)
     # A pool that goes unused has still steered the search, so that is done again without it.
     unused = open_to & (choice.units == 0) & (np.arange(len(open_to)) >= offers.first_pool)
@@ -52,12 +61,15 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
     path = _through(ladder, choice, spend) if spend else ladder
     steps = np.linspace(0, 2, _CURVE_POINTS) * scale
     along = [Search(objective, False).tidied(path.at(step)) for step in np.union1d(steps, spend)]
+    along = _without_dips(objective, along, spend)
     new, own = (
         _forecasts(view, goal, free, choice, along, steps[::2], ladder) for view in (objective, on_own_rows)
     )
     paid_gain = float(new["forecast"][goal.metric] - new["free"][goal.metric]) if spend else 0.0
     gains = worth.gains(choice) if spend else np.zeros(1)
     counts, weights = objective.training_set(choice)
+    tried = choice if spend or not goal.budget else ladder.at(goal.budget)
+    used_up = _used_up(objective, tried) if open_to.any() else ""
     return Plan(
         add=np.round(counts - have).astype(np.int64),
         labels=dict(zip(offers.pools, map(int, choice.units[offers.first_pool :]), strict=True)),
@@ -81,8 +93,9 @@ def make_plan(calibration: Calibration, have: Floats, offers: Offers, goal: Goal
         fixed=fixed,
         fix_helps=runs.fixed,
         measured_now=_measured_now(objective.calibration.unfixed, have, goal.column),
-        why_nothing="" if spend else _why_nothing(objective, goal, choice, reachable),
-        used_up=_used_up(objective, choice) if open_to.any() else "",
+        why_nothing="" if spend else _why_nothing(objective, goal, choice, reachable, used_up),
+        used_up=used_up,
+        _target_on_new_data=judge.fresh,
         _new_data=new,
         **own,
         **vars(goal),
@@ -128,7 +141,7 @@ def _decided(
     search = Search(buying, calibration.weights_act, worth.to_beat)
     ladder = search.ladder(worth.free, HORIZON * _size(objective))
     stops_paying = _stops_paying(ladder, offers)
-    evaluate, reachable = ENOUGH_TO_EVALUATE * calibration.runs.filled_in.astype(np.int64), None
+    evaluate, reachable = worth.lacking * calibration.runs.filled_in, None
     if goal.budget is None:
         choice, reachable = _for_target(search, ladder, worth, judge, goal, stops_paying)
     else:
@@ -253,6 +266,14 @@ def _through(ladder: Ladder, choice: Choice, spend: float) -> Ladder:
     return replace(ladder, budgets=np.insert(ladder.budgets, knot, spend), choices=choices)
 
 
+def _without_dips(objective: Objective, choices: list[Choice], spend: float) -> list[Choice]:
+    """Between its rungs the ladder is rough, and a point that a cheaper one beats is no best plan."""
+    values = objective.values(choices)
+    is_best = values >= np.maximum.accumulate(values) - _SEARCH_NOISE
+    spends = np.array([choice.units @ objective.offers.cost for choice in choices])
+    return list(compress(choices, is_best | (spends == spend)))
+
+
 def _where_gains_end(spends: Floats, values: Floats) -> float | None:
     """The first rung, after the steepest step, whose doubling is not worthwhile, and not as a mere dip."""
     gains = np.diff(values)
@@ -272,7 +293,9 @@ def _measured_now(calibration: Calibration, have: Floats, metric: int) -> float 
     return float(known.mean()) if len(known) else None
 
 
-def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bool | None) -> str:
+def _why_nothing(
+    objective: Objective, goal: Goal, choice: Choice, reachable: bool | None, used_up: str
+) -> str:
     offers, runs = objective.offers, objective.calibration.runs
     if reachable and runs.fixed:
         return "the fix alone meets the target"
@@ -281,7 +304,7 @@ def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bo
     if runs.filled_in.any():
         return f"no run measured {advice.some_groups(runs.groups, runs.filled_in)}"
     if _fix_breaks_floor(objective):
-        return "the fix in these runs falls below the floor on overall accuracy, so they cannot plan above it"
+        return "these runs' fix ignores the floor on overall accuracy, so they cannot price one that keeps it"
     if objective.calibration.is_flat:
         return "these runs show no gain from data"
     if is_guessing(runs):
@@ -296,6 +319,10 @@ def _why_nothing(objective: Objective, goal: Goal, choice: Choice, reachable: bo
     if objective.values([choice])[0] < 0:
         return "no purchase was found that meets the floor on overall accuracy"
     over = " over the fix" if runs.fixed else " over weights alone" if choice.log_weights.any() else ""
+    if reachable is False:
+        return f"the target is out of reach, and no step towards it clearly pays{over}"
+    if used_up:
+        return f"with so little available, what can be had is not worth adding{over}"
     return f"what can be had is not worth adding, with no clear gain{over}"
 
 
