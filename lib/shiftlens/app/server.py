@@ -1,9 +1,11 @@
 """The server behind `shiftlens app`."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import panel as pn
+from tornado.websocket import WebSocketClosedError
 
 from shiftlens.app.experiments import given_runs
 from shiftlens.app.shell import page
@@ -19,6 +21,7 @@ def serve(
     """Serve until interrupted. Every visitor gets a page of their own. `pilot` is `have` and `notes`."""
     checked("--port", port, 1, 65535)
     runs = None if runs_path is None else given_runs(runs_path, **pilot)
+    logging.getLogger("asyncio").addFilter(_is_a_fault)
     own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
     try:
         server = pn.serve(
@@ -42,3 +45,8 @@ def serve(
     server.start()
     print(f"shiftlens is at http://{address}:{port}/  (Ctrl+C stops it)", flush=True)
     server.io_loop.start()
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """Panel does not await its messages, so a visitor who leaves mid-answer would log a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
