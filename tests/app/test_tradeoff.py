@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import shiftlens as sl
 from shiftlens.app._fixer import Fixer
 from shiftlens.app._tradeoff import Scored, scored_in
-from shiftlens.app.experiments import given_runs
+from shiftlens.app.experiments import _given_runs
 from shiftlens.groups._scores import Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
@@ -37,7 +37,7 @@ def people(rows, seed):
 
 
 def page_of(folder, query):
-    fixer = Fixer(given_runs(folder), query)
+    fixer = Fixer(_given_runs(folder), query)
     asyncio.run(fixer.answer())
     return " ".join(text.object for text in pn.panel(fixer).select(pn.pane.HTML))
 

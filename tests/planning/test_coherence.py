@@ -13,7 +13,7 @@ from simulated_groups import ANIMALS, HAVE, pilot
 
 import shiftlens as sl
 from shiftlens.cli import main
-from shiftlens.planning.offers import LEAST_ORDER
+from shiftlens.planning.offers import _LEAST_ORDER
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 WGA, OVERALL = "worst_group_accuracy", "overall_accuracy"
@@ -96,7 +96,7 @@ def test_a_plan_never_loses_to_buying_nothing(plans):
 def test_no_cheaper_plan_does_as_well_and_no_order_is_a_token(plans):
     for plan in plans:
         assert plan.spend <= plan.budget * (1 + 1e-9)
-        assert ((plan.add == 0) | (plan.add >= LEAST_ORDER)).all()
+        assert ((plan.add == 0) | (plan.add >= _LEAST_ORDER)).all()
         for cheaper in (other for other in plans if other.spend <= plan.spend / 2 and plan.spend):
             assert cheaper.paid_gain < plan.paid_gain or not meets_floor(plan, cheaper.forecast)
 

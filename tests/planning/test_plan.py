@@ -6,8 +6,8 @@ from simulated_runs import pilot, true_accuracy
 
 import shiftlens as sl
 from shiftlens import table
-from shiftlens.planning.offers import LEAST_ORDER
-from shiftlens.planning.plan import ADDED, NOTICEABLE
+from shiftlens.planning.offers import _LEAST_ORDER
+from shiftlens.planning.plan import _NOTICEABLE, ADDED
 from shiftlens.planning.planner import _where_gains_end
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
@@ -30,11 +30,11 @@ def plan(model):
 @pytest.mark.parametrize("metric", [AA, WGA])
 def test_matches_brute_force(model, metric):
     have, cost, available = np.array([30, 6, 4, 12]), np.array([1, 2, 3, 1]), [3, 12, 7, 9]
-    orders = ([0, *range(LEAST_ORDER, n + 1)] for n in available)
+    orders = ([0, *range(_LEAST_ORDER, n + 1)] for n in available)
     every = np.array([add for add in product(*orders) if add @ cost <= 40])
     plan = model.plan(have, 40, cost=cost, available=available, metric=metric)
     assert plan.add.tolist() in every.tolist()
-    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - NOTICEABLE
+    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - _NOTICEABLE
 
 
 def test_reports_the_forecast_of_what_it_adds(model, plan):

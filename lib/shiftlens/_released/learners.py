@@ -122,13 +122,13 @@ class Notebook(_Wrapped):
 
 
 class Elsewhere(Learner):
-    weighting = elsewhere.Design.weighting
+    weighting = elsewhere._Design.weighting
 
     def __init__(self, out: Path) -> None:
-        self.out, self.columns = out, {"learner": elsewhere.ELSEWHERE}
+        self.out, self.columns = out, {"learner": elsewhere._ELSEWHERE}
 
     def train(self, runs: Sequence[Run], rows: Rows, workers: Workers) -> Outcomes:
-        elsewhere.Design(self.out, rows.data).write(runs, rows, rows._truth)
+        elsewhere._Design(self.out, rows.data).write(runs, rows, rows._truth)
         return iter(())
 
 

@@ -13,7 +13,7 @@ import param
 
 from shiftlens.app._tradeoff import Scored, TradeOff, example, scored_in
 from shiftlens.app.experiments import Experiment
-from shiftlens.app.parts import alerts, box, choice, html, styled, tile
+from shiftlens.app.parts import _tile, alerts, box, choice, html, styled
 from shiftlens.app.scenario import Settings
 from shiftlens.app.widgets import Download, File, Slider
 from shiftlens.errors import InputError
@@ -132,7 +132,7 @@ class Fixer(pn.viewable.Viewer):
 
 def _summary(before: dict[str, float], after: dict[str, float]) -> str:
     tiles = "".join(
-        tile(f"fixed_{name}", title, f"{after[name]:.1%}", f"From <b>{before[name]:.1%}</b> as it is")
+        _tile(f"fixed_{name}", title, f"{after[name]:.1%}", f"From <b>{before[name]:.1%}</b> as it is")
         for name, title in _TILES.items()
     )
     return f'<div class="tiles">{tiles}</div>'

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shiftlens import bundled, table
 from shiftlens.datasets import DataSettings
-from shiftlens.datasets.labels import banded, cut_points
+from shiftlens.datasets.labels import _banded, _cut_points
 from shiftlens.groups import JOIN, Floats, Groups, Ints
 from shiftlens.groups._scores import Scores
 from shiftlens.pilot import _folder
@@ -152,9 +152,11 @@ def _attribute(groups: Groups, mix: Floats, columns: list[str], bands: Any) -> A
     if len(cells) == 1 or {len(row) for row in cells} != {len(columns)}:
         return None
     parts = pd.DataFrame(cells, columns=columns)
-    cuts = cut_points(DataSettings(bands=bands).bands, tuple(columns))
+    cuts = _cut_points(DataSettings(bands=bands).bands, tuple(columns))
     for column in filter(cuts.get, cuts):  # a band is known by a number that lies in it
         inside = pd.Series([cuts[column][0] - 1, *cuts[column]]).astype(str)
-        parts[column] = parts[column].map(dict(zip(banded(inside, cuts[column], ())[1], inside, strict=True)))
+        parts[column] = parts[column].map(
+            dict(zip(_banded(inside, cuts[column], ())[1], inside, strict=True))
+        )
     usual = mix.reshape(groups.shape).sum(axis=0) / mix.sum()
     return Attribute(parts.to_dict("list"), cuts, usual.tolist())

@@ -5,7 +5,7 @@ from html import escape
 import panel as pn
 
 from shiftlens.app.experiments import Experiment
-from shiftlens.app.parts import alerts, box, chart, html, tile
+from shiftlens.app.parts import _tile, alerts, box, chart, html
 from shiftlens.planning import page
 from shiftlens.planning.plan import Plan, metric_in_words
 from shiftlens.views.forecast import measured_against_fitted
@@ -62,7 +62,7 @@ def _paid(plan: Plan) -> str:
     note = f"of {metric_in_words(plan.metric)} on new data (90% interval {low} to {high})."
     if not (plan.fixed or plan.knows_weights):
         note += " These runs tried no free remedy, which may give part of that."
-    return tile("paid", "What the money adds", f"{gain} points", note)
+    return _tile("paid", "What the money adds", f"{gain} points", note)
 
 
 def _folded(title: str, content: str) -> str:

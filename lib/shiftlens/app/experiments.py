@@ -74,7 +74,7 @@ def example(name: str) -> Experiment:
     return Experiment(EXAMPLES[name], pilot_runs(name), file=f"{name}_runs.csv")
 
 
-def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequence[str] = ()) -> Experiment:
+def _given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequence[str] = ()) -> Experiment:
     """The runs that the app is started with. A pilot brings its own counts and notes."""
     pilot = None
     if isinstance(runs, str | Path):

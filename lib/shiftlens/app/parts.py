@@ -41,13 +41,13 @@ def ignored(problem: str) -> str:
     return f"Part of the link was ignored: {problem}"
 
 
-def tile(key: str, title: str, value: str, note: str) -> str:
+def _tile(key: str, title: str, value: str, note: str) -> str:
     return f"""<div class="tile {key}">
         <h2>{title}</h2><output id="{key}">{value}</output><p class="note">{note}</p>
     </div>"""
 
 
-class Toggles(JSComponent):
+class _Toggles(JSComponent):
     """Buttons that tell a screen reader which of them is chosen."""
 
     objects = Children()
@@ -55,9 +55,9 @@ class Toggles(JSComponent):
     _esm = "scripts/toggles.js"
 
 
-def choice(parameter: Any) -> Toggles:
+def choice(parameter: Any) -> _Toggles:
     buttons = pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
-    return Toggles(objects=[buttons], **styled("toggles"))
+    return _Toggles(objects=[buttons], **styled("toggles"))
 
 
 def chart(figure: Any = None) -> pn.pane.HoloViews:

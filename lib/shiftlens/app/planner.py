@@ -15,7 +15,7 @@ from shiftlens import table
 from shiftlens.app.answer import Answer, advice_of
 from shiftlens.app.experiments import Experiment
 from shiftlens.app.parts import alerts, box, html
-from shiftlens.app.question import AMOUNTS, COLUMNS, FOR_GROUPS, Question, command, in_the_forms_words
+from shiftlens.app.question import _FOR_GROUPS, AMOUNTS, COLUMNS, Question, command, in_the_forms_words
 from shiftlens.app.sources import Sources
 from shiftlens.app.widgets import Download, File, WhenDrawn
 from shiftlens.errors import InputError, SolverError
@@ -26,7 +26,7 @@ from shiftlens.planning.plan import Plan
 warnings.filterwarnings("ignore", category=ForecastWarning, module=r"shiftlens\.app\.")
 
 # The names that this page puts in a link.
-LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, FOR_GROUPS)
+LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, _FOR_GROUPS)
 
 _INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what more data would
 add to what you can have for free, and says which groups to collect.</p>"""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftlens.cli.fixing import _ONLY_IN_A_PILOT, _reporting, _settings, _write_table
 from shiftlens.cli.options import add_json_argument, count, path, print_json, proportion
-from shiftlens.cli.piloting import add_learning_arguments
+from shiftlens.cli.piloting import _add_learning_arguments
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     ):
         choose.add_argument(flag, help=meaning, **options)  # type: ignore[arg-type]
     add_json_argument(choose)
-    add_learning_arguments(choose, without=_ONLY_IN_A_PILOT)
+    _add_learning_arguments(choose, without=_ONLY_IN_A_PILOT)
     choose.set_defaults(run=_choose)
 
 

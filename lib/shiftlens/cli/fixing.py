@@ -10,7 +10,7 @@ from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
 
 from shiftlens.cli.options import add_json_argument, path, print_json, proportion
-from shiftlens.cli.piloting import add_learning_arguments, learning_settings, naming_flags
+from shiftlens.cli.piloting import _add_learning_arguments, _learning_settings, _naming_flags
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     ):
         fix.add_argument(flag, help=meaning, **options)  # type: ignore[arg-type]
     add_json_argument(fix)
-    add_learning_arguments(fix, without=_ONLY_IN_A_PILOT)
+    _add_learning_arguments(fix, without=_ONLY_IN_A_PILOT)
     fix.set_defaults(run=_fix)
 
 
@@ -80,13 +80,13 @@ def _fix(arguments: argparse.Namespace) -> int:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     scores = None if arguments.scores is None else _score_columns(arguments.scores)
-    return learning_settings(arguments) | {"scores": scores}
+    return _learning_settings(arguments) | {"scores": scores}
 
 
 @contextmanager
 def _reporting(arguments: argparse.Namespace, *flags: str) -> Iterator[None]:
     """With --json, whatever the user's learner prints must not get into the JSON."""
-    with naming_flags(*flags), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    with _naming_flags(*flags), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         yield
 
 
@@ -106,10 +106,10 @@ def _new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":
 
 
 def _write_table(table: "pd.DataFrame", file: Path) -> None:
-    from shiftlens.storage import write_text
+    from shiftlens.storage import _write_text
     from shiftlens.table import export_csv
 
-    write_text(file, export_csv(table))
+    _write_text(file, export_csv(table))
     print(f"Wrote {file}")
 
 

@@ -79,11 +79,11 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--fix", action="store_true", help="score every run after its fix, to plan what data adds to that"
     )
     add_json_argument(pilot)
-    add_learning_arguments(pilot)
+    _add_learning_arguments(pilot)
     pilot.set_defaults(run=_pilot)
 
 
-def add_learning_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+def _add_learning_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """The flags for the data, the learner and where it runs."""
     sections = {title: parser.add_argument_group(title) for title in _OTHERS}
     for name, meaning in _COLUMNS.items():
@@ -103,7 +103,7 @@ def add_learning_arguments(parser: argparse.ArgumentParser, without: Collection[
         sections["learner"].add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
 
 
-def learning_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+def _learning_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those flags as keyword arguments."""
     from shiftlens.runs.plugins import import_plugins
     from shiftlens.runs.sweep import adjust
@@ -121,9 +121,9 @@ def _pilot(arguments: argparse.Namespace) -> int:
     from shiftlens.pilot.run import run_pilot
 
     checked("--budget", arguments.budget, 1)
-    settings = learning_settings(arguments)
+    settings = _learning_settings(arguments)
     # With --json, whatever the user's learner prints must not get into the JSON.
-    with naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+    with _naming_flags(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         pilot = run_pilot(arguments.data, arguments.out, fix=arguments.fix, **settings)
         status = 0 if pilot.waiting else conclude(pilot.sweep, arguments.out)
     if arguments.json:
@@ -143,7 +143,7 @@ def _pilot(arguments: argparse.Namespace) -> int:
 
 
 @contextmanager
-def naming_flags(*more: str) -> Iterator[None]:
+def _naming_flags(*more: str) -> Iterator[None]:
     """The readers' errors and warnings name settings, which this command has as flags."""
 
     def reworded(text: object) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftlens.cli.fixing import _ONLY_IN_A_PILOT, _new_rows, _reporting, _settings, _write_table
 from shiftlens.cli.options import add_json_argument, path, print_json
-from shiftlens.cli.piloting import add_learning_arguments
+from shiftlens.cli.piloting import _add_learning_arguments
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     ):
         slices.add_argument(flag, metavar=metavar, type=kind, help=meaning)
     add_json_argument(slices)
-    add_learning_arguments(slices, without=(*_ONLY_IN_A_PILOT, "bands"))
+    _add_learning_arguments(slices, without=(*_ONLY_IN_A_PILOT, "bands"))
     slices.set_defaults(run=_slices)
 
 

@@ -19,7 +19,7 @@ from shiftlens.datasets.own_files import given_path, own_path
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
-from shiftlens.storage import require_version, write_npz
+from shiftlens.storage import _write_npz, require_version
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2_000_000_000  # unpacked
@@ -154,7 +154,7 @@ def store(dataset: Dataset, path: str | Path) -> dict[str, str]:
         case _:
             raise InputError(f"The images of {dataset.name} are no files; load that dataset by its name.")
     path = Path(path).expanduser().absolute()
-    write_npz(path, about=np.bytes_(json.dumps(about)), version=FORMAT_VERSION, **arrays)
+    _write_npz(path, about=np.bytes_(json.dumps(about)), version=FORMAT_VERSION, **arrays)
     return {"dataset": "stored", "data_path": str(path)}
 
 

@@ -99,16 +99,16 @@ def _attribute_codes(
     table: pd.DataFrame, columns: tuple[str, ...], settings: DataSettings
 ) -> tuple[Ints, tuple[str, ...]]:
     """One value for each combination that occurs. A row that lacks any of its parts has none."""
-    cuts = cut_points(settings.bands, columns)
+    cuts = _cut_points(settings.bands, columns)
     if not columns:
         return np.zeros(len(table), np.int64), ("all",)
     combined, names = np.zeros(len(table), np.int64), [""]
     for column in columns:
         cells = text_of(table[column])
         if cuts.get(column):
-            codes, values = banded(cells, cuts[column], missing_spellings(settings))
+            codes, values = _banded(cells, cuts[column], missing_spellings(settings))
         else:
-            example = offer(cells.iloc[:_ENOUGH_FOR_QUARTILES])
+            example = _offer(cells.iloc[:_ENOUGH_FOR_QUARTILES])
             fix = f"Set bands to {example}, or check" if example else "Check"
             codes, values = _categories(cells, settings, f"{fix} attribute_column.")
         _warn_of_unknown(cells[codes == UNKNOWN])
@@ -136,7 +136,7 @@ def _warn_of_untrained_classes(labels: pd.Series, y: Ints, split: Ints) -> None:
         notice(f"No training row has {labels.name} {new}. Is that another spelling of {usual}?")
 
 
-def cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list[float]]:
+def _cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list[float]]:
     """The setting `bands`, by attribute column. No cut points stand for a group for each value."""
     columns, cuts = {column_key(name): name for name in attributes}, {}
     for part in filter(str.strip, (bands or "").split(";")):
@@ -153,7 +153,7 @@ def cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list
     return cuts
 
 
-def banded(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
+def _banded(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
     """Each text cell's band, and the bands' names. A cut point belongs to the band above it."""
     values = decimals(cells.mask(is_missing(cells, missing), "")).to_numpy(float)
     written = [f"{cut:.12g}" for cut in cuts]
@@ -162,7 +162,7 @@ def banded(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tup
     return codes, (f"under {written[0]}", *between, f"{written[-1]} and over")
 
 
-def offer(cells: pd.Series) -> str | None:
+def _offer(cells: pd.Series) -> str | None:
     """A value for `bands` that cuts this column near its quartiles; None unless it holds numbers."""
     values = pd.to_numeric(cells, errors="coerce").dropna()
     if len(values) < 0.9 * (cells.notna() & (cells != "")).sum() or values.nunique() < 2:

@@ -48,9 +48,9 @@ def read_data(
     """
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
-        chosen = parsed_settings(_with_columns(label, attribute, settings))
+        chosen = _parsed_settings(_with_columns(label, attribute, settings))
         return relabelled_and_held_out(_of_frame(source, chosen), chosen)
-    chosen = parsed_settings(_located(source) | _with_columns(label, attribute, settings))
+    chosen = _parsed_settings(_located(source) | _with_columns(label, attribute, settings))
     dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
     dataset = replace(with_keys(dataset), table=dataset.table.reset_index(drop=True))
     if dataset.table.empty:
@@ -63,7 +63,7 @@ def data_settings(
 ) -> dict[str, Any]:
     """The settings with which a run loads what `read_data` reads from this path or name."""
     given = _located(source) | _with_columns(label, attribute, settings)
-    return given | {"dataset": given.get("dataset") or own_dataset_name(parsed_settings(given))}
+    return given | {"dataset": given.get("dataset") or own_dataset_name(_parsed_settings(given))}
 
 
 def _located(source: str | Path) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def _with_columns(label: str | None, attribute: Attribute, settings: dict[str, A
     return {name: value for name, value in (*settings.items(), *given.items()) if value is not None}
 
 
-def parsed_settings(settings: dict[str, Any]) -> DataSettings:
+def _parsed_settings(settings: dict[str, Any]) -> DataSettings:
     for name in settings.keys() - DataSettings.model_fields.keys():
         raise unknown_name(name, DataSettings.model_fields, "setting")
     try:

@@ -17,7 +17,7 @@ def default_split(y: Ints, a: Ints, unit: Ints | None = None) -> Ints:
     return deal(y * (a.max() + 2) + a, (0.6, 0.2, 0.2), unit)
 
 
-def given_split(dataset: Dataset) -> Ints:
+def _given_split(dataset: Dataset) -> Ints:
     """Without the splits that we made up: where the user gave none, every used row trains."""
     return dataset.split if dataset.split_given else np.where(dataset.split == UNUSED, UNUSED, TRAIN)
 

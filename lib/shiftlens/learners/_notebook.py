@@ -20,7 +20,7 @@ from shiftlens.learners._base import Answer, Learner, Outcomes, Task, resampled
 from shiftlens.learners._workers import Failure, Workers
 from shiftlens.runs.settings import parse_settings
 from shiftlens.runs.sweep import read_notebook, run_sweep
-from shiftlens.storage import write_npz
+from shiftlens.storage import _write_npz
 from shiftlens.training import METHODS, requirements
 
 
@@ -82,7 +82,7 @@ class Notebook(Learner):
         try:
             source = self.source or datasets.store(self.data.subset(used), stored)
             kept = used if self.source else place[used]
-            write_npz(chosen, source=json.dumps(source, default=str), kept=kept, **arrays)
+            _write_npz(chosen, source=json.dumps(source, default=str), kept=kept, **arrays)
             shared = {"dataset": f"{__name__}:{chosen_rows.__name__}", "data_path": chosen} | self.settings
             listed = [shared | {"seed": seed} for seed in dict.fromkeys(seeds.values())]
             where: dict[str, Any] = {"workers": workers.count, "scheduler": workers.scheduler}

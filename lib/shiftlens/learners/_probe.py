@@ -20,11 +20,11 @@ from shiftlens.groups._scores import Scores
 from shiftlens.learners._base import Learner, Model, Task
 from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.runs.settings import RunSettings, parse_settings
-from shiftlens.storage import write_npz
+from shiftlens.storage import _write_npz
 from shiftlens.training import requirements
 from shiftlens.training.features import fixed_features
 from shiftlens.training.linear import LinearModels, fit_logistic
-from shiftlens.training.probe import Scaling
+from shiftlens.training.probe import _Scaling
 from shiftlens.training.recipe import NO_ENCODER
 
 
@@ -73,7 +73,7 @@ class FixedFeatures:
 
     def expect(self, trainable: Ints, asked: Ints) -> None:
         self._trainable, self._expected = trainable, np.union1d(trainable, asked)
-        self._scaled: tuple[Scaling, NDArray] | None = None
+        self._scaled: tuple[_Scaling, NDArray] | None = None
 
     def values(self, rows: Ints) -> NDArray[np.float32]:
         if isinstance(self.data.inputs, Features):
@@ -103,10 +103,10 @@ class FixedFeatures:
         )
         return partial(_then_scaled, partial(_encoded, columns, images, self.recipe, self.device), scaling)
 
-    def _scaling(self) -> tuple[Scaling, NDArray]:
+    def _scaling(self) -> tuple[_Scaling, NDArray]:
         if self._scaled is None:
             values = self.values(self._expected)
-            scaling = Scaling.of(values, np.isin(self._expected, self._trainable), self.recipe)
+            scaling = _Scaling.of(values, np.isin(self._expected, self._trainable), self.recipe)
             self._scaled = scaling, scaling.in_place(values)
         return self._scaled
 
@@ -120,7 +120,7 @@ class FixedFeatures:
         self._values = values if self._keys.empty else np.concatenate([self._values, values])
         self._keys = self._keys.append(pd.Index(self.data.row_keys[new]))
         if self._file:
-            write_npz(self._file, keys=self._keys.to_numpy(), values=self._values)
+            _write_npz(self._file, keys=self._keys.to_numpy(), values=self._values)
 
 
 def _encoded(
@@ -133,7 +133,7 @@ def _encoded(
     return fixed_features(unlabelled, recipe, device)[np.arange(len(zeros))]
 
 
-def _then_scaled(read: Callable[[Any], NDArray], scaling: Scaling | None, rows: Any) -> NDArray:
+def _then_scaled(read: Callable[[Any], NDArray], scaling: _Scaling | None, rows: Any) -> NDArray:
     return read(rows) if scaling is None else scaling.in_place(read(rows))
 
 

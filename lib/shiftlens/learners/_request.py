@@ -14,7 +14,7 @@ from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings, Features, Imag
 from shiftlens.datasets._encoding import as_pandas
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.cell_types import holds_text
-from shiftlens.datasets.labels import cut_points, missing_spellings, offer
+from shiftlens.datasets.labels import _cut_points, _offer, missing_spellings
 from shiftlens.errors import InputError
 from shiftlens.forecasting.measurements import MAX_GROUPS
 from shiftlens.learners import _inputs
@@ -84,7 +84,7 @@ class Request:
     def offer_bands(self) -> None:
         """A measurement such as age makes a group of each value, and the worst of those is always near 0."""
         data = self.data
-        settled = cut_points(DataSettings(**self.reading).bands, data.columns.attributes)
+        settled = _cut_points(DataSettings(**self.reading).bands, data.columns.attributes)
         sizes = data.group_counts(np.arange(len(data.y)))
         if np.mean(sizes < _TINY_GROUP) < 0.1:
             return
@@ -95,7 +95,7 @@ class Request:
                 or (values := data.table[name].nunique()) <= _MANY_VALUES
             ):
                 continue
-            if example := offer(data.table[name]):
+            if example := _offer(data.table[name]):
                 column, _, cuts = example.rpartition("=")
                 problem = InputError(
                     f"The attribute {name} has {values:,} values, which makes {len(sizes):,} groups, "

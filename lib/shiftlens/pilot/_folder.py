@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups, Ints
 from shiftlens.planning.plan import Plan
-from shiftlens.storage import digest, replacing, require_version, write_npz
+from shiftlens.storage import _write_npz, digest, replacing, require_version
 
 VERSION, ARRAYS_VERSION = 2, 1
 STATE, PLAN, CHECKS = "pilot.json", "plan.json", "checks.json"
@@ -219,7 +219,7 @@ def read_arrays(path: Path) -> dict[str, NDArray]:
 
 
 def write_arrays(path: Path, **arrays: Any) -> None:
-    write_npz(path, version=ARRAYS_VERSION, **arrays)
+    _write_npz(path, version=ARRAYS_VERSION, **arrays)
 
 
 def _damaged(path: Path) -> InputError:

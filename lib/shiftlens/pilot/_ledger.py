@@ -25,7 +25,7 @@ from shiftlens.pilot._folder import Columns, Study
 from shiftlens.pilot._rows import Rows, Run
 from shiftlens.runs import records
 from shiftlens.runs.records import Record, id_of
-from shiftlens.storage import write_text
+from shiftlens.storage import _write_text
 
 SCORES, TRAINED = "scores.npz", "trained.npz"
 MOST_SCORES = 2_000_000  # in a run's file; past it, each row keeps only its best classes, but at least two
@@ -313,7 +313,7 @@ def _leave_behind(rows: pd.DataFrame, out: Path) -> None:
         path = out / EARLIER / _LEFT_BEHIND
         path.parent.mkdir(exist_ok=True)
         kept = pd.concat([_read(path), rows]).drop_duplicates("run_id", keep="last")
-        write_text(path, table.export_csv(kept))
+        _write_text(path, table.export_csv(kept))
 
 
 def _with_earlier_cells(runs: pd.DataFrame, listed: pd.DataFrame, out: Path) -> pd.DataFrame:

@@ -27,7 +27,7 @@ from shiftlens.pilot._identity import Books, conditions, identify
 from shiftlens.pilot._ledger import Ledger, Truth, publish
 from shiftlens.pilot._new_rows import doubt_about
 from shiftlens.pilot._rows import SIZE_RANGE, Rows, Run, first_runs
-from shiftlens.pilot.elsewhere import Design
+from shiftlens.pilot.elsewhere import _Design
 from shiftlens.runs.records import ERROR, Record
 
 _TUNINGS = 3
@@ -135,7 +135,7 @@ class Round:
         weighted = [run for run in varied if self.fixed or np.ptp(run.weights)]
         trials = [max(weighted, key=lambda run: run.counts.sum())] if weighted else []
         trials += [run for run in self.design if run.purpose == ("as is" if self.fixed else "balanced")]
-        if isinstance(self.learner, Design) or not trials:
+        if isinstance(self.learner, _Design) or not trials:
             self.ledger = works(None)
             return self.design
         outcomes: list[tuple[Run, Answer | Failure]] = []
@@ -172,7 +172,7 @@ class Round:
         return replace(run, weights=self.rows.for_whole(weights), columns=chosen_on)
 
     def _train(self, runs: Sequence[Run]) -> None:
-        if isinstance(self.learner, Design):
+        if isinstance(self.learner, _Design):
             self.learner.write(list(map(self._named, runs)), self.rows, self.truth)
             self.tally.waiting += len(runs)
         elif runs:
@@ -265,7 +265,7 @@ class Visit:
         planned = self.plan.weights if self.plan and first.columns["settings_id"] == self.planner else None
         round_ = Round(learner, first, rows, books.truth, runs, seed, planned)
         round_.carry_out(self.workers, self.tally, self.progress and not learner.shows_progress, works)
-        if planned is not None and round_.fixed and not isinstance(learner, Design):
+        if planned is not None and round_.fixed and not isinstance(learner, _Design):
             latest = max(self.behind, key=lambda record: record["settings"]["round"])
             old_keys = round_.ledger.pool(latest["settings"]["pool"])
             self.doubt = doubt_about(learner, round_.rows, old_keys, self.workers)

@@ -22,7 +22,7 @@ from shiftlens.groups import Floats, Ints, accuracy_by_group
 from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._request import Request
 from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, MOST_HELD_OUT
-from shiftlens.storage import write_text
+from shiftlens.storage import _write_text
 
 SIZE_RANGE = 40  # the largest run over the smallest
 SMALLEST = 24
@@ -343,5 +343,5 @@ def _with_guess(rows: Rows, guess: Guess, out: Path) -> Rows:
     data, a = rows.data, rows.data.a.copy()
     a[rows.untagged] = guess.attributes
     guessed = rows.listing(rows.untagged).assign(attribute=np.array(data.attribute_names)[guess.attributes])
-    write_text(out / GUESSES, table.export_csv(guessed.sort_values("row")))
+    _write_text(out / GUESSES, table.export_csv(guessed.sort_values("row")))
     return rows.of(replace(data, a=a), rows.evaluated, rows.evaluated_on)

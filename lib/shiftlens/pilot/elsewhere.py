@@ -22,13 +22,13 @@ from shiftlens.pilot import _folder, _ledger
 from shiftlens.pilot._folder import Columns, State
 from shiftlens.pilot._ledger import RUNS, Truth, publish
 from shiftlens.pilot._rows import Rows, Run
-from shiftlens.pilot.importers import PREDICTION_NAMES
+from shiftlens.pilot.importers import _PREDICTION_NAMES
 from shiftlens.runs.records import RECORD
-from shiftlens.storage import write_text
+from shiftlens.storage import _write_text
 from shiftlens.table.files import column_key
 from shiftlens.table.numbers import across, decimal_marks, decimals, refuse_cells, whole_numbers
 
-ELSEWHERE = "trained elsewhere"
+_ELSEWHERE = "trained elsewhere"
 _MANIFEST = "design/manifest.json"
 _BEFORE_A_CLASS = re.compile(r"^(score|logit|prob|proba|probability|p)[ _]", re.IGNORECASE)
 
@@ -81,14 +81,14 @@ def _migrated(stored: dict[str, Any], out: Path) -> dict[str, Any]:
     return stored | {"listings": [listing], "jobs": jobs, "due": list(jobs)}
 
 
-class Design(Learner):
+class _Design(Learner):
     """Stands for a learner that is trained elsewhere."""
 
     weighting = "weight column"
     is_the_users = False  # it is, but cannot be trained here to see whether it has changed
 
     def __init__(self, out: Path, data: Dataset) -> None:
-        self.out, self.data, self.columns = out, data, {"learner": ELSEWHERE}
+        self.out, self.data, self.columns = out, data, {"learner": _ELSEWHERE}
 
     def write(self, runs: Sequence[Run], rows: Rows, truth: Truth) -> None:
         """A run whose rows now have other numbers gets files of another name, so that none is misread."""
@@ -122,7 +122,7 @@ class Design(Learner):
             listed[column] = [f"{place}/{name}.csv" for name in manifest.due]
         _folder.write(out / _MANIFEST, manifest.model_dump())
         for name, text in (files | {"design.csv": _text(pd.DataFrame(listed))}).items():
-            write_text(out / name, text)
+            _write_text(out / name, text)
         replaced = {run.id for run in runs}
         for name, job in manifest.jobs.items():
             is_outdated = manifest.listings[job.listing] != listing or job.columns["run_id"] in replaced
@@ -175,7 +175,7 @@ def import_predictions(out: str | Path) -> Imported:
         raise InputError(f"{out} holds no design to import; write one with `shiftlens pilot --design-only`.")
     with _folder.locked(out):
         manifest, study, faults, read = _Manifest.of(out), State.of(out).studies[-1], [], set()
-        if study.learners[0].get("learner") != ELSEWHERE:
+        if study.learners[0].get("learner") != _ELSEWHERE:
             raise InputError(
                 f"Another learner has been piloted in {out} since the design was written. "
                 "Run the pilot with --design-only again, and then import."
@@ -224,9 +224,9 @@ def _import(file: Path, manifest: _Manifest, out: Path) -> bool:
 
 def _predictions(file: Path, evaluated: list[int], classes: tuple[str, ...]) -> Scores:
     """In the order of the evaluation rows."""
-    given = table.read_table(file, expect=["row", *PREDICTION_NAMES])
-    found = [column for column in given if column_key(column) in PREDICTION_NAMES]
-    others = [column for column in given if column_key(column) not in ("row", *PREDICTION_NAMES)]
+    given = table.read_table(file, expect=["row", *_PREDICTION_NAMES])
+    found = [column for column in given if column_key(column) in _PREDICTION_NAMES]
+    others = [column for column in given if column_key(column) not in ("row", *_PREDICTION_NAMES)]
     codes, bare = codes_of(others, classes), codes_of([_BEFORE_A_CLASS.sub("", c) for c in others], classes)
     scored = {
         column: code

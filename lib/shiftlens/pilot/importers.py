@@ -27,11 +27,11 @@ _NAME_THE_COLUMN = {
     "command": "If the file's groups were misread, name the --attribute column or the --group index.",
 }
 _MEASURES = ("n", "acc", "n_test", "weight")
-PREDICTION_NAMES = ("prediction", "predictions", "pred", "preds", "predicted", "y_pred")
+_PREDICTION_NAMES = ("prediction", "predictions", "pred", "preds", "predicted", "y_pred")
 _NAMES = {
     "label": (*USUAL_NAMES["label_column"], "labels", "y_true"),
     "attribute": ("a", *USUAL_NAMES["attribute_column"]),
-    "prediction": PREDICTION_NAMES,
+    "prediction": _PREDICTION_NAMES,
 }
 _DRO_ACCURACY, _DRO_COUNT = "avg_acc_group:{}", "processed_data_count_group:{}"
 _MOST_VALUES = 10_000

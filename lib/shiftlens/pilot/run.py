@@ -23,7 +23,7 @@ from shiftlens.pilot._identity import Books
 from shiftlens.pilot._ledger import Truth, publish
 from shiftlens.pilot._rounds import CannotWork, Visit
 from shiftlens.pilot._rows import GUESSES, SMALLEST, Rows, place_untagged
-from shiftlens.pilot.elsewhere import Design
+from shiftlens.pilot.elsewhere import _Design
 from shiftlens.pilot.result import Pilot
 from shiftlens.runs.sweep import SweepResult
 
@@ -104,7 +104,7 @@ def run_pilot(
     study, rows, notes = begun.study, begun.rows, begun.notes
     request = replace(request, data=rows.data, folder=out / "rows")
     inferred = infer_attributes and len(rows.untagged) > 0
-    learners = [Design(out, rows.data)] if design_only else request.learners(study.width)
+    learners = [_Design(out, rows.data)] if design_only else request.learners(study.width)
     if learners[0].needs_attribute and not inferred:
         rows = replace(rows, untagged=rows.untagged[:0])
     limited = [rows.up_to(largest or own.largest) for own in learners]  # refuses too low a limit

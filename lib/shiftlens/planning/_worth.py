@@ -8,7 +8,7 @@ from shiftlens.forecasting.calibration import AA, WGA
 from shiftlens.forecasting.measurements import Measurements
 from shiftlens.groups import Floats, Ints
 from shiftlens.planning.objective import Choice, Objective
-from shiftlens.planning.plan import NOTICEABLE, WORTHWHILE
+from shiftlens.planning.plan import _NOTICEABLE, WORTHWHILE
 
 LIKELY = 0.6  # the least chance of a gain for which money is spent
 ENOUGH_TO_EVALUATE = 30  # rows of a group
@@ -71,10 +71,10 @@ class Worth:
         sound = [
             i
             for i in np.argsort(spends, kind="stable")
-            if spends[i] and values[i] >= max(self.to_beat + NOTICEABLE, 0)
+            if spends[i] and values[i] >= max(self.to_beat + _NOTICEABLE, 0)
             if self.to_beat < 0 or np.mean(self.gains(choices[i]) > 0) >= LIKELY
         ]
-        slack = np.where(spends >= (stops_paying or np.inf), 2 * WORTHWHILE, NOTICEABLE)
+        slack = np.where(spends >= (stops_paying or np.inf), 2 * WORTHWHILE, _NOTICEABLE)
         return next((choices[i] for i in sound if values[i] + slack[i] >= values[sound].max()), self.free)
 
     def to_evaluate(self, best: Choice) -> Ints:

@@ -13,7 +13,7 @@ from shiftlens.groups import BINARY, Floats, Groups, checked
 
 ByGroup: TypeAlias = ArrayLike | Mapping[Any, Any]
 SMALLEST_FIRST = "smallest group first"
-LEAST_ORDER = 5  # units of one offer; fewer are not worth anyone's trouble
+_LEAST_ORDER = 5  # units of one offer; fewer are not worth anyone's trouble
 _ROUNDED_RATES = 1.02
 _SLACK = 1 + 1e-12  # 30 samples at 0.1 each fit a budget of 3
 
@@ -122,10 +122,10 @@ class Offers:
     def without_tokens(self, units: Floats) -> Floats:
         """The money for orders of a few units goes to the others. The smallest orders are dropped first."""
         spend = float(units @ self.cost)
-        while len(tokens := np.flatnonzero((units > 0) & (units < LEAST_ORDER))):
+        while len(tokens := np.flatnonzero((units > 0) & (units < _LEAST_ORDER))):
             dropped = tokens[np.argsort(units[tokens], kind="stable")[: (len(tokens) + 1) // 2]]
             kept = np.where(np.isin(np.arange(len(units)), dropped), 0, units)
-            units = self.filled(kept.__mul__, spend, LEAST_ORDER)
+            units = self.filled(kept.__mul__, spend, _LEAST_ORDER)
         return units
 
     def rivals(self, have: Floats, budget: float) -> dict[str, Floats]:

@@ -14,7 +14,7 @@ from shiftlens.planning.offers import money
 
 ADDED = BINARY.columns("add")
 WORTHWHILE = 0.01  # the least gain for which doubling the spend still pays
-NOTICEABLE = 0.005  # of accuracy: the least that weights, or more money, must add
+_NOTICEABLE = 0.005  # of accuracy: the least that weights, or more money, must add
 HORIZON = 100  # the search stops at this many times the data in hand
 _MOST_NAMED = 6
 _NO_PURCHASE = ("nothing", "plan", "planned weights", "reweighting", "plan and reweighting")

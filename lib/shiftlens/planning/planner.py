@@ -13,8 +13,8 @@ from shiftlens.groups import Floats, Ints
 from shiftlens.planning import rivals
 from shiftlens.planning._worth import Worth, is_guessing, paired_outcomes, rows_to_evaluate
 from shiftlens.planning.objective import Choice, Goal, Objective
-from shiftlens.planning.offers import LEAST_ORDER, Offers
-from shiftlens.planning.plan import HORIZON, NOTICEABLE, WORTHWHILE, Plan, money
+from shiftlens.planning.offers import _LEAST_ORDER, Offers
+from shiftlens.planning.plan import _NOTICEABLE, HORIZON, WORTHWHILE, Plan, money
 from shiftlens.planning.search import Ladder, Search
 
 _CURVE_POINTS = 21
@@ -218,13 +218,13 @@ def _free_remedy(objective: Objective) -> tuple[Choice, float]:
     tried = runs[runs.weighted & (ratios.std(axis=1) < 0.3) & (np.abs(ratios.mean(axis=1)) < 0.7)]
     trained = with_mean_one(tried.weights * (tried.counts + 1) / (have + 1), have)  # the same totals
     candidates = [objective.plain(), best]
-    bonus = np.array([NOTICEABLE, 0.0])
+    bonus = np.array([_NOTICEABLE, 0.0])
     if calibration.weights_act and len(tried) and objective.metric != OVERALL:
         fitted = calibration.expected(tried.counts, tried.weights)[:, objective.metric]
         surprise = np.nan_to_num(tried.summaries[:, objective.metric - AA] - fitted) / 2
         nearest = np.abs(np.log(trained / objective.training_set(best)[1])).mean(axis=1).argmin()
         candidates += [best._replace(log_weights=np.log(weights)) for weights in trained]
-        bonus = np.r_[NOTICEABLE, min(surprise[nearest], 0) - WORTHWHILE, surprise]
+        bonus = np.r_[_NOTICEABLE, min(surprise[nearest], 0) - WORTHWHILE, surprise]
     values = objective.values(candidates)
     return candidates[np.where(values >= values[0], values + bonus, -np.inf).argmax()], float(values.max())
 
@@ -314,8 +314,8 @@ def _why_nothing(
     cheapest = offers.cost[offers.limit > 0].min()
     if goal.budget is not None and goal.budget < cheapest:
         return f"the budget of {money(goal.budget)} is below the cost of one sample, {money(cheapest)}"
-    if goal.budget is not None and goal.budget < LEAST_ORDER * cheapest:
-        return f"the budget of {money(goal.budget)} pays for under {LEAST_ORDER} samples"
+    if goal.budget is not None and goal.budget < _LEAST_ORDER * cheapest:
+        return f"the budget of {money(goal.budget)} pays for under {_LEAST_ORDER} samples"
     if objective.values([choice])[0] < 0:
         return "no purchase was found that meets the floor on overall accuracy"
     over = " over the fix" if runs.fixed else " over weights alone" if choice.log_weights.any() else ""

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from shiftlens.forecasting.calibration import OVERALL, WGA
 from shiftlens.groups import Floats
 from shiftlens.planning.objective import Choice, Objective
-from shiftlens.planning.offers import LEAST_ORDER, SMALLEST_FIRST
+from shiftlens.planning.offers import _LEAST_ORDER, SMALLEST_FIRST
 
 _FIRST_RUNG = 1e-4  # of the samples on the last
 _ROUGH, _FINE = 25, 150  # steps of the optimiser
@@ -88,7 +88,7 @@ class Search:
             [free],
         )
         if top:
-            first = min(top / 4, max(_FIRST_RUNG * most, LEAST_ORDER) * capped.cost[capped.limit > 0].min())
+            first = min(top / 4, max(_FIRST_RUNG * most, _LEAST_ORDER) * capped.cost[capped.limit > 0].min())
             for budget in 2 ** np.arange(np.ceil(np.log2(first)), np.ceil(np.log2(top)) + 1):
                 is_same = (capped.bought(budget / 4) == capped.bought(budget)).all()  # all else is too dear
                 choices.append(choices[-1] if is_same else search.best(budget, choices[-1], rough=True))

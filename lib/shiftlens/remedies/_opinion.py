@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import TRAIN, DataSettings, Features, read_data
-from shiftlens.datasets.splits import given_split
+from shiftlens.datasets.splits import _given_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners._base import Learner, Task, scores_of
@@ -31,7 +31,7 @@ def opinion_of_pool(stock: Stock, with_classes: bool) -> tuple[Ints | None, Floa
     data = stock.request.data
     if stock.scores:
         return None, _margins_of_columns(stock)
-    train = np.flatnonzero(given_split(data) == TRAIN)
+    train = np.flatnonzero(_given_split(data) == TRAIN)
     if len(np.unique(data.y[train])) < 2:
         raise InputError("The training rows must hold two classes or more; check split_column.")
     learner = stock.request.learners()[0]

@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from shiftlens.datasets._encoding import Encoding
 from shiftlens.datasets.base import notice
-from shiftlens.datasets.labels import banded
+from shiftlens.datasets.labels import _banded
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats
 from shiftlens.groups._scores import Scores
@@ -22,7 +22,7 @@ from shiftlens.learners._answers import read_answer
 from shiftlens.learners._inputs import Reader
 from shiftlens.remedies._guess import guessed
 from shiftlens.remedies._offsets import logits_of
-from shiftlens.storage import require_version, write_text
+from shiftlens.storage import _write_text, require_version
 from shiftlens.table.categories import category_key
 from shiftlens.table.numbers import as_text
 
@@ -100,7 +100,7 @@ class Attribute:
         cells = {name: as_text(table[name]) for name in self.parts}
         return pd.MultiIndex.from_arrays(
             [
-                banded(own, self.cuts[name], ("",))[0] if self.cuts.get(name) else category_key(own)
+                _banded(own, self.cuts[name], ("",))[0] if self.cuts.get(name) else category_key(own)
                 for name, own in cells.items()
             ]
         )
@@ -165,7 +165,7 @@ class Offsets:
         return asdict(self)
 
     def save(self, path: str | Path) -> None:
-        write_text(Path(path).expanduser(), json.dumps(self.record()))
+        _write_text(Path(path).expanduser(), json.dumps(self.record()))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

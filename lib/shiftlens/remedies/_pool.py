@@ -20,7 +20,7 @@ from shiftlens.datasets.features import candidate_features
 from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
 from shiftlens.datasets.labels import missing_spellings
 from shiftlens.datasets.own_files import read_own_table, tables_in
-from shiftlens.datasets.reading import kind_of_table, own_table, parsed_settings
+from shiftlens.datasets.reading import _parsed_settings, kind_of_table, own_table
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.learners._answers import codes_of
@@ -72,7 +72,7 @@ class Labelled:
 
 
 def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
-    table, settings = as_pandas(data), parsed_settings(reading)
+    table, settings = as_pandas(data), _parsed_settings(reading)
     root, from_file = Path(settings.data_path or ".").expanduser().absolute(), False
     if not isinstance(table, pd.DataFrame):
         if not (isinstance(data, str | Path) and (path := Path(data).expanduser().absolute()).exists()):
@@ -102,7 +102,7 @@ def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
 
 def as_labelled(labelled: Labelled) -> Dataset:
     """With the classes that a labeller names, even if one is to be set against the rest."""
-    source, settings = labelled.source, parsed_settings(labelled.reading)
+    source, settings = labelled.source, _parsed_settings(labelled.reading)
     if isinstance(source, pd.DataFrame):
         source = source.rename(columns=str)
         if kind_of_table(source, settings) == "feature_table" and not settings.feature_columns:
@@ -143,7 +143,7 @@ def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabel
 
 def _of_table(path: Path, reading: dict[str, Any]) -> Unlabelled:
     """A file with no header has the data's columns, with or without the label."""
-    settings = parsed_settings(reading | {"data_path": str(path)})
+    settings = _parsed_settings(reading | {"data_path": str(path)})
     try:
         table = read_own_table(path, settings)
     except InputError:

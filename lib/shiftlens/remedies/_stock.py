@@ -12,8 +12,8 @@ from shiftlens.datasets import TRAIN, VALIDATION, Dataset, DataSettings
 from shiftlens.datasets._picks import KEY, PICK, are_chosen, our_columns
 from shiftlens.datasets.columns import columns_of, text_of
 from shiftlens.datasets.labels import missing_spellings
-from shiftlens.datasets.reading import kind_of_table, parsed_settings
-from shiftlens.datasets.splits import given_split
+from shiftlens.datasets.reading import _parsed_settings, kind_of_table
+from shiftlens.datasets.splits import _given_split
 from shiftlens.groups import Ints
 from shiftlens.learners._answers import codes_of
 from shiftlens.learners._request import Request
@@ -49,7 +49,7 @@ def as_list(sheets: Sheets) -> list[Any]:
 
 def with_sheets(labelled: Labelled, pool: Unlabelled, sheets: list[Any]) -> tuple[Labelled, pd.DataFrame]:
     """The grown data, and what the sheets say."""
-    settings = parsed_settings(labelled.reading)
+    settings = _parsed_settings(labelled.reading)
     data = _pool.as_labelled(labelled)
     pool = _pool.with_folders_as_attribute(pool, data)
     offered = _sheets.read_sheets(sheets, pool.rows, data, missing_spellings(settings))
@@ -97,7 +97,7 @@ class Stock:
         known = labelled
         if names and isinstance(known.source, pd.DataFrame):
             shared = set(header).difference(names)
-            known = replace(known, source=_comparable(known.source, shared, parsed_settings(known.reading)))
+            known = replace(known, source=_comparable(known.source, shared, _parsed_settings(known.reading)))
         request = request_for(known, data, job)
         found = _pool.with_folders_as_attribute(found, request.data)
         return cls(job, request, labelled, found, offered, names)
@@ -122,5 +122,5 @@ def _comparable(table: pd.DataFrame, shared: set[str], settings: DataSettings) -
 
 def measurable(data: Dataset) -> Ints:
     """The rows that are random draws, have a group, and are in no test split."""
-    is_used = np.isin(given_split(data), (TRAIN, VALIDATION))
+    is_used = np.isin(_given_split(data), (TRAIN, VALIDATION))
     return np.flatnonzero(is_used & (data.a >= 0) & ~are_chosen(data.table, len(data.y)))

@@ -13,8 +13,8 @@ from shiftlens.datasets import TRAIN, VALIDATION, Dataset, DataSettings, Feature
 from shiftlens.datasets._copies import copies
 from shiftlens.datasets._picks import are_chosen
 from shiftlens.datasets.base import BuiltOnDemand
-from shiftlens.datasets.labels import cut_points
-from shiftlens.datasets.splits import given_split
+from shiftlens.datasets.labels import _cut_points
+from shiftlens.datasets.splits import _given_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
 from shiftlens.groups._scores import Scores
@@ -155,7 +155,7 @@ def _stop_as_on_all_rows(learner: Learner, rows: int) -> None:
 
 def _divided(data: Dataset, evaluate_on: str | None, has_learner: bool) -> tuple[Ints, Ints]:
     """The rows to train on, and those to measure on: the very same array, if they are to take turns."""
-    train, validation = (np.flatnonzero(given_split(data) == part) for part in (TRAIN, VALIDATION))
+    train, validation = (np.flatnonzero(_given_split(data) == part) for part in (TRAIN, VALIDATION))
     enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
     if evaluate_on is None and len(validation) and (enough.all() or not has_learner):
         evaluate_on = "validation"
@@ -186,7 +186,7 @@ def _basis(
         usual = np.bincount(a[a >= 0], minlength=len(data.attribute_names)) / np.count_nonzero(a >= 0)
         examples = data.table.iloc[[np.argmax(data.a == value) for value in range(len(usual))]]
         parts = {name: as_text(examples[name]).tolist() for name in data.columns.attributes}
-        cuts = cut_points(DataSettings(**request.reading).bands, data.columns.attributes)
+        cuts = _cut_points(DataSettings(**request.reading).bands, data.columns.attributes)
         return (
             np.vstack([np.eye(len(usual)), usual])[a],
             basis | {"reads": Attribute(parts, cuts, usual.tolist())},

@@ -33,7 +33,7 @@ class Edit(NamedTuple):
 def edited(path: Path, edit: Edit) -> bytes:
     """The file at `path` after `edit`. New headers become its last columns."""
     data = path.read_bytes()
-    if path.suffix.lower() in files.PACKED:
+    if path.suffix.lower() in files._PACKED:
         raise InputError(f"Cannot add to {path.name} while it is packed; unpack it first.")
     if not data.startswith((files.PARQUET, files.EXCEL)):
         return _text(data, path.name, edit)

@@ -27,7 +27,7 @@ MAX_BYTES = 200_000_000
 MAX_CELLS = 50_000_000
 _CELLS_AT_A_TIME = 200_000
 _FORMULA = r"(?:[=+\-@\t\r])"
-PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 Row = tuple[int, list[str]]  # the number that a spreadsheet would show, and the cells
 PREVIEW_ROWS = 100
 EXCEL, PARQUET = b"PK\x03\x04", b"PAR1"  # how such files start
@@ -107,7 +107,7 @@ def _contents(path: Path, max_bytes: int) -> bytes:
             f"{path.absolute()} is not a file; give the path of a CSV, TSV, Excel or Parquet table."
         )
     _require_size(path.name, path.stat().st_size, max_bytes)
-    with PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+    with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
         try:
             return file.read(max_bytes + 1)
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:

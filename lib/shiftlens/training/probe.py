@@ -36,7 +36,7 @@ def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDAr
         features = np.empty(source.shape, dtype=np.float32)
         for rows in np.split(np.arange(len(features)), range(_BLOCK, len(features), _BLOCK)):
             features[rows] = source[rows]
-        _prepared[key] = Scaling.of(features, dataset.split == TRAIN, recipe).in_place(features)
+        _prepared[key] = _Scaling.of(features, dataset.split == TRAIN, recipe).in_place(features)
     return _prepared[key]
 
 
@@ -93,7 +93,7 @@ def evaluate(
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class _Scaling:
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
     axes: NDArray[np.float32] | None = None

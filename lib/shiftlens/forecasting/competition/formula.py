@@ -53,13 +53,13 @@ PRIORS_FOR_FEW_CLASSES = {
 }
 # After a fix, a lead in counts does little, the classes of an attribute value do about equally well, and
 # what a small group lacks is samples of its own. Set on the development settings of the trial of paid gains.
-PRIORS_AFTER_FIX = {
+_PRIORS_AFTER_FIX = {
     "level": Prior(0.8, 1.0, 0.2, 0.3, 0.15),
     "log_gain": Prior(-0.3, 0.35, 0.1, 0.1, 0.1),
     "learning": Prior(0.35, 0.08, 0.02, 0.02, 0.02),
     "size_sharing": Prior(-4.0, 0.5),
 }
-CONTEST_AFTER_FIX = 0.05
+_CONTEST_AFTER_FIX = 0.05
 CONFUSION_SPREAD = 1.2  # of the logit of each pair of classes
 _POWER = 0.35
 
