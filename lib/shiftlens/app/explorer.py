@@ -9,7 +9,7 @@ import panel as pn
 import param
 
 from shiftlens.app import readouts
-from shiftlens.app.parts import _Toggles, alerts, box, choice, html, styled
+from shiftlens.app.parts import Toggles, alerts, box, choice, html, styled
 from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.app.widgets import Download, File, Slider
@@ -90,7 +90,7 @@ class Explorer(pn.viewable.Viewer):
         return box(
             "stack",
             html(_INTRODUCTION),
-            _Toggles(
+            Toggles(
                 objects=[html('<span class="note">Start from</span>'), *self._presets.values()],
                 **styled("toggles", "presets"),
             ),

@@ -47,17 +47,17 @@ def _tile(key: str, title: str, value: str, note: str) -> str:
     </div>"""
 
 
-class _Toggles(JSComponent):
-    """Buttons that tell a screen reader which of them is chosen."""
+class Toggles(JSComponent):
+    """Buttons that tell a screen reader which is chosen. Bokeh cannot draw a class with a private name."""
 
     objects = Children()
 
     _esm = "scripts/toggles.js"
 
 
-def choice(parameter: Any) -> _Toggles:
+def choice(parameter: Any) -> Toggles:
     buttons = pn.widgets.RadioButtonGroup.from_param(parameter, **styled("choice"))
-    return _Toggles(objects=[buttons], **styled("toggles"))
+    return Toggles(objects=[buttons], **styled("toggles"))
 
 
 def chart(figure: Any = None) -> pn.pane.HoloViews:
