@@ -11,9 +11,7 @@ from shiftlens.groups import Floats
 
 _FEWEST_RUNS = 8
 _NEGLIGIBLE = 0.07  # probits for each unit of log count; learners that do respond have 0.3 or more
-_NEGLIGIBLE_AFTER_FIX = (
-    0.02  # a fix removes most of that response, and what is left can still be worth buying
-)
+_NEGLIGIBLE_AFTER_FIX = 0.02  # a fix removes most of that response, and the rest can still be worth buying
 _DRAWS = 600
 
 

@@ -24,9 +24,8 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
     data = rows.data
     before = rows.within(old_keys, len(rows.untagged))
     is_random = ~are_chosen(data.table, len(data.y))
-    new = np.concatenate(
-        [pool[is_random[pool] & ~np.isin(pool, before.trainable)][:_MOST_COMPARED] for pool in rows.pools]
-    )
+    is_collected = is_random & ~np.isin(np.arange(len(data.y)), before.trainable)
+    new = np.concatenate([pool[is_collected[pool]][:_MOST_COMPARED] for pool in rows.pools])
     train = [pool[:count] for pool, count in zip(before.pools, rows.whole, strict=True)]
     # A validation split may be cleaner than any training rows, so it is no yardstick for them.
     old = rows.evaluated if rows.evaluated_on == "fold" else np.concatenate([pool[1::3] for pool in train])

@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from shiftlens import table
-from shiftlens.datasets import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, Features, ImageFiles, Texts
+from shiftlens.datasets import TEST, TRAIN, UNKNOWN, VALIDATION, Dataset, Features, ImageFiles, Texts
 from shiftlens.datasets._copies import units
 from shiftlens.datasets._picks import are_chosen
-from shiftlens.datasets.splits import deal
+from shiftlens.datasets.splits import _given_split, deal
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints, accuracy_by_group
 from shiftlens.learners._probe import FixedFeatures
@@ -240,7 +240,7 @@ class Rows:
 
 def training_split(data: Dataset) -> Ints:
     """Every row, unless the user has split them."""
-    return data.rows(TRAIN) if data.split_given else np.flatnonzero(data.split != UNUSED)
+    return np.flatnonzero(_given_split(data) == TRAIN)
 
 
 def validation_split(data: Dataset) -> Ints:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from shiftlens.forecaster import Forecaster
 from shiftlens.groups import Floats, Groups, Ints
 from shiftlens.pilot._ledger import Ledger, held_back_accuracy
-from shiftlens.pilot._rows import MOST_HELD_OUT, Rows, validation_split
-from shiftlens.planning._worth import ENOUGH_TO_EVALUATE
+from shiftlens.pilot._rows import Rows, validation_split
+from shiftlens.planning._worth import ENOUGH_TO_EVALUATE, rows_to_evaluate
 from shiftlens.planning.plan import Plan
 
 _Z_90 = 1.645
@@ -70,9 +70,11 @@ def small_groups(rows: Rows) -> str | None:
     small[list(rows.data.unscored_groups)] = False
     if not small.any():
         return None
-    lacking, where = ENOUGH_TO_EVALUATE - counts, " for the validation split"
-    if rows.evaluated_on == "fold":
-        lacking, where = np.ceil(ENOUGH_TO_EVALUATE / MOST_HELD_OUT) - rows.have, ""
+    held_out = rows.evaluated_on == "fold"
+    lacking, where = (
+        rows_to_evaluate(counts, rows.have, held_out),
+        "" if held_out else " for the validation split",
+    )
     names = _listed([f"{groups.names[g]} ({counts[g]})" for g in np.flatnonzero(small)])
     unseen = " A group with none is left out of the worst-group accuracy." * (not counts[small].all())
     label = f"label {_each(lacking * small, groups)}{where}, and " * bool((lacking[small] > 0).any())

@@ -35,9 +35,8 @@ def is_guessing(runs: Measurements) -> bool:
     )
 
 
-def rows_to_evaluate(runs: Measurements, have: Floats, held_out: bool) -> Ints:
+def rows_to_evaluate(tested: Floats | Ints, have: Floats | Ints, held_out: bool) -> Ints:
     """What each group lacks. If evaluation rows are `held_out` of the data, most new rows will train."""
-    tested = runs.usual_test_counts * runs.measured
     lacking = ENOUGH_TO_EVALUATE / MOST_HELD_OUT - have if held_out else ENOUGH_TO_EVALUATE - tested
     return np.ceil(lacking).clip(0).astype(np.int64) * (tested < ENOUGH_TO_EVALUATE)
 

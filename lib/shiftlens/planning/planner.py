@@ -45,7 +45,8 @@ def make_plan(
     calibration, runs = calibration.anchored(have), calibration.runs
     on_own_rows = Objective(calibration, offers, have, goal.column, goal.min_overall or 0.0)
     objective = replace(on_own_rows, calibration=replace(calibration, fills_in=False), fresh=True)
-    worth = Worth(objective, *_free_remedy(objective), rows_to_evaluate(runs, have, held_out))
+    lacking = rows_to_evaluate(runs.usual_test_counts * runs.measured, have, held_out)
+    worth = Worth(objective, *_free_remedy(objective), lacking)
     free, open_to = worth.free, _open_offers(objective, goal)
     # No money goes to a target that only the bad luck of the evaluation rows leaves unmet.
     is_met_anyway = _reaches(objective, goal, free) and not _reaches(on_own_rows, goal, free)
