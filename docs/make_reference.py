@@ -17,20 +17,35 @@ come from `import shiftlens as sl`.
 """
 # The top-level names, by the module that defines them.
 TOPICS = {
-    "Slices, the fix and choosing rows": ["remedies"],
+    "Slices, the fix and choosing rows": ["slices", "fixing", "labelling"],
     "Pilots, forecasts and plans": ["pilot", "forecaster", "planning"],
     "The theory": ["theory", "separability"],
     "Groups, tables and errors": ["groups", "table", "errors"],
 }
-MODULES = ["app", "datasets", "diagnosis", "groups", "runs", "table", "training"]
+MODULES = {
+    "app": ["App"],
+    "datasets": [
+        "read_data",
+        "register_dataset",
+        "load",
+        "training_rows",
+        "Dataset",
+        "DataSettings",
+        "DataWarning",
+    ],
+    "diagnosis": ["diagnose", "Diagnosis"],
+    "pilot.importers": ["import_run", "append_run"],
+    "runs": ["run_sweep", "read_sweep", "read_records", "SweepResult"],
+    "training": ["register_method", "Recipe"],
+}
 # Users make these themselves. The other classes are results, whose constructors would only be noise.
-MADE_BY_USERS = {"App", "Features", "FixedClassifier", "GaussianFeatures", "Groups", "Mix", "Pool"}
+MADE_BY_USERS = {"App", "FixedClassifier", "GaussianFeatures", "Groups", "Mix", "Pool"}
 MAIN_METHODS = {
     "Fix": ["predict"],
     "FixedClassifier": ["fit"],
     "Offsets": ["apply"],
     "Pilot": ["plan", "scores"],
-    "Forecaster": ["forecast", "plan", "next_run"],
+    "Forecaster": ["forecast", "plan"],
     "Plan": ["to_html"],
     "Separability": ["predict"],
     "GaussianFeatures": ["best_rule"],
@@ -45,9 +60,8 @@ def page() -> str:
         value = getattr(shiftlens, name)
         part = value.__module__.split(".")[1] if callable(value) else "groups"
         sections[by_topic[part]][name] = value
-    for part in MODULES:
+    for part, names in MODULES.items():
         module = import_module(f"shiftlens.{part}")
-        names = [name for name in module.__all__ if name not in shiftlens.__all__]
         sections[f"`{module.__name__}`"] = {name: getattr(module, name) for name in names}
     return "\n".join([INTRODUCTION, *(section(title, names) for title, names in sections.items())])
 

@@ -5,16 +5,21 @@ from pathlib import Path
 import pytest
 
 LIB = Path(__file__).parents[1] / "lib"
-SHARED = ["errors", "bundled", "storage", "groups", "table"]
-WINGS = [
-    ["theory", "separability", "comparison", "forecasting", "planning", "forecaster", "views"],
-    ["datasets", "diagnosis", "training", "runs"],
+# Each part imports only those before it.
+STUDY = [
+    *["errors", "bundled", "storage", "groups", "table"],
+    *["theory", "separability", "comparison", "views"],
+    *["datasets", "diagnosis", "training", "runs", "study"],
 ]
-ON_TOP = ["learners", "remedies", "pilot", "app", "study", "_released", "cli"]
+YOUR_MODEL = [
+    *["learners", "fixing", "remedies", "slices", "labelling"],
+    *["forecasting", "planning", "forecaster", "validation", "pilot"],
+]
+ORDER = [*STUDY, *YOUR_MODEL, "app", "cli"]
 ONLY_IN = {
     "torch": {"training"},
     "panel": {"app"},
-    "holoviews": {"views", "app", "study"},
+    "holoviews": {"views", "study", "app"},
     "papermill": {"runs", "study"},
 }
 MODULES = {
@@ -38,14 +43,24 @@ def part_of(module):
     return module.removeprefix("shiftlens.").partition(".")[0]
 
 
-@pytest.mark.parametrize("part", [*SHARED, *WINGS[0], *WINGS[1], *ON_TOP])
+def imported_by(part):
+    return {name for module in MODULES if part_of(module) == part for name in imports_of(module)}
+
+
+def parts_used_by(part):
+    return {part_of(name) for name in imported_by(part) if name.startswith("shiftlens.")}
+
+
+@pytest.mark.parametrize("part", STUDY)
+def test_the_study_never_imports_the_half_for_users_own_models(part):
+    assert parts_used_by(part) <= set(STUDY)
+    assert "shiftlens" not in imported_by(part)  # whose names reach both halves
+
+
+@pytest.mark.parametrize("part", ORDER)
 def test_imports_run_one_way(part):
-    order = SHARED + next((wing for wing in WINGS if part in wing), WINGS[0] + WINGS[1] + ON_TOP)
-    imported = {name for module in MODULES if part_of(module) == part for name in imports_of(module)}
-    own = {name for name in imported if name.startswith("shiftlens.")}
-    assert own <= set(MODULES), "an old import path"
-    assert set(map(part_of, own)) <= set(order[: order.index(part) + 1])
-    assert not {name for name in imported if part not in ONLY_IN.get(name.partition(".")[0], {part})}
+    assert parts_used_by(part) <= set(ORDER[: ORDER.index(part) + 1])
+    assert not {name for name in imported_by(part) if part not in ONLY_IN.get(name.partition(".")[0], {part})}
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -54,4 +69,4 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_every_part_of_the_package_has_a_place():
     parts = set(map(part_of, MODULES)) - {"shiftlens"}
-    assert parts == {*SHARED, *WINGS[0], *WINGS[1], *ON_TOP}
+    assert parts == set(ORDER)

@@ -1,19 +1,17 @@
 from .errors import InputError, SolverError
+from .fixing.classifier import FixedClassifier
+from .fixing.offsets import Offsets
+from .fixing.result import Fix, fix
 from .forecaster import Forecaster, ForecastWarning, calibrate
 from .groups import GROUPS, Groups, Mix
-from .pilot._weights import row_weights
+from .labelling.choose import add_labels, choose_rows
 from .pilot.result import Pilot
 from .pilot.run import run_pilot
 from .planning.offers import Pool
 from .planning.plan import Plan
-from .remedies._batch import add_labels, choose_rows
-from .remedies._fix import Fix, fix
-from .remedies._model import FixedClassifier
-from .remedies._plain import Offsets
-from .remedies._slices import find_slices, slice_attribute
-from .remedies._worth import LabelWorth, label_worth
 from .separability.estimate import Separability, estimate_separability
 from .separability.many import ManySeparability, estimate_many
+from .slices.find import find_slices, slice_attribute
 from .table import read_runs, write_runs
 from .theory.finite import predict_finite
 from .theory.gaussian import GaussianFeatures, LinearRule
@@ -29,7 +27,6 @@ __all__ = [
     "GaussianFeatures",
     "Groups",
     "InputError",
-    "LabelWorth",
     "LinearRule",
     "ManyPrediction",
     "ManySeparability",
@@ -48,14 +45,12 @@ __all__ = [
     "estimate_separability",
     "find_slices",
     "fix",
-    "label_worth",
     "landscape",
     "many_shares",
     "predict",
     "predict_finite",
     "predict_many",
     "read_runs",
-    "row_weights",
     "run_pilot",
     "slice_attribute",
     "write_runs",

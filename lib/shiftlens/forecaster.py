@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike
 
 from shiftlens import table
 from shiftlens.errors import InputError
-from shiftlens.forecasting import advice, selection
+from shiftlens.fixing.remedies import Goal
+from shiftlens.forecasting import caveats, selection
 from shiftlens.forecasting.backtest import Backtest
 from shiftlens.forecasting.binary.priors import possible_kinds
 from shiftlens.forecasting.calibration import Calibration, quantities
 from shiftlens.forecasting.measurements import checked_counts
-from shiftlens.forecasting.response import balanced_weights, with_mean_one
-from shiftlens.groups import Floats, Groups, Ints, checked
-from shiftlens.planning import planner
-from shiftlens.planning.objective import Goal, Objective
+from shiftlens.groups import Floats, Groups, balanced_weights, checked, with_mean_one
+from shiftlens.planning.baseline import OVERALL, Baseline
 from shiftlens.planning.offers import ByGroup, Offers, Pool, one_a_group
-from shiftlens.planning.plan import Plan
+from shiftlens.planning.plan import Plan, Question
+from shiftlens.planning.planner import make_plan
 
 MAX_FORECASTS = 20_000
 MAX_FORECAST_CELLS = 500_000  # sets of counts times groups
@@ -40,22 +40,19 @@ class Forecaster:
     backtest: the errors on the larger runs when fitted to the smaller; None if the runs have one size.
     warnings: what the runs cannot support.
     fitted: a row for each run and measured quantity, with run, size, quantity, measured, fitted, low, high.
+    about, baseline: the names of the data and the learner, and for a pilot's runs what its fix measured.
     """
 
     backtest: Backtest | None
     warnings: list[str]
     fitted: pd.DataFrame = field(repr=False)
     _calibration: Calibration = field(repr=False)
-    _about: dict[str, Any] = field(default_factory=dict, repr=False)
+    about: dict[str, Any] = field(default_factory=dict, repr=False)
+    baseline: Baseline | None = field(default=None, repr=False)
 
     @property
     def groups(self) -> Groups:
         return self._calibration.runs.groups
-
-    @property
-    def knows_weights(self) -> bool:
-        """Whether the runs vary weights. If not, plans advise none."""
-        return self._calibration.runs.vary_weights
 
     @property
     def learners(self) -> pd.DataFrame:
@@ -85,9 +82,10 @@ class Forecaster:
         rows, given = self._sets(counts, weights, reweighted)
         if test_counts is not None:
             test_counts = checked("test_counts", one_a_group("test_counts", test_counts, self.groups), 1)
-        weighted = not np.allclose(given, 1)
-        _warn(self.warnings_for(rows) + advice.weight_warnings(self._calibration) * weighted)
-        return self._under(mix).table(rows, given, test_counts)
+        _warn(caveats.question_warnings(self._calibration, rows))
+        if not np.allclose(given, 1):
+            _warn(caveats.weight_warnings(self._calibration))
+        return replace(self._calibration, mix=self._mix(mix)).table(rows, given, test_counts)
 
     def plan(
         self,
@@ -95,7 +93,7 @@ class Forecaster:
         budget: float | None = None,
         *,
         target: float | None = None,
-        metric: str = "worst_group_accuracy",
+        metric: str | None = None,
         cost: ByGroup | None = None,
         available: ByGroup | None = None,
         pools: Sequence[Pool] = (),
@@ -103,59 +101,44 @@ class Forecaster:
         min_overall: float | None = None,
         confidence: float | None = None,
     ) -> Plan:
-        """Which samples to add to the counts that you `have`, and how to weight them.
+        """Which samples to add to the counts that you `have`.
 
         budget, target: the most to spend, or the accuracy from 0 to 1 to reach as cheaply as possible.
-        metric: "wga" (the worst group's accuracy), "aa" (the mean over groups) or "overall".
+        metric: "wga" (the worst group's accuracy), "aa" (the mean over groups) or "overall". By default it
+            is that of a pilot's fix, or else "wga".
         cost, available: the price of one sample (default 1) and how many there are (default no limit). A key
             names a class, an attribute value or both, as in {"Black": 3, ">50K/Black": 8}.
         pools: unlabelled sources. With them, groups are bought only if `cost` or `available` is given.
         mix: the groups' counts or shares that overall accuracy is under; by default, `have`.
-        min_overall: a floor on the forecast of overall accuracy.
+        min_overall: a floor on the forecast of overall accuracy; by default, that of a pilot's fix.
         confidence: the chance that one run meets the target, from 0.5 to 0.99. By default the forecast
             meets it, which is a chance of about a half.
         """
-        held, goal = self._held(have), Goal.of(budget, target, metric, min_overall, confidence)
+        held = checked_counts("have", one_a_group("have", have, self.groups), self.groups)
+        goal = self.baseline.goal if self.baseline else Goal()
+        floor = goal.min_overall if min_overall is None else min_overall
+        question = Question(budget, target, metric or goal.metric, floor, confidence)
         offers = Offers.of(self.groups, held, cost, available, pools)
-        held_out = self._about.get("about", {}).get("evaluate_on") == "fold"
-        plan = planner.make_plan(self._under(held if mix is None else mix), held, offers, goal, held_out)
+        plan = make_plan(self._calibration, self.baseline, held, self._mix(mix), offers, question)
+        if plan.remedy and floor != goal.min_overall and plan.free[OVERALL] < floor:
+            raise InputError(
+                f"The fix of these runs was made without a floor of {floor:.1%}, and breaks it. Plan from "
+                "the pilot's own folder, which can make the fix again, or pilot with min_overall."
+            )
         _warn(plan.warnings)
-        about = self._about | {"about": self._about.get("about", {}) | {"limits": offers.limits(self.groups)}}
-        return replace(plan, calibration_warnings=list(self.warnings), backtest=self.backtest, **about)
-
-    def best_weights(self, have: ByGroup, metric: str = "wga") -> Floats:
-        """The weight of one sample of each group that is forecast to do best on the counts you `have`."""
-        held = self._held(have)
-        offers, goal = Offers.of(self.groups, held, None, 0, ()), Goal.of(0, None, metric)
-        objective = Objective(self._under(held), offers, held, goal.column, 0.0)
-        return objective.training_set(planner.best_weights(objective))[1]
-
-    def warnings_for(self, counts: Counts) -> list[str]:
-        """Why these counts are beyond what the runs support, apart from the calibration's own `warnings`."""
-        return advice.question_warnings(self._calibration, self._sets(counts)[0])
-
-    def next_run(self, counts: Counts | None = None, *, have: ByGroup | None = None) -> Ints:
-        """The counts of the run that would most sharpen forecasts at `counts`, or at larger sizes.
-
-        It uses no more of a group than you `have`, which by default is the most that any run had.
-        """
-        question = None if counts is None else self._sets(counts)[0][: max(1, 400 // len(self.groups))]
-        return advice.helpful_run(self._calibration, question, None if have is None else self._held(have))
+        return replace(plan, warnings=plan.warnings + self.warnings, backtest=self.backtest, about=self.about)
 
     def __str__(self) -> str:
         sizes = self._calibration.runs.sizes
         span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in (sizes.min(), sizes.max())))
-        lines = [f"Runs fitted: {len(sizes)}, of {span} samples."]
-        return "\n".join(lines + [str(self.backtest)] * (self.backtest is not None))
+        fitted = f"Runs fitted: {len(sizes)}, of {span} samples."
+        return f"{fitted}\n{self.backtest}" if self.backtest else fitted
 
-    def _held(self, have: ByGroup) -> Floats:
-        return checked_counts("have", one_a_group("have", have, self.groups), self.groups)
-
-    def _under(self, mix: ByGroup | None) -> Calibration:
+    def _mix(self, mix: ByGroup | None) -> Floats | None:
         shares = None if mix is None else one_a_group("mix", mix, self.groups)
         if shares is not None and not shares[self._calibration.runs.scored].any():
             raise InputError("The mix for overall accuracy needs a share above 0 for some measured group.")
-        return replace(self._calibration, mix=shares)
+        return shares
 
     def _sets(self, counts: Any, weights: Any = None, reweighted: bool = False) -> tuple[Floats, Floats]:
         """Counts and weights, (sets, groups)."""
@@ -201,10 +184,11 @@ def calibrate(runs: table.Source, *, backtest: bool = True) -> Forecaster:
     )
     fitted.attrs["names"] = measured.groups.names
     if backtest:
-        far = advice.far_runs(measured, summary, selection.names_of(runs, measured.rows))
-        notes = advice.calibration_warnings(calibration, summary[0], test) + far + notes
+        far = caveats.far_runs(measured, summary, selection.names_of(runs, measured.rows))
+        notes = caveats.calibration_warnings(calibration, summary[0], test) + far + notes
     _warn(notes)
-    return Forecaster(test, notes, fitted, calibration, selection.about(runs))
+    baseline = Baseline.in_runs(runs, measured.groups)
+    return Forecaster(test, notes, fitted, calibration, selection.about(runs), baseline)
 
 
 def _warn(messages: list[str]) -> None:

@@ -32,12 +32,12 @@ def replacing(path: Path, tag: str = "partial") -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, "utf-8", newline="")
 
 
-def _write_npz(path: Path, **arrays: Any) -> None:
+def write_npz(path: Path, **arrays: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, **arrays)

@@ -20,8 +20,8 @@ from sklearn.naive_bayes import GaussianNB
 import shiftlens as sl
 import shiftlens.app
 from shiftlens import bundled
-from shiftlens.app._tradeoff import scored_in
 from shiftlens.app.scenario import FURTHER_SETTINGS, Scenario
+from shiftlens.app.tradeoff import TradeOff, assessed_in
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import SETTINGS, pilot_runs
 from shiftlens.separability.agreement import recorded_grid
@@ -466,6 +466,7 @@ def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkey
 
 def test_the_app_plans_and_fixes_a_pilot_and_hides_its_results_once_it_is_stopped(site, tmp_path):
     rows = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=3000)
+    rows.loc[:9, "sex"] = None  # for a note
     ours = {"label": "income", "attribute": "sex", "feature_columns": ["age", "education_num"]}
     pilot = sl.run_pilot(rows, tmp_path, learner=GaussianNB(), runs=6, workers=1, **ours)
     with served(str(tmp_path)) as (server, address, log):
@@ -475,8 +476,10 @@ def test_the_app_plans_and_fixes_a_pilot_and_hides_its_results_once_it_is_stoppe
         expect(page.get_by_text(pilot.notes[0])).to_be_visible()
 
         visitor.press("Fix weak groups")
+        fixed = sl.fix(rows, learner=GaussianNB(), **ours)
+        expect(page.locator("#fixed_wga")).to_have_text(f"{fixed.summary.loc['wga', 'after']:.1%}")
         visitor.press("True attribute")
-        trade_off = scored_in(tmp_path)[0].trade_off("attribute")
+        trade_off = TradeOff(assessed_in(tmp_path)[0], "attribute")
         expect(page.get_by_text("New rows must have the attribute")).to_be_visible()
         move = visitor.grab("balance")
         for balance in (1, 0.5):  # with the handle still held

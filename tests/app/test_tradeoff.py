@@ -6,17 +6,21 @@ import numpy as np
 import pandas as pd
 import panel as pn
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
-from shiftlens.app._fixer import Fixer
-from shiftlens.app._tradeoff import Scored, scored_in
-from shiftlens.app.experiments import _given_runs
-from shiftlens.groups._scores import Scores
+from shiftlens import bundled
+from shiftlens.app.experiments import given_runs
+from shiftlens.app.fixer import Fixer
+from shiftlens.app.tradeoff import Assessed, TradeOff, assessed_in, example
+from shiftlens.fixing.remedies import Goal
+from shiftlens.learners import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
 
 FEATURES = ["signal", "shortcut"]
+GROUPS = {"attribute": ["age", "site"], "bands": {"age": [50]}, "positive_label": "9"}
 OURS = {"label": "grade", "feature_columns": FEATURES, "runs": 4, "workers": 1, "progress": False}
 
 
@@ -37,46 +41,55 @@ def people(rows, seed):
 
 
 def page_of(folder, query):
-    fixer = Fixer(_given_runs(folder), query)
+    fixer = Fixer(given_runs(folder), query)
     asyncio.run(fixer.answer())
     return " ".join(text.object for text in pn.panel(fixer).select(pn.pane.HTML))
 
 
 @pytest.fixture(scope="module")
 def pilot(tmp_path_factory):
-    groups = {"attribute": ["age", "site"], "bands": {"age": [50]}, "positive_label": "9"}
     folder = tmp_path_factory.mktemp("pilot")
-    return sl.run_pilot(people(30_000, 0), folder, learner=LogisticRegression(), fix=True, **groups, **OURS)
+    return sl.run_pilot(people(30_000, 0), folder, learner=LogisticRegression(), **GROUPS, **OURS)
 
 
 @pytest.mark.parametrize("by", ["class", "guess", "attribute"])
 @pytest.mark.parametrize("balance", [0, 0.5, 1])
 def test_the_offsets_give_new_rows_what_the_page_says(pilot, by, balance):
     known, new = people(30_000, 0), people(100_000, 1)
-    model = LogisticRegression().fit(known[FEATURES], known.grade)
-    trade_off = scored_in(pilot.folder)[0].trade_off(by)
+    trade_off = TradeOff(assessed_in(pilot.folder)[0], by)
+    sizes = known.groupby([known.grade, known.age >= 50, known.site]).transform("size")
+    weights = (1 / sizes) / (1 / sizes).mean() if trade_off.chosen.path.weighted else None
+    model = LogisticRegression().fit(known[FEATURES], known.grade, weights)
     right = trade_off.offsets(balance).apply(model.predict_proba(new[FEATURES]), new) == new.grade
     by_group = right.groupby([new.grade, new.age >= 50, new.site]).mean()
-    said = trade_off.figures(trade_off.at(balance))
+    said = trade_off.at(balance).figures
     assert said["overall"] == pytest.approx(right.mean(), abs=0.015)
     assert said["aa"] == pytest.approx(by_group.mean(), abs=0.025)
     assert said["wga"] == pytest.approx(by_group.min(), abs=0.06)
 
 
-def test_a_guess_gives_about_what_the_pilot_measured_after_its_fix(pilot):
-    trade_off = scored_in(pilot.folder)[0].trade_off("guess")
-    run = pilot.runs.query("purpose == 'as is'").iloc[0]
-    assert trade_off.as_is.measured.accuracy == pytest.approx(run.filter(like="unfixed_").to_numpy(float))
-    assert trade_off.at(0).measured.adjusted == pytest.approx(run.adjusted_accuracy, abs=0.015)
-    assert "--offsets-by guess" in page_of(pilot.folder, {"offsets_by": "guess"})
+def test_the_page_opens_on_what_the_fix_says(pilot):
+    ours = {name: value for name, value in (OURS | GROUPS).items() if name != "runs"}
+    fixed, text = sl.fix(people(30_000, 0), learner=LogisticRegression(), **ours), page_of(pilot.folder, {})
+    for name, (before, after) in fixed.summary.drop("auc").iterrows():
+        assert f'id="fixed_{name}">{after:.1%}</output><p class="note">From <b>{before:.1%}' in text
+
+
+@pytest.mark.slow
+def test_the_example_has_the_figures_of_the_readme():
+    rows = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=12_000)
+    fixed = sl.fix(rows, label="income", attribute=["race", "sex"], learner=HistGradientBoostingClassifier())
+    shown = TradeOff(example(), "guess").at(0).figures
+    # Other versions of scikit-learn grow slightly different trees.
+    assert shown == pytest.approx(fixed.summary["after"].drop("auc").to_dict(), abs=0.01)
 
 
 def even_groups(values, rows, signal):
     """Two classes, with scores that are as good in each group as in any other."""
-    groups, group = sl.Groups.numbered(2, values), np.repeat(range(2 * values), rows)
-    logits = np.random.default_rng(0).normal(signal * np.eye(2)[group // values]).astype(np.float32)
-    scores = Scores(logits.argmax(axis=1), logits)
-    return Scored("", "", groups, group, scores, np.ones(len(groups)), None).trade_off("attribute")
+    y, a = np.divmod(np.repeat(range(2 * values), rows), values)
+    table = pd.DataFrame({"y": y, "a": a, "logit": np.random.default_rng(0).normal(signal * (2 * y - 1))})
+    assessment = sl.FixedClassifier().fit_source(table, Options.of(bands={"a": []}), "logit")[1]
+    return TradeOff(Assessed("", "", assessment, Goal()), "attribute")
 
 
 def test_no_row_is_judged_by_offsets_that_it_shaped():
@@ -85,8 +98,8 @@ def test_no_row_is_judged_by_offsets_that_it_shaped():
 
 
 def test_offsets_are_advised_only_where_they_help(pilot):
-    assert scored_in(pilot.folder)[0].trade_off("attribute").helps
-    assert not even_groups(values=3, rows=300, signal=1).helps
+    assert TradeOff(assessed_in(pilot.folder)[0], "attribute").chosen.name != "as is"
+    assert even_groups(values=3, rows=300, signal=1).chosen.name == "as is"
 
 
 def test_a_pilot_without_scores_says_what_it_lacks(tmp_path):
@@ -95,5 +108,5 @@ def test_a_pilot_without_scores_says_what_it_lacks(tmp_path):
 
     sl.run_pilot(people(600, 0), tmp_path, attribute="site", learner=classes, **OURS)
     text = page_of(tmp_path, {})
-    assert "These runs keep no scores" in text
+    assert "These runs have no scores" in text
     assert "&gt;50K / Black / Female" in text

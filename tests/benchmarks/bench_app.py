@@ -11,8 +11,8 @@ from bokeh.document import Document
 from bokeh.protocol import Protocol
 from browsing import CHROMIUM, Visitor, brightest, chromium, served
 
-from shiftlens.app._fixer import Fixer
 from shiftlens.app.explorer import Explorer
+from shiftlens.app.fixer import Fixer
 from shiftlens.app.planner import Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.widgets import Slider

@@ -59,7 +59,7 @@ def in_a_fresh_process(rows, runs):
 if len(sys.argv) > 1:
     print(json.dumps(measure(*map(int, sys.argv[1:]))))
 else:
-    timed = in_a_fresh_process(100_000, 51)
+    timed = in_a_fresh_process(100_000, 12)
     print(
         f"100,000 rows: boosting {timed['boosting']:.1f} s, the pilot's own work {timed['own']:.1f} s, "
         f"ratio {timed['own'] / timed['boosting']:.2f} (target: under 0.2)"

@@ -49,7 +49,7 @@ def test_plan_as_json(runs, capsys):
     plan = json.loads(capsys.readouterr().out)
     assert 18 <= plan["add"][2] <= 20
     assert plan["spend"] == sum(plan["add"]) + 4 * plan["add"][2] <= 300
-    assert plan["adjusted_accuracy"] == pytest.approx(plan["before"]["adjusted_accuracy"] + plan["gain"])
+    assert plan["adjusted_accuracy"] == pytest.approx(plan["before"]["adjusted_accuracy"] + plan["paid_gain"])
 
 
 def test_plan_from_a_pool_in_words(runs, capsys):

@@ -22,7 +22,7 @@ from shiftlens.datasets.registry import LOADERS
 from shiftlens.errors import InputError
 
 OURS = {name for name, loader in LOADERS.items() if loader.__module__.startswith("shiftlens")}
-NAMES = sorted(OURS - {"stored"})
+NAMES = sorted(OURS)
 NOT_BUNDLED = [name for name in NAMES if not name.startswith("mnist")]
 
 

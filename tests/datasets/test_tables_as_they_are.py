@@ -3,19 +3,16 @@
 import json
 import lzma
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from shiftlens import datasets
 from shiftlens.datasets import (
     TEST,
     TRAIN,
     UNKNOWN,
-    DataSettings,
     DataWarning,
     embeddings,
     own_files,
@@ -319,15 +316,3 @@ def test_keys_stay_the_same_between_releases():
         6219819357519394755,
         1453460006595811567,
     ]
-
-
-@pytest.mark.parametrize("source", [people(), people().assign(text="é, b")], ids=["features", "texts"])
-def test_a_stored_part_loads_as_it_was(source, tmp_path):
-    whole = read_data(source, attribute="sex")
-    part = replace(whole.subset(SHUFFLED[:99]), training_sets={7: np.array([3, 3, 1])})
-    assert part.table["age"].tolist() == source["age"][SHUFFLED[:99]].tolist()
-    assert part.row_keys.tolist() == whole.row_keys[SHUFFLED[:99]].tolist()
-    settings = DataSettings(**datasets.store(part, tmp_path / "part.npz"))
-    again = datasets.load(settings)
-    assert (again.fingerprint, again.groups) == (part.fingerprint, part.groups)
-    assert datasets.training_rows(again, settings, seed=7).tolist() == [3, 3, 1]

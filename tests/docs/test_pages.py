@@ -2,7 +2,6 @@
 
 import re
 import runpy
-from importlib import import_module
 
 import pytest
 from manual import PAGES, ROOT, blocks, pages_with
@@ -74,7 +73,4 @@ def test_the_readme_shows_what_its_first_example_prints(capsys):
 def test_the_reference_is_current_and_has_every_offered_name():
     stored = (ROOT / "docs" / "reference.md").read_text("utf-8")
     assert stored == runpy.run_path(ROOT / "docs" / "make_reference.py")["page"](), "run `make reference`"
-    listed = set(re.findall(r"`(\w+)", stored))
-    for file in (ROOT / "lib").glob("shiftlens/**/__init__.py"):
-        module = import_module(".".join(file.parent.relative_to(ROOT / "lib").parts))
-        assert set(getattr(module, "__all__", [])) <= listed
+    assert set(sl.__all__) <= set(re.findall(r"`(\w+)", stored))

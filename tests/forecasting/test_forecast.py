@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,20 +142,15 @@ def test_an_interval_can_hold_an_accuracy_of_exactly_0_or_1(model):
     assert (row["worst_group_accuracy_low"], row["acc_00_high"]) == (0, 1)
 
 
-def test_one_size_asks_for_another():
-    with pytest.warns(sl.ForecastWarning, match="one size only.*would help most"):
-        model = sl.calibrate(pilot([200] * 8))
-    assert model.backtest is None
-    assert model.next_run(have=[1000] * 4).sum() > 400
-    assert (model.next_run(have=[1000, 1000, 14, 1000]) <= [1000, 1000, 14, 1000]).all()
+def test_one_size_is_flagged():
+    with pytest.warns(sl.ForecastWarning, match="one size only"):
+        assert sl.calibrate(pilot([200] * 8)).backtest is None
 
 
-def test_one_mix_asks_for_another_within_the_data_in_hand():
+def test_one_mix_is_flagged():
     counts = np.outer([25, 50, 100] * 2, [1, 1, 1, 1])
     (warning,) = sl.calibrate(runs_at(counts, np.random.default_rng(0))).warnings
-    named = np.array(warning.rstrip(".").split()[-1].split(","), dtype=int)
     assert "one mix only" in warning
-    assert 3 * named.min() < named.max() <= 100
 
 
 def test_accuracies_unrelated_to_the_counts_are_a_poor_fit(runs, model):
@@ -164,7 +161,8 @@ def test_accuracies_unrelated_to_the_counts_are_a_poor_fit(runs, model):
 
 
 def test_far_questions_are_flagged(model):
-    assert model.warnings_for([500] * 4) == []
+    with warnings.catch_warnings(action="error"):
+        model.forecast([500] * 4)
     with pytest.warns(sl.ForecastWarning, match="80 times the largest run"):
         model.forecast([10_000] * 4)
 

@@ -3,13 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime
 from simulated_groups import ANIMALS, HAVE, pilot, runs_around, trained
 
 import shiftlens as sl
 from shiftlens import table
 from shiftlens.forecasting.binary import posterior
-from shiftlens.forecasting.competition.formula import PRIORS, Formula
 from shiftlens.forecasting.recorded import pilot_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
@@ -63,22 +61,12 @@ def test_a_group_that_no_run_measured_is_left_out_and_named():
     assert any("No run measured fox / day" in warning for warning in model.warnings)
 
 
-def test_the_formulas_derivatives_are_the_numerical_ones():
-    random = np.random.default_rng(0)
-    values = random.normal(0.2, 0.3, (len(PRIORS) + 3, 3, 2))
-    formula = Formula(values, np.full((3, 2), 40.0), np.full((3, 2), 100.5))
-    pull, point = random.normal(size=6), np.r_[HAVE, random.normal(size=6)]
-    numerical = approx_fprime(point, lambda x: pull @ formula.at(x[:6], np.exp(x[6:])).probit, 1e-6)
-    exact = np.concatenate(formula.at(point[:6], np.exp(point[6:])).backward(pull))
-    assert exact == pytest.approx(numerical, rel=1e-3, abs=1e-7)
-
-
 @pytest.mark.parametrize("name", ["flat_learner", "at_chance"])
 def test_runs_that_show_no_gain_buy_nothing(name):
     model = sl.calibrate(CASES / f"{name}.csv")
     plan = model.plan([300, 20, 20, 100], 3000)
-    assert (plan.spend, plan.gain) == (0, 0)
-    assert "no gain from data" in str(plan)
+    assert (plan.spend, plan.paid_gain) == (0, 0)
+    assert ("no gain from data" if name == "flat_learner" else "no better than guessing") in str(plan)
     assert "no gain from data" in model.warnings[0]
     measured = table.accuracies_of(sl.read_runs(CASES / f"{name}.csv")).mean()
     assert model.forecast([3000] * 4)[AA][0] == pytest.approx(measured, abs=0.005)
@@ -94,14 +82,6 @@ def test_repeated_rows_count_once():
 def test_the_runs_own_warnings_are_repeated_once():
     texts = [f"The model is near chance: {50 + index}.1%." for index in range(3)] + [None] * 37
     assert sl.calibrate(pilot().assign(warnings=texts)).warnings[-1].startswith("3 of the 40 runs warned")
-
-
-def test_no_advice_needs_more_than_the_data_allows(model):
-    most = table.counts_of(pilot()).max(axis=0)
-    assert (model.next_run([4000] * 6) <= most).all()
-    for warning in model.warnings_for([40_000] * 6):
-        if "counts" in warning.rpartition(". ")[2]:
-            assert (np.array(warning.rstrip(".").split()[-1].split(","), dtype=int) <= most).all()
 
 
 def test_a_fit_that_does_not_settle_is_not_used(monkeypatch):

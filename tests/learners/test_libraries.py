@@ -26,9 +26,10 @@ from skorch import NeuralNetClassifier
 from xgboost import XGBClassifier
 
 import shiftlens as sl
-from shiftlens.learners._base import Task
-from shiftlens.learners._request import read_request
-from shiftlens.learners._workers import Workers
+from shiftlens.fixing.remedies import Goal
+from shiftlens.learners import Options, Task, Workers, make_learner, read_rows
+from shiftlens.pilot.assessing import assessment_of
+from shiftlens.pilot.plans import ledger_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -205,21 +206,20 @@ def test_as_is_equals_a_direct_fit_and_weights_reach_the_model(name, tmp_path):
     if probabilities is not None:
         assert scores[["no", "yes"]].to_numpy() == pytest.approx(probabilities, abs=1e-6)
     right = evaluation.assign(right=predicted == evaluation["answer"]).groupby(["answer", "region"])["right"]
-    assert runs.loc["as is", sl.table.ACCURACIES].tolist() == pytest.approx(right.mean().tolist())
-    assert runs.loc["balanced", "worst_group_accuracy"] > runs.loc["as is", "worst_group_accuracy"] + 0.15
+    assert runs.loc["as is"].filter(like="unfixed_").tolist() == pytest.approx(right.mean().tolist())
+    assessment, _ = assessment_of(ledger_of(tmp_path, runs["settings_id"].iloc[0]))
+    as_is, weighted = (kind.measured.worst for kind in assessment.choose(Goal())[1][:2])
+    assert as_is == pytest.approx(right.mean().min())
+    assert weighted > as_is + 0.15
 
 
 @pytest.mark.parametrize("name", ["LightGBM", "XGBoost", "CatBoost", "boosting", "skorch"])
 def test_a_csv_file_gives_what_its_dataframe_gives_and_the_model_reads_new_rows(name, tmp_path):
     frame = table().drop(columns=list(set(ALL) - set(LEARNERS[name][1])))
     frame.to_csv(tmp_path / "people.csv", index=False)
-    settings, rows, found = (
-        {"label_column": "answer", "attribute_column": "region"},
-        np.arange(len(frame)),
-        [],
-    )
+    options, rows, found = Options.of(LEARNERS[name][0](), **COLUMNS), np.arange(len(frame)), []
     for source in (frame, tmp_path / "people.csv"):
-        [learner] = read_request(source, LEARNERS[name][0](), settings).learners()
+        learner = make_learner(read_rows(source, options), options)
         model = learner.training(Task(rows[:1300], np.ones(1300), 0, rows))()
         model, read = pickle.loads(pickle.dumps((model, learner.reader())))
         found.append(model.scores(learner.inputs(rows[-20:])).values)
@@ -227,7 +227,7 @@ def test_a_csv_file_gives_what_its_dataframe_gives_and_the_model_reads_new_rows(
     assert all(values == pytest.approx(found[0], abs=1e-5) for values in found)
 
 
-def test_a_search_around_a_pipeline_scores_with_the_weights(tmp_path):
+def test_a_search_around_a_pipeline_scores_with_the_weights():
     totals = []
 
     def accuracy(y, predicted, sample_weight=None):
@@ -235,18 +235,16 @@ def test_a_search_around_a_pipeline_scores_with_the_weights(tmp_path):
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     model = search().set_params(scoring=make_scorer(accuracy))
-    runs = sl.run_pilot(
-        table().drop(columns="job"), tmp_path, **COLUMNS, learner=model, runs=4, workers=1
-    ).runs
-    assert sum(totals) == 4 * (sl.table.weights_of(runs) != 1).any(axis=1).sum() == 8
+    fixed = sl.fix(table().drop(columns="job"), **COLUMNS, learner=model, workers=1)
+    assert totals == [False] * 4 + [True] * 4 + ["weights" in fixed.remedy] * 4
 
 
 def test_catboost_is_seeded_and_leaves_no_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings, rows = {"label_column": "answer", "attribute_column": "region"}, np.arange(300)
-    [learner] = read_request(table(), CatBoostClassifier(5, cat_features=["job"]), settings).learners()
+    options, rows = Options.of(CatBoostClassifier(5, cat_features=["job"]), **COLUMNS), np.arange(300)
+    learner = make_learner(read_rows(table(), options), options)
     tasks = [Task(rows, np.ones(300), seed, rows) for seed in (1, 1, 2)]
-    first, again, other = (answer.scores.values for _, answer in learner.run(tasks, 3, Workers(1, None)))
+    first, again, other = (scores.values for scores in learner.scores(tasks, Workers(1, None)))
     assert (first == again).all()
     assert (first != other).any()
     assert not list(tmp_path.iterdir())

@@ -18,11 +18,10 @@ from sklearn.svm import SVC
 import shiftlens as sl
 from shiftlens.cli import main
 from shiftlens.datasets import DataWarning
-from shiftlens.groups._scores import Scores
-from shiftlens.learners._base import Task, folds_of, scores_of
-from shiftlens.learners._request import read_request
-from shiftlens.learners._workers import Workers
-from shiftlens.pilot import _ledger
+from shiftlens.fixing import assessment
+from shiftlens.groups.scores import Scores
+from shiftlens.learners import Options, Task, Workers, folds_of, make_learner, read_rows
+from shiftlens.pilot import scores as stored_scores
 
 FEATURES = ["u", "v"]
 
@@ -76,10 +75,10 @@ def test_an_array_follows_the_sorted_labels_whichever_class_is_positive(tmp_path
 
 def test_answers_that_could_mean_two_things_are_refused(tmp_path):
     ordered = table().astype({"label": pd.CategoricalDtype(["c", "a", "b"], ordered=True)})
-    with pytest.warns(UserWarning, match="give a DataFrame whose columns name"):
-        assert pilot(ordered, tmp_path, as_array).runs.empty
-    with pytest.warns(UserWarning, match="the table's index repeats"):
-        assert pilot(table().rename(index=lambda row: row % 300), tmp_path, as_frame).runs.empty
+    with pytest.raises(sl.InputError, match="give a DataFrame whose columns name"):
+        pilot(ordered, tmp_path, as_array)
+    with pytest.raises(sl.InputError, match="the table's index repeats"):
+        pilot(table().rename(index=lambda row: row % 300), tmp_path, as_frame)
 
 
 def test_shuffled_folds_never_part_a_resampled_row_from_its_repeats(tmp_path):
@@ -91,12 +90,13 @@ def test_shuffled_folds_never_part_a_resampled_row_from_its_repeats(tmp_path):
             return 0
 
     pilot(table(), tmp_path, GridSearchCV(Spy(1), {"p": [2]}, cv=KFold(2, shuffle=True, random_state=0)))
-    assert shared == [0] * 8
+    assert len(shared) > 8
+    assert not any(shared)
 
 
 def test_classes_alone_are_kept_too(tmp_path):
     result = pilot(table(), tmp_path, lambda train, evaluation, seed: evaluation["label"])
-    assert result.scores("balanced").to_dict() == {
+    assert result.scores("as is").to_dict() == {
         "prediction": table()["label"][result.scores().index].to_dict()
     }
     with pytest.raises(sl.InputError, match="no run 'nonsense'"):
@@ -116,9 +116,9 @@ def test_a_machine_of_many_classes_gives_its_least_pairwise_margins(tmp_path):
 
 def test_a_runs_file_is_bounded_and_keeps_the_best_classes(tmp_path):
     values = np.random.default_rng(0).dirichlet(np.full(500, 0.01), 20_000).astype(np.float32)
-    _ledger.write_scores(tmp_path, "r", np.arange(20_000), Scores(values.argmax(axis=1), values))
+    stored_scores.write_scores(tmp_path, "r", np.arange(20_000), Scores(values.argmax(axis=1), values))
     assert (tmp_path / "runs/r/scores.npz").stat().st_size < values.nbytes / 3
-    assert np.abs(_ledger.read_scores(tmp_path, "r", 500).scores.values - values).max() < 1e-3
+    assert np.abs(stored_scores.read_scores(tmp_path, "r", 500).scores.values - values).max() < 1e-3
 
 
 def test_scores_of_a_later_release_are_refused(tmp_path):
@@ -129,18 +129,22 @@ def test_scores_of_a_later_release_are_refused(tmp_path):
         result.scores()
 
 
+def learner_for(source, learner=None, **settings):
+    options = Options.of(learner, **settings)
+    return make_learner(read_rows(source, options), options)
+
+
 def out_of_fold(learner, rows, folds):
-    parts = [folds == fold for fold in np.unique(folds)]
-    tasks = [Task(rows[~part], np.ones((~part).sum()), 0, rows[part]) for part in parts]
-    scores = Scores.joined(scores_of(learner, tasks, Workers(1, None), lambda: None))
-    return scores[np.argsort(np.argsort(folds, kind="stable"))]
+    unweighted = [np.ones(len(learner.data.groups))]
+    options = Options.of(progress=False)
+    return assessment.out_of_fold(learner, options, Workers(1, None), rows, rows, folds, unweighted)[0]
 
 
 @pytest.mark.parametrize("given", [LogisticRegression(), as_frame])
 def test_out_of_fold_equals_scikit_learns_and_keeps_units_and_copies_together(given):
     frame = table().assign(patient=np.arange(600) // 5)
     frame = pd.concat([frame, frame[:50].assign(patient=range(1000, 1050))], ignore_index=True)
-    [learner] = read_request(frame, given, {"split_by": "patient"}).learners()
+    learner = learner_for(frame, given, split_by="patient")
     rows = np.arange(len(frame))
     folds = folds_of(learner.data, rows, 4)
     for together in ("patient", "u"):
@@ -160,8 +164,8 @@ def test_out_of_fold_equals_scikit_learns_and_keeps_units_and_copies_together(gi
 @pytest.mark.slow
 def test_a_network_gives_logits_out_of_fold():
     settings = {"method": "erm", "epochs": 20, "lr": 0.03}
-    [learner] = read_request(table(300), None, settings, options={"progress": False}).learners()
-    rows = np.random.default_rng(0).permutation(300)
+    learner = learner_for(table(300), **settings)
+    rows = np.arange(300)
     scores = out_of_fold(learner, rows, folds_of(learner.data, rows, 2))
     assert not scores.are_probabilities
     assert (scores.values.argmax(axis=1) == learner.data.y[rows]).mean() > 0.8
@@ -172,7 +176,7 @@ def test_new_rows_are_encoded_as_the_training_rows_were(given):
     frame = table().assign(
         word=lambda rows: np.where(rows["u"] > 2, "Big", "small"), v=lambda r: r["v"].mask(r.index < 9)
     )
-    [learner] = read_request(frame, given, {}).learners()
+    learner = learner_for(frame, given)
     rows = np.arange(600)
     model, read = learner.training(Task(rows, np.ones(600), 0, rows))(), learner.reader()
     new = frame[:20].drop(columns=["label", "attribute"]).astype(str).replace("Big", "big")
@@ -190,7 +194,7 @@ def test_new_images_are_encoded_as_the_training_images_were(tmp_path):
     for number, name in enumerate(["cat", "dog"] * 20):
         (tmp_path / name).mkdir(exist_ok=True)
         Image.new("RGB", (8, 8), (number, 200 * (name == "cat"), 0)).save(tmp_path / name / f"{number}.png")
-    [learner] = read_request(tmp_path, None, {"image_size": 8}, ["pixels"]).learners()
+    learner = learner_for(tmp_path, image_size=8, encoders="pixels")
     assert learner.reader()(learner.data.table[["path"]][5:8]) == pytest.approx(
         learner.inputs(np.arange(5, 8))
     )
@@ -198,11 +202,6 @@ def test_new_images_are_encoded_as_the_training_images_were(tmp_path):
 
 class Plain(LogisticRegression):
     pass
-
-
-class PassesOn(LogisticRegression):
-    def fit(self, inputs, y, sample_weight=None):
-        return super().fit(inputs, y, sample_weight)
 
 
 class ReadsTheWord(LogisticRegression):
@@ -213,8 +212,8 @@ class ReadsTheWord(LogisticRegression):
         return super().decision_function(inputs[["word"]] == "is a")
 
 
-@pytest.mark.parametrize("model", [Plain(), PassesOn(), ReadsTheWord(), GridSearchCV(PassesOn(), {"C": [1]})])
-def test_a_subclass_gets_numbers_unless_it_reads_text_itself(model, tmp_path):
+@pytest.mark.parametrize("model", [Plain(), ReadsTheWord(), GridSearchCV(Plain(), {"C": [1]})])
+def test_a_subclass_gets_numbers_unless_it_has_its_own_fit(model, tmp_path):
     frame = table(classes=("a", "b")).assign(word=lambda rows: "is " + rows["label"]).drop(columns="u")
     result = pilot(frame, tmp_path, model)
     assert not result.sweep.failed

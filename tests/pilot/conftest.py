@@ -25,7 +25,7 @@ def people():
 
 @pytest.fixture
 def pilot(tmp_path):
-    """Pilots such a table, with too few runs for any tuning unless told otherwise."""
+    """Pilots such a table, with few runs unless told otherwise."""
     import shiftlens as sl
 
     def run(frame, learner=None, **options):

@@ -1,6 +1,4 @@
-"""Our own learners: the probe on images, and whatever the training notebook trains."""
-
-import json
+"""Our own learners: the probe on images, and networks."""
 
 import numpy as np
 import pytest
@@ -8,7 +6,7 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
-from shiftlens import bundled, table
+from shiftlens import table
 from shiftlens.datasets import images
 from shiftlens.training import METHODS
 
@@ -40,28 +38,6 @@ def test_only_the_images_that_are_used_are_read(tmp_path, monkeypatch, learner):
     pilot = sl.run_pilot(tmp_path / "photos", tmp_path / "out", learner=learner, **options)
     assert pilot.runs["worst_group_accuracy"].iloc[-1] == 1
     assert len(read) == pilot.groups["evaluation"].sum() + table.counts_of(pilot.runs).max(axis=0).sum() < 180
-
-
-@pytest.mark.slow
-def test_an_edited_notebook_trains_the_pilots_rows_and_a_new_edit_trains_again(people, pilot, tmp_path):
-    def edited(value):
-        notebook = json.loads((bundled.NOTEBOOKS / "train.ipynb").read_text("utf-8"))
-        extra = (
-            "from shiftlens.training import metrics\n"
-            "usual = metrics.accuracy_metrics\n"
-            f"metrics.accuracy_metrics = lambda *given: usual(*given) | {{'mine': {value} * len(given[3])}}"
-        )
-        cell = {"cell_type": "code", "id": "mine", "metadata": {}, "outputs": [], "execution_count": None}
-        notebook["cells"].insert(2, cell | {"source": extra})
-        (tmp_path / "mine.ipynb").write_text(json.dumps(notebook))
-        return pilot(people(), notebook=tmp_path / "mine.ipynb", workers=1)
-
-    here, first = pilot(people()).runs, edited(1).runs
-    unweighted = (table.weights_of(first) == 1).all(axis=1)
-    assert table.accuracies_of(first)[unweighted] == pytest.approx(table.accuracies_of(here)[unweighted])
-    assert first["mine"][unweighted].equals(first["n"][unweighted])
-    assert first["worst_group_accuracy"].iloc[-1] > first["worst_group_accuracy"].iloc[-2] + 0.1
-    assert edited(2).runs["mine"][unweighted].equals(2 * first["n"][unweighted])
 
 
 @pytest.mark.slow

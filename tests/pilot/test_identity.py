@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import shiftlens as sl
@@ -84,44 +83,62 @@ def test_without_any_run_to_repeat_the_earlier_id_is_offered(people, pilot):
     assert f"set learner_id to {first.runs['learner_id'][0]}" in pilot(fewer, tree).notes[0]
 
 
-def test_an_unchanged_learner_is_trained_once_on_a_large_run(people, pilot):
+def test_an_unchanged_learner_is_trained_once_on_the_largest_run(people, pilot):
     sizes = []
 
     def renamed(train, evaluation, seed):
         sizes.append(len(train))
         return tree(train, evaluation, seed)
 
-    first, again = pilot(people(), tree, runs=12), pilot(people(), renamed, runs=12)
+    first, again = pilot(people(), tree, runs=12, fix=False), pilot(people(), renamed, runs=12)
     assert (again.sweep.finished, len(sizes)) == (0, 1)
     assert sizes[0] == first.runs["n"].max()
 
 
-def test_what_only_changes_the_form_of_the_data_keeps_the_runs(people, pilot):
+def test_an_edit_of_how_weights_are_used_is_assessed_again(people, pilot):
+    def learner(train, evaluation, seed):
+        model = LogisticRegression().fit(train[FEATURES], train["answer"], train["weight"] ** power)
+        return model.predict_proba(evaluation[FEATURES])
+
+    found = []
+    for power in (0, 1):  # noqa: B007
+        own = pilot(people(), learner, offsets_by="class").plan(0).free["worst_group_accuracy"]
+        fixed = sl.fix(people(), label="answer", attribute="region", learner=learner, offsets_by="class")
+        assert own == fixed.summary.loc["wga", "after"]
+        found.append(own)
+    assert found[1] > found[0] + 0.1
+
+
+def test_another_order_of_rows_keeps_the_runs_and_another_form_asks(people, pilot):
     def with_word(frame, words):
         return frame.assign(word=np.resize(words, len(frame)))
 
     frame, forest = with_word(people(), ["b", "c"]), RandomForestClassifier(10)
-    first = pilot(frame, forest)
-    for other in (frame.sample(frac=1, random_state=0), frame.iloc[:, ::-1]):
-        assert pilot(other, forest).sweep.finished == 0
-    grown = pilot(pd.concat([frame, with_word(people(seed=1), ["a"])]), forest)
-    assert set(first.runs["run_id"]) < set(grown.runs["run_id"])
+    first, grown = pilot(frame, forest), pd.concat([frame, with_word(people(seed=1), ["a"])])
+    assert pilot(frame.sample(frac=1, random_state=0), forest).sweep.finished == 0
+    name = first.runs["learner_id"][0]
+    for other in (frame.iloc[:, ::-1], grown):
+        with pytest.raises(sl.InputError, match=f"not quite as they were. Has it changed.*{name}"):
+            pilot(other, forest)
+    assert set(first.runs["run_id"]) < set(pilot(grown, forest, learner_id=name).runs["run_id"])
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("model", "edit"),
-    [
-        (RandomForestClassifier(10), {"max_depth": 3}),
-        (MLPClassifier(8, max_iter=30, learning_rate_init=0.03), {"alpha": 20}),
-    ],
-)
-def test_a_learner_that_never_repeats_is_told_from_its_edit(people, pilot, model, edit):
-    pilot(people(), noisy(model))
-    for _ in range(3):
-        again = pilot(people(), noisy(model))
-        assert (again.sweep.finished, "within its own noise" in again.notes[0]) == (0, True)
-    assert pilot(people(), noisy(type(model)(**model.get_params() | edit))).sweep.finished == 4
+def test_a_learner_that_never_repeats_needs_a_name(people, pilot):
+    learner = noisy(RandomForestClassifier(10))
+    name = pilot(people(), learner).runs["learner_id"][0]
+    with pytest.raises(sl.InputError, match=f"does not repeat itself either.*{name}"):
+        pilot(people(), learner)
+    assert pilot(people(), learner, learner_id=name).sweep.finished == 0
+
+
+def test_a_saved_plan_is_not_lost_with_the_rows_of_its_runs(people, pilot):
+    first = pilot(people(), tree)
+    first.plan(100, save=True)
+    fewer = people().drop(people().index.difference(first.scores().index)[::2])
+    grown = pd.concat([fewer, people(seed=1)])
+    with pytest.raises(sl.InputError, match="saved plan's learner"):
+        pilot(grown, tree)
+    assert pilot(grown, tree, learner_id=first.runs["learner_id"][0]).check
 
 
 def test_learner_id_overrules_the_comparison(people, pilot):

@@ -35,8 +35,11 @@ def test_the_table_says_what_a_function_was_given_and_what_it_got_right(people, 
         return predictions.sample(frac=1, random_state=0)
 
     result = pilot(frame, spy, runs=8)
+    calls = [call for call in calls if call[2].index.equals(result.scores().index)]  # not the fix's folds
+    calls = list({call[0]: call for call in calls}.values())
     runs = result.runs.set_index("seed")
     assert len(calls) == len(runs) == 8
+    assert (table.weights_of(runs) != 1).any(axis=1).sum() == 7  # the fix of a learner without scores
     for seed, train, evaluation in calls:
         run, by = runs.loc[[seed]], ["answer", "region"]
         assert not set(train.index) & set(evaluation.index)
@@ -50,8 +53,8 @@ def test_the_table_says_what_a_function_was_given_and_what_it_got_right(people, 
 
 
 def test_an_estimator_gives_what_fitting_it_by_hand_gives(people, pilot):
-    by_hand = table.accuracies_of(pilot(people(), logistic).runs)
-    runs = pilot(people(), LogisticRegression()).runs
+    by_hand = table.accuracies_of(pilot(people(), logistic, fix=False).runs)
+    runs = pilot(people(), LogisticRegression(), fix=False).runs
     assert table.accuracies_of(runs) == pytest.approx(by_hand)
     assert set(runs["weighting"]) == {"sample_weight"}
 
@@ -66,9 +69,10 @@ def test_an_estimator_gives_what_fitting_it_by_hand_gives(people, pilot):
     ],
 )
 def test_weights_reach_every_kind_of_estimator(people, pilot, estimator, weighting):
-    runs = pilot(people((1500, 120, 120, 900)), estimator).runs.set_index("purpose")
+    runs = pilot(people((1500, 120, 120, 900)), estimator, largest=1700).runs.set_index("purpose")
     assert set(runs["weighting"]) == {weighting}
-    assert runs.loc["balanced", "worst_group_accuracy"] > runs.loc["as is", "worst_group_accuracy"] + 0.15
+    worst = runs.filter(like="unfixed_").min(axis="columns")
+    assert worst["balanced"] > worst["as is"] + 0.15
 
 
 @pytest.mark.parametrize(
@@ -84,9 +88,11 @@ def test_text_truth_values_and_blanks_need_no_glue(people, pilot, estimator):
     frame = people()
     frame = frame.assign(word=np.where(frame["signal"] > 0, "up", "down"), flag=frame["noise"] > 0)
     frame = frame.assign(noise=frame["noise"].where(frame.index % 9 > 0)).drop(columns="signal")
-    result = pilot(frame, estimator)
+    result = pilot(frame, estimator, largest=700)
     assert not result.sweep.failed
-    assert result.runs["adjusted_accuracy"].iloc[-1] == pytest.approx(0.84, abs=0.06)
+    assert result.runs.query("purpose == 'balanced'").filter(like="unfixed_").mean(
+        axis=None
+    ) == pytest.approx(0.84, abs=0.06)
 
 
 def test_an_estimator_is_cloned_seeded_and_given_the_columns_as_they_are(people, pilot):
@@ -106,9 +112,8 @@ def test_an_estimator_is_cloned_seeded_and_given_the_columns_as_they_are(people,
 
     original = Spy()
     runs = pilot(frame, original, workers=1).runs
-    assert sorted(seen, key=lambda call: call[0]) == [
-        (seed, frame[[*FEATURES, "word"]].dtypes.to_dict(), {"no", "yes"}) for seed in runs["seed"]
-    ]
+    assert {seed for seed, *_ in seen} == set(runs["seed"])
+    assert all(given == [frame[[*FEATURES, "word"]].dtypes.to_dict(), {"no", "yes"}] for _, *given in seen)
     assert vars(original) == {"random_state": None}
 
 
@@ -145,8 +150,8 @@ def test_a_failing_run_fails_alone_and_is_tried_again(people, pilot, tmp_path, c
     ],
 )
 def test_wrong_predictions_are_never_scored(people, pilot, learner, cause):
-    with pytest.warns(UserWarning, match=cause), pytest.raises(sl.InputError, match=cause):
-        pilot(people(), learner).plan(100)
+    with pytest.raises(sl.InputError, match=cause):
+        pilot(people(), learner)
 
 
 def test_a_learner_that_cannot_work_fails_once_with_advice(people, pilot, capsys):
@@ -157,9 +162,11 @@ def test_a_learner_that_cannot_work_fails_once_with_advice(people, pilot, capsys
             calls.append(len(y))
             raise TypeError("no such luck")
 
-    with pytest.warns(UserWarning, match=r"no such luck.*a DataFrame from signal \(float64\).*sample_weight"):
-        result = pilot(people(), Broken(), runs=51)
-    assert (len(calls), len(result.sweep.failed), len(result.runs)) == (2, 1, 0)
+    with pytest.raises(
+        sl.InputError, match=r"no such luck.*a DataFrame from signal \(float64\).*sample_weight"
+    ):
+        pilot(people(), Broken(), runs=51)
+    assert len(calls) == 1
     assert capsys.readouterr().err.count("Traceback") == 1
 
 
@@ -207,7 +214,7 @@ def test_processes_give_the_same_runs_and_a_crash_takes_one_run(people, pilot):
         return model.predict(evaluation[FEATURES])
 
     expected = table.accuracies_of(pilot(people(), logistic).runs.query("seed != 1"))
-    result = pilot(people(), crashing, workers=2)
+    result = pilot(people(), crashing, workers=2, learner_id="crashing")
     assert table.accuracies_of(result.runs) == pytest.approx(expected)
     assert ["died" in reason for reason in result.sweep.failed.values()] == [True]
 
@@ -215,7 +222,7 @@ def test_processes_give_the_same_runs_and_a_crash_takes_one_run(people, pilot):
 @pytest.mark.slow
 def test_on_a_dask_cluster(people, pilot):
     distributed = pytest.importorskip("distributed")
-    expected = table.accuracies_of(pilot(people(), logistic).runs)
+    expected = table.accuracies_of(pilot(people(), logistic, fix=False).runs)
     local = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**local) as cluster:
         runs = pilot(people(), LogisticRegression(), scheduler=cluster.scheduler_address).runs
@@ -243,4 +250,4 @@ def test_a_killed_pilot_resumes_and_needs_no_training_extra(people, tmp_path):
     command = [sys.executable, "-c", script, *words.split()]
     assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"KILL": "1"}, check=False).returncode == -9
     printed = json.loads(subprocess.check_output(command, cwd=tmp_path))
-    assert [printed[key] for key in ("finished", "skipped", "check")] == [2, 2, None]
+    assert [printed[key] for key in ("finished", "skipped", "check")] == [1, 3, None]

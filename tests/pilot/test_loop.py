@@ -50,7 +50,7 @@ def test_two_rounds(people, tmp_path, monkeypatch, capsys, sound):
     pd.concat([new, people(HAVE)]).to_csv("people.csv", index=False)
     check = run(*words)["check"]
     assert check["held"] is sound
-    assert ("may differ from the old" in check["summary"]) is not sound
+    assert ("Check their labels" in check["summary"]) is not sound
     assert sum(group["collected"] for group in check["groups"]) == 400
 
     runs = sl.read_runs("p")
@@ -79,7 +79,7 @@ def test_other_data_starts_afresh_unless_a_plan_is_waiting(people, pilot):
 
 
 def test_a_run_imported_beside_the_pilots_is_planned_from(people, pilot, tmp_path):
-    pilot(people(), LogisticRegression())
+    pilot(people(), LogisticRegression(), fix=False)
     tested = people(seed=1).assign(prediction=lambda rows: np.where(rows["signal"] > 0, "yes", "no"))
     tested.rename(columns={"answer": "y", "region": "a"}).to_csv(tmp_path / "big.csv", index=False)
     runs = str(tmp_path / "pilot" / "runs.csv")
@@ -99,17 +99,16 @@ def train_elsewhere(frame, folder, job):
 
 def test_training_elsewhere_gives_the_same_table_in_any_order(people, pilot, tmp_path):
     frame, folder = people(), tmp_path / "pilot"
-    expected = pilot(frame, LogisticRegression(), runs=5).runs
-    assert pilot(frame, design_only=True, runs=5).waiting == 4
+    expected = pilot(frame, LogisticRegression(), runs=5, fix=False).runs
+    assert pilot(frame, design_only=True, runs=5).waiting == 5
     jobs = list(pd.read_csv(folder / "design.csv").itertuples())[::-1]
     train_elsewhere(frame, folder, jobs[0])
-    assert "3 still lack" in str(import_predictions(folder))
+    assert "4 still lack" in str(import_predictions(folder))
     for job in jobs[1:]:
         train_elsewhere(frame, folder, job)
-    assert import_predictions(folder).new == 3
+    assert import_predictions(folder).new == 4
 
-    assert pilot(frame, design_only=True, runs=5).waiting == 1  # the tuned weights
-    train_elsewhere(frame, folder, next(pd.read_csv(folder / "design.csv").itertuples()))
+    assert pilot(frame, design_only=True, runs=5).waiting == 0
     assert main(["import", str(folder)]) == 0
     runs = sl.read_runs(folder).sort_values("seed")
     assert table.accuracies_of(runs) == pytest.approx(table.accuracies_of(expected))
@@ -155,7 +154,7 @@ def test_the_notebook_takes_a_users_file_to_a_saved_plan(people, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_notebook_still_takes_a_learner_that_gives_only_classes(people, tmp_path):
+def test_the_notebook_takes_a_learner_that_gives_only_classes(people, tmp_path):
     from shiftlens.study.report import render
 
     people(HAVE).to_csv(tmp_path / "people.csv", index=False)
@@ -166,4 +165,4 @@ def test_the_notebook_still_takes_a_learner_that_gives_only_classes(people, tmp_
     given = {"data": str(tmp_path / "people.csv"), "label": "answer", "attribute": "region"}
     given |= {"learner": f"{tmp_path / 'rule.py'}:sign", "out": str(tmp_path / "p"), "settings": {"runs": 6}}
     render(bundled.NOTEBOOKS / "your_data.ipynb", tmp_path / "page.html", **given)
-    assert "balanced" in set(sl.read_runs(tmp_path / "p")["purpose"])
+    assert len(sl.read_runs(tmp_path / "p")) == 6

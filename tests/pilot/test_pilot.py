@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,7 @@ from scipy.special import ndtr
 import shiftlens as sl
 from shiftlens import table
 from shiftlens.cli import main
-from shiftlens.pilot._rows import first_runs
-from shiftlens.pilot.advice import evaluation_advice
+from shiftlens.pilot.design import Design
 from shiftlens.table import TEST_COUNTS
 
 
@@ -34,33 +32,30 @@ def gaussian_samples(*counts_by_split):
 )
 def test_the_design_is_feasible_wide_and_varied(available):
     shape, available = np.shape(available), np.ravel(available)
-    *varied, as_is, balanced = runs = first_runs(available, available, shape, 48, first_seed=0)
-    counts, weights = (np.array([getattr(run, name) for run in varied]) for name in ("counts", "weights"))
+    design = Design(sl.Groups.numbered(*shape), available, available, 48, seed=0, fix=False)
+    as_is, balanced, *varied = runs = design.missing([], 1, balanced=True, check=None)
+    counts = np.array([run.counts for run in varied])
     assert len({run.seed for run in runs}) == 48
     assert ((counts <= available) & (counts >= np.minimum(available, 3))).all()
     assert counts.sum(axis=1).max() >= 3.5 * counts.sum(axis=1).min()
     common = available > 50
     assert (np.log(counts[:, common] / counts.sum(axis=1, keepdims=True)).std(axis=0) > 0.15).all()
-    assert (weights != 1).any(axis=1).sum() == 23
-    assert np.average(weights, axis=1, weights=counts) == pytest.approx(1, abs=1e-3)
     assert (as_is.counts.tolist(), set(as_is.weights)) == (available.tolist(), {1})
     totals = (balanced.weights * balanced.counts)[available > 0]
     assert totals == pytest.approx(totals.mean(), rel=1e-3)
 
 
 @pytest.mark.slow
-def test_embeddings_to_a_ceiling_without_touching_the_test_split(tmp_path, capsys):
+def test_embeddings_to_a_plan_without_touching_the_test_split(tmp_path, capsys):
     samples = gaussian_samples([900, 200, 150, 700], [200] * 4, [77] * 4)
     samples["features"][samples["split"] == 2] *= -1  # scoring these would put every accuracy below a half
     np.savez(tmp_path / "data.npz", **samples)
     assert main(["pilot", str(tmp_path / "data.npz"), "--out", str(tmp_path / "out"), "--budget", "20"]) == 0
     runs, printed = sl.read_runs(tmp_path / "out" / "runs.csv"), capsys.readouterr().out
     assert (runs[TEST_COUNTS] == 200).all(axis=None)
-    assert runs["purpose"].tolist()[-5:] == ["as is", "balanced", "tuned", "tuned", "tuned"]
     assert table.counts_of(runs)[-1].tolist() == [900, 200, 150, 700]
-    ceiling = float(printed.split("interval\n")[1].split("%")[0]) / 100
-    assert ceiling == pytest.approx(ndtr(np.sqrt(2)), abs=0.025)
-    assert "is large enough" not in printed
+    assert runs["adjusted_accuracy"].iloc[-1] == pytest.approx(ndtr(np.sqrt(2)), abs=0.025)
+    assert "With 20 more training samples" in printed
 
 
 def test_a_table_without_validation_rows_holds_some_out(tmp_path, capsys):
@@ -85,28 +80,6 @@ def test_a_table_without_validation_rows_holds_some_out(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["m1"] == pytest.approx(2, abs=1)
 
 
-def test_the_gain_of_weights_is_measured_on_rows_that_did_not_choose_them(people, tmp_path):
-    frame = people((900, 120, 120, 300))
-
-    def pilot(out, missed=()):
-        def rule(train, evaluation, seed):
-            says_yes = evaluation["signal"] + 2 * np.average(train["signal"], weights=train["weight"]) > 0
-            return np.where(says_yes & ~evaluation.index.isin(missed), "yes", "no")
-
-        return sl.run_pilot(frame, out, label="answer", attribute="region", learner=rule, runs=15)
-
-    first = pilot(tmp_path / "first")
-    [truth] = first.folder.glob("rows/truth_*.npz")
-    held_back = first.scores().index[np.load(truth)["held_back"]]
-    assert frame.loc[held_back].groupby(["answer", "region"]).size().tolist() == [150, 20, 20, 50]
-    second = pilot(tmp_path / "second", missed=held_back)
-    chosen, again = (table.weights_of(result.runs)[-3:] for result in (first, second))
-    assert (chosen == again).all(axis=1).tolist() == [True, True, False]  # the last choice sees every row
-    assert "from 0.0% to 0.0%" in second.notes[-1]
-    assert "to 0.0%" not in first.notes[-1]
-    assert first.notes[-1] in first.plan(100).calibration_warnings
-
-
 @pytest.mark.parametrize("attribute", [["region", "sign"], []])
 def test_several_attributes_or_none(people, pilot, attribute):
     frame = people((300, 200, 100, 100, 200, 300)).assign(sign=lambda rows: rows["noise"] > 0)
@@ -119,8 +92,8 @@ def test_a_group_too_small_to_evaluate_is_named(people, pilot, rare):
     result = pilot(people((400, 200, rare, 300)), runs=6)
     assert f"{90 - rare} more of yes / north" in result.notes[0]
     plan = result.plan(100)
-    assert np.isfinite([*plan.add, *plan.weights, plan.gain]).all()
-    assert "nan" not in evaluation_advice(plan, result.groups["evaluation"].to_numpy())
+    assert np.isfinite([*plan.add, plan.paid_gain]).all()
+    assert "nan" not in str(plan)
 
 
 @pytest.mark.filterwarnings("ignore:.*no region")
@@ -133,7 +106,7 @@ def test_rows_without_an_attribute_are_trained_on_and_may_be_inferred(people, pi
         return evaluation["answer"]
 
     plain = pilot(frame, spy)
-    assert (plain.groups["have"].sum(), set(plain.runs["untagged"]), set(calls)) == (600, {1200}, {(1200, 0)})
+    assert (plain.groups["have"].sum(), set(plain.runs["untagged"]), calls[0]) == (600, {1200}, (1200, 0))
     inferred = pilot(frame, spy, infer_attributes=True)
     assert inferred.groups["have"].sum() == 1800
     assert inferred.groups["evaluation"].equals(plain.groups["evaluation"])
@@ -158,7 +131,8 @@ def test_rows_of_one_unit_are_held_out_together(people, pilot):
         return evaluation["answer"]
 
     pilot(frame, spy, split_by="patient")
-    assert shared == [set()] * 4
+    assert len(shared) > 4
+    assert not any(shared)
 
 
 @pytest.mark.parametrize(
@@ -186,15 +160,3 @@ def test_data_that_cannot_be_piloted_is_refused_before_training(tmp_path, change
     with pytest.raises(sl.InputError, match=cause):
         sl.run_pilot(tmp_path / "data.npz", tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
-
-
-def test_a_group_that_is_always_right_or_always_wrong_still_has_noise():
-    groups = sl.Groups(("no", "yes"))
-    free, after = (
-        pd.Series({"acc_00": 1.0, "acc_10": worst, "worst_group_accuracy": worst}) for worst in (0.0, 0.1)
-    )
-    plan = SimpleNamespace(groups=groups, free=free, forecast=after, metric="worst_group_accuracy")
-    plan.have = np.array([500, 500])
-    plan.on_new_data, plan.paid_gain = plan, plan.forecast[plan.metric] - plan.free[plan.metric]
-    assert "more of yes" in evaluation_advice(plan, [100, 1])
-    assert "is large enough" in evaluation_advice(plan, [100, 100])

@@ -16,7 +16,7 @@ import shiftlens as sl
 from shiftlens import bundled, table
 from shiftlens.cli import main
 from shiftlens.datasets import DataWarning, read_data
-from shiftlens.datasets._copies import copies
+from shiftlens.datasets.copies import copies
 from shiftlens.pilot.elsewhere import import_predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
@@ -26,7 +26,7 @@ TREE = DecisionTreeClassifier()
 
 
 def as_is(result):
-    return result.runs.query("purpose == 'as is'")["adjusted_accuracy"].iloc[-1]
+    return result.runs.query("purpose == 'as is'").filter(like="unfixed_").iloc[-1].mean()
 
 
 def ids(result):
@@ -40,7 +40,10 @@ class Spy:
         self.trained = {}
 
     def __call__(self, train, evaluation, seed):
-        self.trained[seed], self.evaluated = set(train.index), evaluation.index
+        if not self.trained:  # the first is the run on all the data, and the fix's folds come later
+            self.evaluated = evaluation.index
+        if evaluation.index.equals(self.evaluated):
+            self.trained[seed] = set(train.index)
         model = LogisticRegression().fit(train[FEATURES], train["answer"], train["weight"])
         return model.predict_proba(evaluation[FEATURES])
 
@@ -65,17 +68,24 @@ def test_a_cumulative_export_adds_only_its_new_rows(people, pilot, again):
         assert any("Copies of other rows" in note for note in grown.notes)
 
 
-def test_copies_do_not_leak_in_a_first_round_or_across_a_given_split(people, pilot, tmp_path):
-    clean = as_is(pilot(people(), TREE))
+def test_copies_do_not_leak_in_a_first_round_or_across_a_given_split(people, tmp_path):
     options = {"label": "answer", "attribute": "region", "learner": TREE, "runs": 4}
-    doubled = pd.concat([people(), people()])
-    assert as_is(sl.run_pilot(doubled, tmp_path / "doubled", **options)) == pytest.approx(clean, abs=0.03)
-    assert as_is(sl.run_pilot(doubled, tmp_path / "kept", keep_copies=True, **options)) < 0.9
+    doubled = pd.concat([people(), people()], ignore_index=True)
+    for keep, have in ((False, 1080), (True, 2160)):
+        spy = Spy()
+        result = sl.run_pilot(doubled, tmp_path / str(keep), keep_copies=keep, **options | {"learner": spy})
+        trained = {row % 1080 for rows in spy.trained.values() for row in rows}
+        assert (result.groups["have"].sum(), len(trained), len(set(spy.evaluated % 1080))) == (have, 720, 360)
+        assert trained.isdisjoint(spy.evaluated % 1080)
     rounded = pd.concat([people(), people().round(4)])
     assert sl.run_pilot(rounded, tmp_path / "rounded", **options).groups["have"].sum() == 1080
     parts = [people(seed=1).assign(split="train"), people().assign(split="val")]
     retagged = people().assign(split="train", region="north")
-    assert as_is(sl.run_pilot(pd.concat([*parts, retagged]), tmp_path / "split", **options)) < 0.9
+    leaking, sound = (
+        sl.run_pilot(pd.concat(own), tmp_path / f"split{len(own)}", **options)
+        for own in ([*parts, retagged], parts)
+    )
+    assert as_is(leaking) == as_is(sound)
 
 
 def test_rows_that_are_equal_by_chance_are_no_copies(people, pilot):
@@ -122,7 +132,7 @@ def test_one_mended_row_retrains_only_its_runs_and_checks_no_plan(people, pilot,
 
 def test_changed_evaluation_rows_are_scored_again_without_training(people, pilot):
     frame, spy = people(), Spy()
-    first = pilot(frame, spy)
+    first = pilot(frame, spy, fix=False)
     frame.loc[spy.evaluated[:30], "answer"] = "yes"
     frame.loc[spy.evaluated[30:40], "region"] = "south"
     frame = frame.drop(spy.evaluated[40:50])
@@ -141,10 +151,11 @@ def test_fewer_digits_keep_the_runs_and_the_plans_check(people, pilot, tmp_path,
     first = pilot(people(), learner, runs=6)
     first.plan(200, save=True)
     people().sample(frac=1, random_state=0).to_csv(tmp_path / "rows.csv", index=False, float_format=form)
-    again = pilot(tmp_path / "rows.csv", learner, runs=6)
+    named = {"learner_id": first.runs["learner_id"][0]} if learner else {}  # rounding moves a tree's splits
+    again = pilot(tmp_path / "rows.csv", learner, runs=6, **named)
     assert (again.sweep.finished, ids(again)) == (0, ids(first))
     pd.concat([people(), people(seed=1)[:200]]).to_csv(tmp_path / "rows.csv", index=False, float_format=form)
-    assert pilot(tmp_path / "rows.csv", learner, runs=6).check.table["collected"].sum() == 200
+    assert pilot(tmp_path / "rows.csv", learner, runs=6, **named).check.table["collected"].sum() == 200
 
 
 def test_dates_are_known_again_beside_a_time_of_day_and_in_a_workbook(people, pilot, tmp_path):
@@ -217,19 +228,14 @@ def test_more_runs_top_up_and_another_seed_adds_its_own(people, pilot):
     more = pilot(people(), TREE, runs=16)
     assert (more.sweep.finished, more.runs["seed"].nunique()) == (7, 16)
     assert set(ids(first)) < set(ids(more))
-    assert more.runs["purpose"].value_counts().to_dict() == {
-        "varied": 11,
-        "tuned": 3,
-        "as is": 1,
-        "balanced": 1,
-    }
+    assert more.runs["purpose"].value_counts().to_dict() == {"varied": 15, "as is": 1}
     assert [pilot(people(), TREE, runs=runs).sweep.finished for runs in (16, 5)] == [0, 0]
     assert pilot(people(), TREE, seed=1).sweep.finished == 4
 
 
 def test_a_failing_learner_leaves_the_table_and_says_whose_it_is(people, pilot, tmp_path, capsys):
     first = pilot(people(), TREE, runs=6)
-    with pytest.warns(UserWarning, match="The learner fails"):
+    with pytest.raises(sl.InputError, match="The learner failed"):
         pilot(people(), lambda train, evaluation, seed: None)
     assert sl.read_runs(tmp_path / "pilot")["run_id"].tolist() == ids(first)
     assert main(["plan", str(tmp_path / "pilot"), "--budget", "100"]) == 0
@@ -237,7 +243,7 @@ def test_a_failing_learner_leaves_the_table_and_says_whose_it_is(people, pilot, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("calls", [1, 8])
+@pytest.mark.parametrize("calls", [1, 18])
 def test_a_kill_never_passes_the_old_learner_off_as_the_new(people, pilot, tmp_path, capsys, calls):
     old = pilot(people(), Spy(), runs=8)
     people().to_csv(tmp_path / "people.csv", index=False)
@@ -252,9 +258,15 @@ def test_a_kill_never_passes_the_old_learner_off_as_the_new(people, pilot, tmp_p
     words = "pilot people.csv --label answer --attribute region --learner mine.py:model --runs 8 --out pilot"
     command = [sys.executable, "-c", "from shiftlens.cli import main; main()", *words.split()]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == -9
-    status = main(["plan", str(tmp_path / "pilot"), "--budget", "100"])
-    assert ("did not finish" if calls == 1 else "no runs.csv yet") in capsys.readouterr().err
-    assert status or sl.read_runs(tmp_path / "pilot")["run_id"].tolist() == ids(old)
+    listed = sl.read_runs(tmp_path / "pilot")["run_id"].tolist() if calls == 1 else None
+    assert main(["plan", str(tmp_path / "pilot"), "--budget", "100"]) == (0 if calls == 1 else 2)
+    if calls == 1:
+        assert "may be of an earlier learner" in capsys.readouterr().err
+        assert listed == ids(old)
+    else:
+        assert "no runs.csv yet" in capsys.readouterr().err
+        [earlier] = (tmp_path / "pilot" / "earlier_runs").glob("s*.csv")
+        assert sl.read_runs(earlier)["run_id"].tolist() == ids(old)
 
 
 def test_a_plan_is_checked_only_with_its_own_learner(people, pilot):
@@ -317,7 +329,7 @@ def test_predictions_follow_their_rows_through_a_new_order(people, pilot, tmp_pa
             [frame.assign(split="train"), people(seed=1).assign(split="val")], ignore_index=True
         )
     resorted = frame.sort_values(["split", "noise"] if split else "noise")
-    expected = table.accuracies_of(pilot(frame, Spy()).runs)
+    expected = table.accuracies_of(pilot(frame, Spy(), fix=False).runs)
     pilot(frame, design_only=True)
     predict_elsewhere(frame, folder, slice(2))
     pilot(resorted, design_only=True)
@@ -335,10 +347,10 @@ def test_import_counts_only_what_reaches_the_table(people, pilot, tmp_path):
     pilot(people(), design_only=True)
     predict_elsewhere(people(), folder)
     import_predictions(folder)
-    assert pilot(grown, design_only=True).waiting == 4
+    assert pilot(grown, design_only=True).waiting == 5
     predict_elsewhere(grown, folder)
     imported = import_predictions(folder)
-    assert (imported.new, imported.finished, len(sl.read_runs(folder))) == (4, 8, 8)
+    assert (imported.new, imported.finished, len(sl.read_runs(folder))) == (5, 9, 9)
 
 
 @pytest.mark.parametrize(

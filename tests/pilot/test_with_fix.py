@@ -1,7 +1,6 @@
-"""Pilots whose runs are scored after their fix, the check's verdicts, and the weights of a user's rows."""
+"""Pilots whose runs are scored after their fix, their one set of figures, and the check's verdicts."""
 
-import html
-import re
+import json
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 import shiftlens as sl
 from shiftlens.cli import main
-from shiftlens.pilot._check import Check
-from shiftlens.pilot._new_rows import _most_unlike
+from shiftlens.pilot.check import Check
 from shiftlens.pilot.elsewhere import import_predictions
+from shiftlens.pilot.new_rows import _most_unlike
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
 WGA = "worst_group_accuracy"
@@ -26,8 +25,6 @@ def test_the_plan_forecasts_the_real_fix_and_its_verdict_is_kept(people, pilot):
     assert set(first.runs["purpose"]) == {"varied", "as is"}
     plan = first.plan(500)
     first.plan(500, metric="overall", save=True)
-    new = plan.on_new_data
-    assert (plan.fixed, plan.is_weighted) == (True, False)
     assert "run fix" in str(plan).lower()
 
     features = have.drop(columns=["answer", "region"])
@@ -35,14 +32,14 @@ def test_the_plan_forecasts_the_real_fix_and_its_verdict_is_kept(people, pilot):
         LogisticRegression().fit(features, have["answer"]),
         sl.fix(have, label="answer", attribute="region", learner=LogisticRegression(), progress=False),
     )
-    for model, forecast in zip(models, (new.before, new.free), strict=True):
+    for model, forecast in zip(models, (plan.before, plan.free), strict=True):
         right = test["answer"] == model.predict(test[list(features)])
         assert (
             forecast[f"{WGA}_low"]
             < right.groupby([test["answer"], test["region"]]).mean().min()
             < forecast[f"{WGA}_high"]
         )
-    assert new.free[WGA] > new.before[WGA] + 0.1
+    assert plan.free[WGA] > plan.before[WGA] + 0.1
 
     grown = pd.concat([have, people((0, 600, 600, 0), seed=2)])
     second = pilot(grown, LogisticRegression(), fix=True, runs=10)
@@ -92,7 +89,8 @@ def test_runs_with_and_without_the_fix_stay_apart(people, pilot):
     )
     assert not set(plain["run_id"]) & set(fixed["run_id"])
     assert fixed.loc["as is", "unfixed_01"] == plain.loc["as is", "acc_01"] < fixed.loc["as is", "acc_01"]
-    assert pilot(people(), LogisticRegression()).sweep.finished == 0
+    assert pilot(people(), LogisticRegression(), fix=False).sweep.finished == 0
+    assert "unfixed_01" not in pilot(people(), LogisticRegression()).runs.dropna(axis=1)  # as it was last
 
 
 def test_runs_are_fixed_again_when_an_evaluation_row_goes(people, pilot):
@@ -105,9 +103,66 @@ def test_runs_are_fixed_again_when_an_evaluation_row_goes(people, pilot):
     assert second.runs["acc_01"].mean() > second.runs["unfixed_01"].mean()
 
 
-def test_a_learner_without_scores_is_refused(people, pilot):
-    with pytest.raises(sl.InputError, match="gives only classes"):
-        pilot(people(), lambda train, rows, seed: np.where(rows["signal"] > 0, "yes", "no"), fix=True)
+def classes_only(train, evaluation, seed):
+    features = ["signal", "cue", "noise"]
+    model = LogisticRegression().fit(train[features], train["answer"], train["weight"])
+    return model.predict(evaluation[features])
+
+
+def require_the_fixes_figures(plan, fixed):
+    names = {"wga": WGA, "aa": "adjusted_accuracy", "overall": "overall_accuracy"}
+    for stage, when in ((plan.before, "before"), (plan.free, "after")):
+        assert stage[list(names.values())].tolist() == fixed.summary.loc[list(names), when].tolist()
+    shown = plan.table[["now", "free", "free_low", "free_high"]].to_numpy()
+    assert shown.tolist() == fixed.table[["before", "after", "low", "high"]].to_numpy().tolist()
+    assert plan.remedy == fixed.remedy
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"learner": LogisticRegression()},
+        {"learner": None, "metric": "aa"},
+        {"learner": classes_only},
+        {"learner": LogisticRegression(), "min_overall": 0.88},
+        {"learner": LogisticRegression(), "offsets_by": "attribute", "seed": 3},
+        {"learner": LogisticRegression(), "metric": "recall", "max_false_positive_rate": 0.1},
+        {"learner": LogisticRegression(), "split_column": "part"},
+    ],
+    ids=lambda settings: "-".join(settings),
+)
+def test_plans_show_what_the_fix_says_to_the_digit(people, pilot, settings, capsys):
+    rows = people(SKEWED)
+    if "split_column" in settings:
+        rows["part"] = np.resize(["train", "train", "validation"], len(rows))
+    fixed = sl.fix(rows, label="answer", attribute="region", **settings)
+    piloted = pilot(rows, runs=6, **settings)
+    have = piloted.groups["have"].to_numpy()
+    for plan in (piloted.plan(500), sl.calibrate(piloted.folder).plan(have, 500)):
+        require_the_fixes_figures(plan, fixed)
+    assert main(["plan", str(piloted.folder), "--budget", "500", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["free"][WGA] == fixed.summary.loc["wga", "after"]
+    assert f"{fixed.summary.loc['wga', 'after']:.1%}" in plan.to_html()
+
+
+def test_a_floor_in_the_question_makes_the_fix_again_without_training(people, pilot):
+    ours = {"label": "answer", "attribute": "region", "learner": LogisticRegression()}
+    piloted = pilot(people(SKEWED), LogisticRegression(), runs=8)
+    assert piloted.plan(0).free["overall_accuracy"] < 0.88
+    plan = piloted.plan(1000, min_overall=0.88)
+    require_the_fixes_figures(plan, sl.fix(people(SKEWED), min_overall=0.88, **ours))
+    assert plan.forecast["overall_accuracy"] >= 0.88
+
+
+def test_a_learner_without_scores_is_piloted_and_checked_with_the_fixes_weights(people, pilot):
+    first = pilot(people(SKEWED), classes_only, runs=8)
+    varied = first.runs.query("purpose == 'varied'")
+    totals = sl.table.weights_of(varied) * sl.table.counts_of(varied)
+    assert totals == pytest.approx(totals.mean(axis=1, keepdims=True) + 0 * totals, rel=1e-3)
+    plan = first.plan(400, save=True)
+    check = pilot(pd.concat([people(SKEWED), people((0, 200, 200, 0), seed=1)]), classes_only, runs=8).check
+    assert check.held
+    assert check.measured > plan.before[WGA] + 0.15
 
 
 def test_training_elsewhere_is_fixed_as_it_is_imported(people, tmp_path, monkeypatch):
@@ -140,63 +195,6 @@ def test_the_check_says_when_it_cannot_tell(measured, low, collected, verdict):
     check = Check(measured >= low, WGA, 0.5, measured, 0.5, pd.DataFrame([row | {"held": measured >= low}]))
     assert check.verdict == check.record()["verdict"] == verdict
     assert verdict in str(check)
-
-
-def _flags(rows):
-    return rows.assign(region=np.where(rows["region"] == "north", "TRUE", "FALSE")), {}
-
-
-def _dates(rows):
-    return rows.assign(region=np.where(rows["region"] == "north", "2020-01-31", "2021-06-01")), {}
-
-
-def _codes(rows):
-    return rows.assign(region=np.where(rows["region"] == "north", "01", "02")), {}
-
-
-def _positive(rows):
-    maybe = (rows["answer"] == "no") & (rows["noise"] > 0)
-    return rows.assign(answer=rows["answer"].mask(maybe, "maybe")), {"positive_label": "yes"}
-
-
-def _banded(rows):
-    ages = np.where(rows["region"] == "north", 20, 40) + rows["noise"].round()
-    return rows.assign(region=ages), {"bands": {"region": [30]}}
-
-
-def _inferred(rows):
-    return rows.assign(region=rows["region"].mask(rows["noise"] > 1)), {"infer_attributes": True}
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("spell", [_flags, _dates, _codes, _positive, _banded, _inferred])
-def test_the_reports_code_weights_the_rows_that_the_pilot_counted(
-    people, pilot, tmp_path, monkeypatch, spell
-):
-    monkeypatch.chdir(tmp_path)
-    rows, settings = spell(people())
-    rows.to_csv("people.csv", index=False)
-    piloted = pilot("people.csv", LogisticRegression(), **settings)
-    # Any plan's page will do, so the forecaster need not be a good one.
-    plan = sl.calibrate(piloted.runs, backtest=False).plan(piloted.groups["have"].to_numpy(), 0, available=0)
-    plan.free_weights[:] = 2, 3, 4, 5
-    code = html.unescape(re.search(r"<pre>(.*)</pre>", plan.to_html(), re.DOTALL)[1])
-    train = pd.read_csv("people.csv", parse_dates=["region"] if spell is _dates else None)
-    names = {"train": train, "model": LogisticRegression(), "X": train[["signal"]], "y": train["answer"]}
-    exec(code, names)
-    assert np.bincount(names["weight"].astype(int)).tolist() == [0, 0, *piloted.groups["have"]]
-
-
-def test_an_attribute_that_is_derived_from_the_text_is_derived_again():
-    rows = pd.DataFrame({"text": ["never again", "lovely", "no way", "awful"], "mood": list("bgg-")})
-    weights = {"b / negation": 2, "g / no negation": 3, "g / negation": 4}
-    assert sl.row_weights(rows, weights, label="mood", attribute="negation").tolist() == [2, 3, 4, 1]
-
-
-def test_a_group_without_a_weight_is_an_error():
-    rows = pd.DataFrame({"y": ["a", "b"], "place": ["here", "there"]})
-    with pytest.raises(sl.InputError, match="no weight for b / there"):
-        sl.row_weights(rows, {"a / here": 2, "b / here": 1}, label="y", attribute="place")
 
 
 def test_features_for_diagnosis_hold_out_no_chosen_rows(people, pilot):

@@ -5,15 +5,15 @@ import pytest
 from simulated_runs import pilot, true_accuracy
 
 import shiftlens as sl
-from shiftlens import table
-from shiftlens.planning.offers import _LEAST_ORDER
-from shiftlens.planning.plan import _NOTICEABLE, ADDED
-from shiftlens.planning.planner import _where_gains_end
+from shiftlens.planning.offers import LEAST_ORDER
+from shiftlens.planning.planner import NOTICEABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning", "error::RuntimeWarning")
 AA, WGA = "adjusted_accuracy", "worst_group_accuracy"
 HAVE = np.array([600, 40, 15, 200])
 COST = np.array([1, 2, 8, 1])
+ADDED = ["add_00", "add_01", "add_10", "add_11"]
+NEW_DATA = 1e6  # test rows of a group
 RULES = ["proportional", "equal", "smallest group first"]
 
 
@@ -30,29 +30,31 @@ def plan(model):
 @pytest.mark.parametrize("metric", [AA, WGA])
 def test_matches_brute_force(model, metric):
     have, cost, available = np.array([30, 6, 4, 12]), np.array([1, 2, 3, 1]), [3, 12, 7, 9]
-    orders = ([0, *range(_LEAST_ORDER, n + 1)] for n in available)
+    orders = ([0, *range(LEAST_ORDER, n + 1)] for n in available)
     every = np.array([add for add in product(*orders) if add @ cost <= 40])
     plan = model.plan(have, 40, cost=cost, available=available, metric=metric)
     assert plan.add.tolist() in every.tolist()
-    assert plan.forecast[metric] > model.forecast(have + every)[metric].max() - _NOTICEABLE
+    assert (
+        plan.forecast[metric] > model.forecast(have + every, test_counts=NEW_DATA)[metric].max() - NOTICEABLE
+    )
 
 
 def test_reports_the_forecast_of_what_it_adds(model, plan):
-    before, after = model.forecast([HAVE, HAVE + plan.add])[WGA]
+    before, after = model.forecast([HAVE, HAVE + plan.add], test_counts=NEW_DATA)[WGA]
     assert plan.spend == plan.add @ COST <= 800
-    assert (plan.forecast[WGA], plan.gain) == pytest.approx((after, after - before))
-    assert 0 < plan.gain_interval[0] < plan.gain < plan.gain_interval[1]
+    assert (plan.forecast[WGA], plan.paid_gain) == pytest.approx((after, after - before))
+    assert 0 < plan.paid_gain_interval[0] < plan.paid_gain < plan.paid_gain_interval[1]
     assert f"{plan.add[2]} of group 10" in str(plan)
 
 
 def test_beats_its_rivals_when_really_trained(plan):
-    rng, rivals = np.random.default_rng(0), plan.rivals.set_index("strategy")[table.COUNTS]
+    rng, rivals = np.random.default_rng(0), plan.rivals.set_index("strategy")[ADDED] + HAVE
     worst = {
         name: np.mean([true_accuracy(rivals.loc[name], rng).min() for _ in range(20)])
         for name in rivals.index[:5]
     }
     assert worst["plan"] > max(worst[name] for name in RULES) - 0.01
-    assert plan.gain_interval[0] < worst["plan"] - worst["nothing"] < plan.gain_interval[1]
+    assert plan.paid_gain_interval[0] < worst["plan"] - worst["nothing"] < plan.paid_gain_interval[1]
 
 
 def test_rivals_follow_their_rules(model):
@@ -64,7 +66,6 @@ def test_rivals_follow_their_rules(model):
         [57, 57, 30, 56],
         [0, 135, 30, 35],
     ]
-    assert rivals.loc["reweighting", "spend"] == 0
 
 
 def test_the_curve_is_the_best_for_each_spend(model, plan):
@@ -73,7 +74,7 @@ def test_the_curve_is_the_best_for_each_spend(model, plan):
     assert (plan.curve[ADDED] @ COST == plan.curve.spend).all()
     for _, point in plan.curve.iloc[[3, 16]].iterrows():
         shares = np.random.default_rng(0).dirichlet([0.5] * 4, 400)
-        best = model.forecast(HAVE + np.floor(shares * point.spend / COST))[WGA].max()
+        best = model.forecast(HAVE + np.floor(shares * point.spend / COST), test_counts=NEW_DATA)[WGA].max()
         assert best - 0.003 < point[WGA] < best + 0.01
 
 
@@ -81,18 +82,11 @@ def test_more_stops_paying_where_it_says(model, plan):
     def best(share):
         return model.plan(HAVE, share * plan.stops_paying, cost=COST).forecast[WGA]
 
-    assert best(2) - best(1) < 0.011
-    assert best(1) - best(0.5) > 0.009
+    def doublings(share):
+        return np.log2(1 + model.plan(HAVE, target=best(share), cost=COST).add.sum() / HAVE.sum())
 
-
-def test_one_late_gain_does_not_move_the_point_where_more_stops_paying():
-    values = np.cumsum([0.5, 0.005, 0.04, 0.02, 0.004, 0.003, 0.011, 0.002])
-    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 40
-
-
-def test_nor_does_one_dip():
-    values = np.cumsum([0.5, 0.04, 0.0095, 0.012, 0.013, 0.004, 0.003])
-    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320]), values) == 80
+    assert best(1) - best(0.25) > 0.005 * (doublings(1) - doublings(0.25))
+    assert model.plan(HAVE, 4 * plan.stops_paying, cost=COST).spend == plan.stops_paying
 
 
 def test_a_target_costs_no_more_than_a_budget_that_reaches_it(model, plan):
@@ -108,8 +102,8 @@ def test_a_target_costs_no_more_than_a_budget_that_reaches_it(model, plan):
 def test_says_when_a_target_cannot_be_reached(model, question):
     plan = model.plan(HAVE, **question)
     assert plan.reachable is False
-    assert plan.ceiling < question["target"]
-    assert "cannot be reached" in str(plan)
+    assert plan.nearest[WGA] < question["target"]
+    assert "cannot be met" in str(plan)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +119,7 @@ def test_says_when_a_target_cannot_be_reached(model, question):
 )
 def test_adds_nothing(model, question):
     plan = model.plan(HAVE, **question)
-    assert (plan.add.tolist(), plan.gain, plan.gain_interval) == ([0] * 4, 0, (0, 0))
+    assert (plan.add.tolist(), plan.paid_gain, plan.paid_gain_interval) == ([0] * 4, 0, (0, 0))
     assert str(plan).startswith("Add nothing")
 
 
@@ -163,8 +157,3 @@ def test_labels_the_pool_that_is_rich_in_rare_groups(model):
 def test_bad_questions(model, question, message):
     with pytest.raises(sl.InputError, match=message):
         model.plan(HAVE, **question)
-
-
-def test_the_first_step_from_nothing_is_no_doubling():
-    values = np.cumsum([0.5, 0.02, 0.004, 0.008, 0.015, 0.012, 0.003, 0.002])
-    assert _where_gains_end(np.array([0, 10, 20, 40, 80, 160, 320, 640]), values) == 160

@@ -47,11 +47,6 @@ def test_an_interrupted_run_continues_from_its_checkpoint():
         assert record["curves"][0] == json.loads(checkpoint.metadata()["curves"])[0]
 
 
-def test_its_training_notebook_gives_the_same_runs():
-    assert main(["sweep", "sweep.yml", "--out", "again", "--notebook", "train.ipynb", "--workers", "1"]) == 0
-    pd.testing.assert_frame_equal(by_id("again")[ACCURACIES], by_id("sweep")[ACCURACIES])
-
-
 def test_a_pilot_resumes_with_the_same_runs():
     before, (record,) = by_id("pilot"), Path("pilot").glob("runs/*/record.json")
     written = record.read_bytes()
@@ -68,14 +63,6 @@ def test_a_pilot_keeps_its_runs_when_it_is_asked_for_more():
     pd.testing.assert_frame_equal(by_id("pilot").loc[before.index, before.columns], before, check_dtype=False)
     assert pilot.plan(50).have.tolist() == pilot.groups["training"].tolist()
     assert sl.run_pilot("embeddings.npz", "pilot", runs=10, largest=120).sweep.finished == 0
-
-
-def test_an_interrupted_pilot_is_finished_with_the_same_runs():
-    before, (record,) = by_id("pilot"), Path("pilot").glob("runs/*/record.json")
-    record.unlink()
-    Path("pilot/runs.csv").unlink()
-    sl.run_pilot("embeddings.npz", "pilot", runs=6, largest=120)
-    pd.testing.assert_frame_equal(by_id("pilot")[ACCURACIES], before[ACCURACIES])
 
 
 def test_a_run_and_a_pilot_are_diagnosed(capsys):

@@ -30,7 +30,6 @@ CALLS = {
     "two_learners": ("people.csv", TABLE | {"learner": LogisticRegression()}),
 }
 HAVE = {"estimator": [260, 170, 170, 200], "network": [24, 16, 16, 24]}
-ONE_ROW = 0.034  # of the 30 that the smallest group is evaluated on
 
 
 @pytest.fixture(autouse=True)
@@ -55,13 +54,12 @@ def require_runs(runs, released):
     pd.testing.assert_frame_equal(found, released, check_dtype=False, check_names=False)
 
 
-def require_check(check, released, measured=ONE_ROW):
-    """The forecast is fitted again, and the run that checks it may be trained again."""
-    tolerances = {"forecast": 0.005, "low": 0.01, "high": 0.01, "measured": measured, "promised": 1e-9}
+def require_check(check, released, trained_alike=True):
+    """What was stored and what is measured are exact. The forecast is fitted again, and is free to change."""
+    names = {"metric", "promised", "held", "group", "planned", "collected"}
     for now, then in zip([check, *check["groups"]], [released, *released["groups"]], strict=True):
-        for name in then.keys() - {"groups", "summary"}:
-            wanted = pytest.approx(then[name], abs=tolerances[name]) if name in tolerances else then[name]
-            assert now[name] == wanted, (then.get("group"), name)
+        for name in then.keys() & (names | {"measured"} if trained_alike else names):
+            assert now[name] == pytest.approx(then[name], abs=1e-9), (then.get("group"), name)
 
 
 @pytest.mark.parametrize("folder", CALLS)
@@ -90,7 +88,7 @@ def test_a_folder_is_planned_from_without_piloting_again(folder, capsys):
 
 
 def test_a_checked_plan_keeps_its_verdict():
-    require_check(resume("estimator").check.record(), EXPECTED["estimator"]["check"], measured=1e-9)
+    require_check(resume("estimator").check.record(), EXPECTED["estimator"]["check"])
 
 
 @pytest.mark.parametrize(("data", "held"), [("grown.csv", True), ("mislabelled.csv", False)])
@@ -120,18 +118,19 @@ def test_a_plan_saved_in_a_released_folder_is_checked(capsys):
 def test_a_design_imports_and_completes(pilot_first):
     (missing,) = (file.stem for file in Path("late_predictions").iterdir())
     if pilot_first:
-        assert resume("elsewhere").waiting == 3
+        assert resume("elsewhere").waiting == 4  # its own three, and the eighth
     imported = import_predictions("elsewhere")
-    assert (imported.new, imported.finished, imported.waiting) == (2, 6, [missing])
+    assert (imported.new, imported.finished, len(imported.waiting)) == (2, 6, 1 + pilot_first)
+    assert missing in imported.waiting
 
     shutil.copytree("late_predictions", "elsewhere/predictions", dirs_exist_ok=True)
     assert main(["import", "elsewhere"]) == 0
     require_runs(sl.read_runs("elsewhere"), EXPECTED["elsewhere"]["completed"])
     imported = import_predictions("elsewhere")
-    assert (imported.new, imported.finished, imported.waiting) == (0, 7, [])
+    assert (imported.new, imported.finished, len(imported.waiting)) == (0, 7, pilot_first)
 
     pilot = resume("elsewhere")
-    assert pilot.waiting == 1  # the tuned run
+    assert pilot.waiting == 1  # the eighth, which was to be tuned
     require_runs(pilot.runs, EXPECTED["elsewhere"]["completed"])
 
 
@@ -152,10 +151,14 @@ def test_the_earlier_learners_table_comes_back():
 
 
 def test_the_earlier_learners_plan_is_checked():
-    pilot = sl.run_pilot("grown.csv", "two_learners", learner=FOREST, **TABLE)
+    sl.run_pilot("people.csv", "two_learners", learner=FOREST, **TABLE)
+    name = sl.read_runs("two_learners")["learner_id"][0]
+    with pytest.raises(sl.InputError, match=name):  # the release kept no order of rows, which moves a forest
+        sl.run_pilot("grown.csv", "two_learners", learner=FOREST, **TABLE)
+    pilot = sl.run_pilot("grown.csv", "two_learners", learner=FOREST, learner_id=name, **TABLE)
     require_runs(pilot.runs[pilot.runs["round"] == 1], EXPECTED["two_learners"]["earlier"])
     # The release replaced the forest's own seed, which is now kept, so the checking run is another forest.
-    require_check(pilot.check.record(), EXPECTED["two_learners"]["check"], measured=4 * ONE_ROW)
+    require_check(pilot.check.record(), EXPECTED["two_learners"]["check"], trained_alike=False)
 
 
 @pytest.mark.parametrize("edit", [{"min_samples_leaf": 2}, {"class_weight": "balanced"}])

@@ -110,13 +110,15 @@ def test_probes_are_batched_alike_whatever_the_workers_and_after_an_interruption
 def test_one_probe_that_fails_leaves_its_batch_recorded(probe, tmp_path):
     runs = [RunSettings(**probe, seed=seed) for seed in range(5)]
 
-    def trainer(alike, folder):
-        if runs[3] in alike:
-            raise SolverError("no convergence")
-        return [np.arange(8)] * len(alike), [Result({}, [], [])] * len(alike)
+    def train_all():
+        for step in execution.Steps(runs, datasets.load(runs[0]), tmp_path, resume=True):
+            with step:
+                if runs[3] in step.runs:
+                    raise SolverError("no convergence")
+                step.record([np.arange(8)] * len(step.runs), [Result({}, [], [])] * len(step.runs))
 
     with pytest.raises(SolverError):
-        execution.perform(trainer, runs, datasets.load(runs[0]), tmp_path, resume=True)
+        train_all()
     assert [record["settings"]["seed"] for record in read_records(tmp_path)] == [0, 1, 2, 4]
 
 

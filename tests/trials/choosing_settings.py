@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import real_settings
 from real_settings import LOGISTIC, Setting
-from shiftlens.datasets.text import has_negation
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, LinearSVC
 
 from shiftlens.datasets import Dataset, Texts
+from shiftlens.datasets._public import has_negation
 from shiftlens.training import Recipe
 from shiftlens.training.features import fixed_features
 

@@ -17,7 +17,7 @@ import shiftlens as sl
 from shiftlens.datasets import TEST, VALIDATION
 from shiftlens.diagnosis.dfr import retrain_last_layer
 from shiftlens.groups import BINARY
-from shiftlens.groups._scores import figures
+from shiftlens.groups.scores import figures
 
 SCORES = ["logit_0", "logit_1"]
 

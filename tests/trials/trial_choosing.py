@@ -72,11 +72,7 @@ def trial(draw, rule, seed):
         pool = pool.drop(picks.index)
     fixed = sl.fix(have, learner=draw.learner, workers=1, seed=seed, **OURS)
     true = draw.accuracy(fixed.predict(draw.features(draw.test)))
-    row = {"labels": len(have) - len(draw.have), "wga": true.min(), "aa": true.mean(), "seconds": seconds}
-    if rule == "ours":  # what the labels in hand foretold
-        worth = sl.label_worth(draw.have, learner=draw.learner, workers=1, **OURS)
-        row |= {"verdict": worth.verdict, "worth": worth.worth}
-    return row
+    return {"labels": len(have) - len(draw.have), "wga": true.min(), "aa": true.mean(), "seconds": seconds}
 
 
 def run(names, draws, out):
@@ -100,12 +96,8 @@ def report(rows):
         for by in (["held_out", "kind", "setting"], ["held_out", "kind"], ["held_out"]):
             leads = lead.groupby(by).agg(lambda own: f"{own.mean():+.1f} ± {own.sem():.1f}")
             print(measure, each.groupby(by).mean().round(1).join(leads).to_string(), sep="\n")
-        verdict = rows[rows["rule"] == "ours"].set_index(lead.index.names)["verdict"]
-        after = lead["lead on random"].groupby(verdict).agg(["count", "mean", "sem"])
-        print(f"{measure}: lead on random after each verdict", after.round(1).to_string(), sep="\n")
     seconds = rows.pivot_table(index="setting", columns="rule", values="seconds")
     print("CPU seconds to choose", seconds.filter(regex="ours|peer").round(2).to_string(), sep="\n")
-    print("The replay", pd.crosstab(rows["setting"], rows["verdict"]).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The fix against tuned weights, Fairlearn and OxonFair, on rows that none of them saw.
+"""The fix against balanced weights, Fairlearn and OxonFair, on rows that none of them saw.
 
 python tests/trials/trial_fix.py OUT.csv [development | held_out | SETTING ...]
 
@@ -7,7 +7,6 @@ needs. The two peers, which must be installed, get the true attribute of every t
 """
 
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -40,17 +39,6 @@ def as_is(draw, seed):
 
 def balanced(draw, seed):
     weights = 1 / draw.shares[draw.group(draw.have)]
-    return trained(draw, draw.have, seed, weights).predict(draw.features(draw.test)), {}
-
-
-def tuned(draw, seed):
-    """The weights that a pilot's plan advises when there is nothing to spend."""
-    with tempfile.TemporaryDirectory() as out:
-        pilot = sl.run_pilot(
-            draw.have, out, learner=draw.learner, workers=1, progress=False, seed=seed, **COLUMNS
-        )
-        groups = by_our_groups(draw, pilot.groups.assign(weight=pilot.plan(0).free_weights))
-    weights = groups["weight"].to_numpy()[draw.group(draw.have)]
     return trained(draw, draw.have, seed, weights).predict(draw.features(draw.test)), {}
 
 
@@ -120,7 +108,6 @@ def oxonfair(draw, seed):
 METHODS = {
     "as is": as_is,
     "balanced": balanced,
-    "tuned": tuned,
     "fairlearn": fairlearn,
     "oxonfair": oxonfair,
     "fix": fix,
@@ -160,7 +147,7 @@ def report(rows):
         100 * rows.pivot(index=["held_out", "setting", "draw"], columns="method", values="wga")[list(METHODS)]
     )
     fixes = rows[rows["method"] == "fix"].set_index(["held_out", "setting", "draw"])
-    gain, error = wga["fix"] - wga["tuned"], 100 * (fixes["promised"] - fixes["wga"])
+    gain, error = wga["fix"] - wga["balanced"], 100 * (fixes["promised"] - fixes["wga"])
     figures = wga.assign(gain=gain, bias=error, error=error.abs(), covered=100 * fixes["covered"])
     by_setting = figures.groupby(["held_out", "setting"]).mean()
     print(by_setting.assign(gain_se=gain.groupby(["held_out", "setting"]).sem()).round(1).to_string())

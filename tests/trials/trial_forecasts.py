@@ -13,7 +13,7 @@ import pandas as pd
 
 import shiftlens as sl
 from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, recorded_runs
-from shiftlens.study.validation import scores, validate
+from shiftlens.validation import scores, validate
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sl.ForecastWarning)

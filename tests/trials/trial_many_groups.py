@@ -14,21 +14,10 @@ from many_settings import SETTINGS
 
 import shiftlens as sl
 
-
-def tuned(setting, runs):
-    """As a pilot does: train the weights that the runs suggest, refit, and repeat."""
-    for seed in range(3):
-        weights = sl.calibrate(runs, backtest=False).best_weights(setting.have)
-        runs = pd.concat(
-            [runs, pd.DataFrame([setting.run(setting.have, weights, 50 + seed) | {"role": "pilot"}])]
-        )
-    return runs
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[2:] or SETTINGS:
         setting, path = SETTINGS[name], Path(sys.argv[1], f"forecast_{name}.csv")
         if not path.exists():
-            sl.write_runs(pd.concat([tuned(setting, setting.pilot()), setting.targets()]), path)
+            sl.write_runs(pd.concat([setting.pilot(), setting.targets()]), path)
             print(path, flush=True)

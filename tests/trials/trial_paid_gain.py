@@ -3,7 +3,7 @@
 python tests/trials/trial_paid_gain.py DIR OUT.csv [development | held_out | noise | SETTING ...]
 
 DIR keeps the pilots and every trained result, so it resumes, and a changed planner trains only its new plans.
-`real_settings` says what data it needs. Its held-out settings were scored only once the planner was frozen.
+`real_settings` says what data it needs. Its held-out draws came after the planner was frozen.
 """
 
 import json
@@ -24,7 +24,7 @@ from shiftlens.datasets.base import digest
 from shiftlens.planning.offers import Offers
 
 SETTINGS = DEVELOPMENT | HELD_OUT
-DRAWS = {False: 2, True: 4}  # by whether the setting is held out
+DRAWS = {False: range(2), True: range(4, 8)}  # by whether the setting is held out
 BUDGET = 0.6  # of the rows in hand, at a cost of 1 each
 WGA = "worst_group_accuracy"
 COLUMNS = {"label": "label", "attribute": "attribute", "workers": 1, "progress": False}
@@ -48,13 +48,13 @@ class Trial:
         )
         self.budget = round(BUDGET * self.have.sum())
 
-    def pilot(self, fix):
+    def pilot(self):
         """Its forecaster, and the CPU seconds that it took."""
-        out = self.folder / ("fixed" if fix else "weighted")
+        out = self.folder / "pilot"
 
         def run():
             started = time.process_time()
-            sl.run_pilot(self.draw.have, out, learner=self.draw.learner, seed=self.seed, fix=fix, **COLUMNS)
+            sl.run_pilot(self.draw.have, out, learner=self.draw.learner, seed=self.seed, **COLUMNS)
             return time.process_time() - started
 
         seconds = kept(out.with_suffix(".json"), run)
@@ -66,86 +66,62 @@ class Trial:
         pool, group = self.draw.pool, self.draw.group(self.draw.pool)
         return pd.concat([self.draw.have, *(pool[group == g][:n] for g, n in enumerate(add))])
 
-    def trained(self, add, weights=None):
-        """Each group's accuracy on the test rows, with `add` more rows and these weights, or else the fix."""
+    def trained(self, add, fix=True):
+        """Each group's accuracy on the test rows, with `add` more rows."""
         draw, rows = self.draw, self.grown(add)
 
         def train():
-            if weights is None:
+            if fix:
                 model = sl.fix(rows, learner=draw.learner, seed=self.seed, **COLUMNS)
             else:
                 model = clone(draw.learner).set_params(random_state=self.seed)
-                model.fit(draw.features(rows), rows["label"], sample_weight=weights[draw.group(rows)])
+                model.fit(draw.features(rows), rows["label"])
             return draw.accuracy(model.predict(draw.features(draw.test))).tolist()
 
-        name = digest(list(map(int, add)), None if weights is None else weights.round(3).tolist())
-        return np.array(kept(self.folder / f"{name:.15}.json", train))
+        return np.array(kept(self.folder / f"{digest(list(map(int, add)), fix):.15}.json", train))
 
-    def filled(self, budget, need=1, cost=1):
-        """The WGA after raising the groups to a common level times their `need`. At 1, the smallest first."""
+    def filled(self, budget, cost=1):
+        """The WGA after filling the smallest groups first."""
         offers = Offers.of(self.draw.groups, self.have, cost, self.available, ())
-        add = offers.filled(lambda level: level * need / np.max(need) - self.have, budget)
+        add = offers.fill(self.have, np.ones((1, len(self.have))), np.array([budget]))[0]
         return self.trained(add.astype(int)).min()
 
-    def errors(self, accuracy):
-        """What only an oracle knows. A fix trades errors between the classes of an attribute value."""
-        own = 1 - accuracy.reshape(self.draw.groups.shape)
-        shared = own.mean(axis=0) + 0 * own
-        return (shared if len(own) == 2 else (shared + own) / 2).ravel() + 0.01
-
-    def score(self, fix):
-        model, seconds = self.pilot(fix)
-        plan = model.plan(self.have, self.budget, available=self.available)
-        new, nothing = plan.on_new_data, 0 * self.have
-        truth = {
-            "now": self.trained(nothing, np.ones(len(nothing))),
-            "free": self.trained(nothing, None if fix else plan.free_weights),
-            "paid": self.trained(plan.add, None if fix else plan.weights),
+    def score(self):
+        model, seconds = self.pilot()
+        plan, nothing = model.plan(self.have, self.budget, available=self.available), 0 * self.have
+        stages = {
+            "now": (self.trained(nothing, fix=False), plan.before),
+            "free": (self.trained(nothing), plan.free),
+            "paid": (self.trained(plan.add), plan.forecast),
         }
-        row = {"seconds": seconds, "budget": self.budget, "spend": plan.spend, "paid_gain": plan.paid_gain}
-        row |= dict(zip(("low", "high"), plan.paid_gain_interval, strict=True))
-        inside, draw_mix = [], self.draw.shares
-        for (stage, true), shown, released in zip(
-            truth.items(),
-            (new.before, new.free, new.forecast),
-            (plan.before, plan.free, plan.forecast),
-            strict=True,
-        ):
-            row |= {stage: true.min(), f"{stage}_shown": shown[WGA], f"{stage}_released": released[WGA]}
-            row[f"{stage}_overall_error"] = shown["overall_accuracy"] - true @ draw_mix
+        row = {"seconds": seconds, "budget": self.budget, "spend": plan.spend, "status": plan.status}
+        row |= dict(
+            zip(("paid_gain", "low", "high"), (plan.paid_gain, *plan.paid_gain_interval), strict=True)
+        )
+        inside = []
+        for stage, (true, shown) in stages.items():
+            row |= {stage: true.min(), f"{stage}_shown": shown[WGA]}
+            row[f"{stage}_overall_error"] = shown["overall_accuracy"] - true @ self.draw.shares
             row[f"{stage}_inside"] = shown[f"{WGA}_low"] <= true.min() <= shown[f"{WGA}_high"]
             low, high = (shown[[c + end for c in plan.groups.columns("acc")]] for end in ("_low", "_high"))
             inside.append((low.to_numpy() <= true) & (true <= high.to_numpy()))
-        if fix:
-            half = model.plan(self.have, self.budget // 2, available=self.available)
-            row |= {
-                "rule": self.filled(self.budget),
-                "half": self.trained(half.add).min(),
-                "rule_half": self.filled(self.budget // 2),
-                "oracle_half": self.filled(self.budget // 2, self.errors(truth["free"]) ** 3),
-            }
-        if fix and self.held_out:
+        row |= {"groups_inside": np.mean(inside), "rule": self.filled(self.budget)}
+        if self.held_out:
             cost = np.sqrt(self.have.mean() / self.have)  # a rare group's rows are dearer
             priced = model.plan(self.have, self.budget, cost=cost, available=self.available)
-            row |= {"priced_spend": priced.spend, "priced_gain": priced.paid_gain}
-            row |= {
-                "priced": self.trained(priced.add).min(),
-                "priced_rule": self.filled(self.budget, 1, cost),
-            }
-        row["lowest_group_shown"] = new.free[plan.groups.columns("acc")].min()
-        return row | {"groups_inside": np.mean(inside)}
+            row |= {"priced": self.trained(priced.add).min(), "priced_rule": self.filled(self.budget, cost)}
+        return row
 
 
 def run(names, folder, out):
     rows = pd.read_csv(out).to_dict("records") if out.exists() else []
-    done = {(row["setting"], row["draw"], row["fix"]) for row in rows}
-    for seed in range(max(DRAWS.values())):
-        for name in (name for name in names if seed < DRAWS[name in HELD_OUT]):
-            for fix in (True, False) if seed == 0 else (True,):  # a pilot without the fix, to compare times
-                if (name, seed, fix) not in done:
-                    key = {"setting": name, "held_out": name in HELD_OUT, "draw": seed, "fix": fix}
-                    rows.append(key | Trial(name, seed, folder).score(fix))
-                    pd.DataFrame(rows).round(4).to_csv(out, index=False)
+    done = {(row["setting"], row["draw"]) for row in rows}
+    for name in names:
+        for seed in DRAWS[name in HELD_OUT]:
+            if (name, seed) not in done:
+                key = {"setting": name, "held_out": name in HELD_OUT, "draw": seed}
+                rows.append(key | Trial(name, seed, folder).score())
+                pd.DataFrame(rows).round(4).to_csv(out, index=False)
     return pd.DataFrame(rows).query("setting in @names")
 
 
@@ -160,27 +136,24 @@ def report(rows):
         "error": (rows["paid_gain"] - true).abs().where(spent),
         "inside": true.between(rows["low"], rows["high"]).astype(float).where(spent),
         "lead": rows["paid"] - rows["rule"],
-        "lead_at_half": rows["half"] - rows["rule"],
-        "rule_at_half": rows["rule_half"] - rows["rule"],
-        "oracle_at_half": rows["oracle_half"] - rows["rule"],
         "priced_lead": rows.get("priced", np.nan) - rows.get("priced_rule", np.nan),
-        "lowest_group_bias": rows["lowest_group_shown"] - rows["free"],
         "groups_inside": rows["groups_inside"],
     }
     stages = ("now", "free", "paid")
-    for view in ("shown", "released"):
-        errors = pd.concat([rows[f"{stage}_{view}"] - rows[stage] for stage in stages], axis=1)
-        figures |= {f"{view}_bias": errors.mean(axis=1), f"{view}_error": errors.abs().mean(axis=1)}
+    errors = pd.concat([rows[f"{stage}_shown"] - rows[stage] for stage in stages], axis=1)
+    figures |= {"wga_bias": errors.mean(axis=1), "wga_error": errors.abs().mean(axis=1)}
     figures["overall_error"] = rows[[f"{stage}_overall_error" for stage in stages]].abs().mean(axis=1)
     figures["wga_inside"] = rows[[f"{stage}_inside" for stage in stages]].astype(float).mean(axis=1)
-    points = (100 * pd.DataFrame(figures)).join(rows[["fix", "held_out", "setting"]])
-    with_fix = points[points["fix"]].groupby(["held_out", "setting"])
-    print(with_fix.mean().iloc[:, :8].assign(lead_se=with_fix["lead"].sem()).round(1).to_string())
-    print(points.drop(columns="setting").groupby(["fix", "held_out"]).mean().round(1).T.to_string())
-    leads = points[points["fix"]].groupby("held_out")[list(points.filter(regex="lead|at_half"))]
-    print(leads.agg(["median", "sem"]).round(1).T.to_string())
-    seconds = rows[rows["draw"] == 0].pivot(index="setting", columns="fix", values="seconds")
-    print(seconds.assign(ratio=seconds[True] / seconds[False]).round(2).to_string())
+    points = (100 * pd.DataFrame(figures)).join(rows[["held_out", "setting"]])
+    print(points.groupby(["held_out", "setting"]).mean().iloc[:, :7].round(1).to_string())
+    print(
+        points.drop(columns="setting")
+        .groupby("held_out")
+        .agg(["mean", "sem"])
+        .round(1)
+        .T.unstack()
+        .to_string()
+    )
 
 
 def spends_on_noise(seed, fix, folder):

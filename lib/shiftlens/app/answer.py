@@ -5,9 +5,10 @@ from html import escape
 import panel as pn
 
 from shiftlens.app.experiments import Experiment
-from shiftlens.app.parts import _tile, alerts, box, chart, html
+from shiftlens.app.parts import alerts, box, chart, html, tile
 from shiftlens.planning import page
-from shiftlens.planning.plan import Plan, metric_in_words
+from shiftlens.planning.plan import Plan
+from shiftlens.planning.wording import metric_in_words
 from shiftlens.views.forecast import measured_against_fitted
 
 
@@ -34,17 +35,23 @@ class Answer(pn.viewable.Viewer):
             self._advice.object = advice
 
 
-def advice_of(plan: Plan, command: str) -> str:
+def advice_of(plan: Plan, command: str, is_download: bool) -> str:
     """The plan as HTML, made of the report's parts. `command` asks the same on the command line."""
-    doubts = alerts(*dict.fromkeys([*plan.warnings, *plan.calibration_warnings]))
+
+    def parts(*names: str) -> str:
+        return "".join(page.part(name, plan) for name in names)
+
+    failed = alerts(plan.failed_check) if plan.failed_check else ""
     sentences = " ".join(f"<p>{escape(sentence)}</p>" for sentence in plan.sentences())
+    doubts = alerts(*dict.fromkeys(plan.warnings))
+    when = "After “Download these runs”" if is_download else "Beside the pilot's folder"
     sections = {
-        "": f'{_paid(plan)}<div id="recommendation">{sentences}</div>{page.stages(plan)}{doubts}',
-        "What to collect": page.purchases(plan) if plan.spend else "",
-        "Each group, before and after": page.heat_maps(plan) + _folded("With intervals", page.by_group(plan)),
-        "Beside the rules of thumb": page.spend_chart(plan) + page.rivals(plan),
-        "The free remedy": page.remedy(plan),
-        "On the command line": '<p class="note">After “Download these runs”, this gives the same plan.</p>'
+        "": f'{failed}{_paid(plan)}<div id="recommendation">{sentences}</div>{parts("stages")}{doubts}',
+        "What to collect": parts("purchases") if plan.spend else "",
+        "Each group, before and after": parts("heat_maps") + _folded("With intervals", parts("by_group")),
+        "Beside the rules of thumb": parts("spend_chart", "rivals"),
+        "The fix": parts("remedy"),
+        "On the command line": f'<p class="note">{when}, this gives the same plan.</p>'
         f'<pre id="command">{escape(command)}</pre>',
     }
     return "".join(
@@ -57,12 +64,11 @@ def advice_of(plan: Plan, command: str) -> str:
 def _paid(plan: Plan) -> str:
     if not plan.spend:
         return ""
-    new = plan.on_new_data
-    gain, low, high = (f"{100 * points:+.1f}" for points in (new.paid_gain, *new.paid_gain_interval))
+    gain, low, high = (f"{100 * points:+.1f}" for points in (plan.paid_gain, *plan.paid_gain_interval))
     note = f"of {metric_in_words(plan.metric)} on new data (90% interval {low} to {high})."
-    if not (plan.fixed or plan.knows_weights):
-        note += " These runs tried no free remedy, which may give part of that."
-    return _tile("paid", "What the money adds", f"{gain} points", note)
+    if plan.remedy is None:
+        note += " These runs had no fix, which may give part of that."
+    return tile("paid", "What the money adds", f"{gain} points", note)
 
 
 def _folded(title: str, content: str) -> str:

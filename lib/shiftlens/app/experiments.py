@@ -12,8 +12,9 @@ from shiftlens import table
 from shiftlens.forecaster import Forecaster, calibrate
 from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, pilot_runs
 from shiftlens.groups import Floats, Groups
-from shiftlens.pilot._folder import STATE, counts_in_hand, notes_of
-from shiftlens.table.runs import _read_datasets
+from shiftlens.pilot.files import folder_of
+from shiftlens.pilot.plans import counts_in_hand
+from shiftlens.table.runs import read_datasets
 
 EXAMPLES = {
     name: (SETTINGS | MANY_GROUP_SETTINGS)[name].title
@@ -29,7 +30,7 @@ class Experiment:
     runs: pd.DataFrame
     file: str = "chosen_runs.csv"  # the name under which `runs` are downloaded
     in_hand: ArrayLike | None = None  # a pilot's counts
-    notes: Sequence[str] = ()  # what a pilot found
+    notes: Sequence[str] = ()  # to show with every plan
     pilot: Path | None = None  # its folder
     part: str = ""  # which of a table's experiments it is
 
@@ -63,7 +64,8 @@ class Experiment:
         split = {}
         for number, (values, runs) in enumerate(parts, 1):
             about = [_setting(name, values[name]) for name in telling[:3]]
-            label = f"{number}. {', '.join([*about, f'{len(runs)} run' + 's' * (len(runs) > 1)])}"
+            count = "1 run" if len(runs) == 1 else f"{len(runs)} runs"
+            label = f"{number}. {', '.join([*about, count])}"
             split[label] = replace(self, part=label, runs=runs.reset_index(drop=True))
         return split
 
@@ -74,16 +76,12 @@ def example(name: str) -> Experiment:
     return Experiment(EXAMPLES[name], pilot_runs(name), file=f"{name}_runs.csv")
 
 
-def _given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequence[str] = ()) -> Experiment:
-    """The runs that the app is started with. A pilot brings its own counts and notes."""
+def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequence[str] = ()) -> Experiment:
+    """The runs that the app is started with. A pilot brings its own counts."""
     pilot = None
-    if isinstance(runs, str | Path):
-        path = Path(runs).expanduser().absolute()
-        folder = path.parent if path.name == "runs.csv" else path
-        if (folder / STATE).is_file():
-            pilot, notes = folder, notes or notes_of(folder)
-            have = counts_in_hand(folder) if have is None else have
-    return Experiment("Your runs", _read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
+    if isinstance(runs, str | Path) and (in_hand := counts_in_hand(runs)) is not None:
+        pilot, have = folder_of(runs), in_hand if have is None else have
+    return Experiment("Your runs", read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
 
 
 def _telling(settings: pd.DataFrame) -> list[str]:

@@ -41,7 +41,7 @@ def ignored(problem: str) -> str:
     return f"Part of the link was ignored: {problem}"
 
 
-def _tile(key: str, title: str, value: str, note: str) -> str:
+def tile(key: str, title: str, value: str, note: str) -> str:
     return f"""<div class="tile {key}">
         <h2>{title}</h2><output id="{key}">{value}</output><p class="note">{note}</p>
     </div>"""

@@ -15,18 +15,19 @@ from shiftlens import table
 from shiftlens.app.answer import Answer, advice_of
 from shiftlens.app.experiments import Experiment
 from shiftlens.app.parts import alerts, box, html
-from shiftlens.app.question import _FOR_GROUPS, AMOUNTS, COLUMNS, Question, command, in_the_forms_words
+from shiftlens.app.question import AMOUNTS, COLUMNS, FOR_GROUPS, Question, command, in_the_forms_words
 from shiftlens.app.sources import Sources
 from shiftlens.app.widgets import Download, File, WhenDrawn
 from shiftlens.errors import InputError, SolverError
 from shiftlens.forecaster import ForecastWarning
+from shiftlens.pilot.plans import plan_from
 from shiftlens.planning.plan import Plan
 
 # The page shows these itself.
-warnings.filterwarnings("ignore", category=ForecastWarning, module=r"shiftlens\.app\.")
+warnings.filterwarnings("ignore", category=ForecastWarning, module=r"shiftlens\.(app\.|pilot\.plans)")
 
 # The names that this page puts in a link.
-LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, _FOR_GROUPS)
+LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, FOR_GROUPS)
 
 _INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what more data would
 add to what you can have for free, and says which groups to collect.</p>"""
@@ -123,21 +124,23 @@ class Planner(pn.viewable.Viewer):
         return "plan.html", await asyncio.to_thread(plan.to_html)
 
     async def _as_csv(self) -> File | None:
-        """The plan, its rivals and the spend curve, a row each."""
+        """The plan, its rivals, the model before its fix, and the spend curve, a row each."""
         if (plan := await self.answer()) is None:
             return None
-        rows = pd.concat([plan.rivals, plan.curve.assign(strategy="curve")], ignore_index=True)
-        new = plan.on_new_data
-        rows[f"{plan.metric}_on_new_data"] = [*new.rivals[plan.metric], *new.curve[plan.metric]]
-        rows.loc[rows.strategy == "plan", "recommendation"] = " ".join(
-            [str(plan), *plan.calibration_warnings, *plan.warnings]
-        )
+        now = plan.before.to_frame().T.assign(strategy="now", spend=0)
+        rows = pd.concat([plan.rivals, now, plan.curve.assign(strategy="curve")], ignore_index=True)
+        rows.loc[rows.strategy == "plan", "recommendation"] = " ".join([str(plan), *plan.warnings])
         about = {"runs": self.sources.chosen.title, **table.name_columns(plan.groups)}
         return "plan.csv", table.export_csv(rows.assign(**about))
 
 
 def _planned(chosen: Experiment, arguments: dict[str, Any]) -> tuple[Plan, str]:
     """The plan, and its HTML."""
-    plan = chosen.model.plan(**arguments)
-    plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *chosen.notes])
-    return plan, advice_of(plan, command(chosen.file, arguments))
+    plan = (
+        plan_from(chosen.pilot, chosen.model, **arguments) if chosen.pilot else chosen.model.plan(**arguments)
+    )
+    plan = replace(plan, warnings=[*plan.warnings, *chosen.notes])
+    source = chosen.file
+    if chosen.pilot and not chosen.part:  # its runs alone cannot make the fix for another floor
+        source = chosen.pilot.absolute().name
+    return plan, advice_of(plan, command(source, arguments), is_download=source == chosen.file)

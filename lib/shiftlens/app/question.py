@@ -40,7 +40,7 @@ AMOUNTS = {
 }
 _FIELDS = COLUMNS | AMOUNTS
 _ASKED_FOR = {"budget": ("budget", "min_overall"), "target": ("target", "confidence", "min_overall")}
-_FOR_GROUPS = "groups"  # in a link: a checksum of the groups that its columns are for
+FOR_GROUPS = "groups"  # in a link: a checksum of the groups that its columns are for
 _SEPARATOR = ";"  # between a column's cells in a link
 _LEFT_OUT = "Numbers that were typed for other groups are not used here."
 _HELP = """<p class="note">“Share in use” is the mix of groups that the model will meet, in any unit, and
@@ -96,7 +96,7 @@ class Question(pn.viewable.Viewer):
         self._groups, self._keys = groups, [name if is_named else f"{source} {name}" for name in groups.names]
         self._start = {name: [field.start] * len(groups) for name, field in COLUMNS.items()}
         self._start["have"] = [f"{count:.0f}" for count in have]
-        if self._linked.get(_FOR_GROUPS, self._checksum) == self._checksum:
+        if self._linked.get(FOR_GROUPS, self._checksum) == self._checksum:
             for name in filter(self._linked.__contains__, COLUMNS):
                 if len(cells := self._linked[name].split(_SEPARATOR)) == len(groups):
                     del self._linked[name]
@@ -135,7 +135,7 @@ class Question(pn.viewable.Viewer):
         if not self._keys:  # there are no runs yet
             columns = self._linked
         elif columns:
-            columns[_FOR_GROUPS] = self._checksum
+            columns[FOR_GROUPS] = self._checksum
         return (
             {"raising": self.raising, "goal": self.goal}
             | {name: text for name, text in amounts.items() if text != AMOUNTS[name].start}
@@ -152,7 +152,7 @@ class Question(pn.viewable.Viewer):
                 problems.append(ignored(f"{name} must be one of {', '.join(self.param[name].objects)}."))
         for name in filter(query.__contains__, AMOUNTS):
             self._amounts[name].value = query[name]
-        self._linked = {name: query[name] for name in (*COLUMNS, _FOR_GROUPS) if name in query}
+        self._linked = {name: query[name] for name in (*COLUMNS, FOR_GROUPS) if name in query}
         return problems
 
     @property

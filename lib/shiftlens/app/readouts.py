@@ -1,6 +1,6 @@
 """The numbers that follow a slider, as HTML."""
 
-from shiftlens.app.parts import _tile
+from shiftlens.app.parts import tile
 from shiftlens.groups import SHIFTS, Mix
 from shiftlens.separability.published_mixes import Preset
 from shiftlens.theory.against_balanced import AgainstBalanced
@@ -14,9 +14,9 @@ def summary(outcome: AgainstBalanced) -> str:
     mean = _loss("The mean over the groups", outcome.adjusted_loss)
     lowest = _loss("The lowest of the groups", outcome.worst_group_loss)
     tiles = [
-        _tile("aa", "Adjusted accuracy (AA)", f"{outcome.adjusted_accuracy:.1%}", mean),
-        _tile("wga", "Worst group (WGA)", f"{outcome.worst_group_accuracy:.1%}", lowest),
-        _tile("balanced", "With balanced data", f"{outcome.balanced_accuracy:.1%}", "For every group"),
+        tile("aa", "Adjusted accuracy (AA)", f"{outcome.adjusted_accuracy:.1%}", mean),
+        tile("wga", "Worst group (WGA)", f"{outcome.worst_group_accuracy:.1%}", lowest),
+        tile("balanced", "With balanced data", f"{outcome.balanced_accuracy:.1%}", "For every group"),
     ]
     return f'<div class="tiles">{"".join(tiles)}</div>'
 

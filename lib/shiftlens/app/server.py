@@ -7,7 +7,7 @@ from typing import Any
 import panel as pn
 from tornado.websocket import WebSocketClosedError
 
-from shiftlens.app.experiments import _given_runs
+from shiftlens.app.experiments import given_runs
 from shiftlens.app.shell import page
 from shiftlens.errors import InputError
 from shiftlens.groups import checked
@@ -20,7 +20,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. Every visitor gets a page of their own. `pilot` is `have` and `notes`."""
     checked("--port", port, 1, 65535)
-    runs = None if runs_path is None else _given_runs(runs_path, **pilot)
+    runs = None if runs_path is None else given_runs(runs_path, **pilot)
     logging.getLogger("asyncio").addFilter(_is_a_fault)
     own_names = [f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
     try:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from panel.io.resources import get_dist_path
 
 from shiftlens import table
-from shiftlens.app.experiments import Experiment, _given_runs
+from shiftlens.app.experiments import Experiment, given_runs
 from shiftlens.app.explorer import Explorer
 from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html
 from shiftlens.app.planner import LINKED, Planner
@@ -44,7 +44,7 @@ class App(pn.viewable.Viewer):
     ) -> None:
         super().__init__(shown="explore" if runs is None else "plan")
         self.scenario = Scenario(**settings)
-        self._given = runs if runs is None or isinstance(runs, Experiment) else _given_runs(runs, have, notes)
+        self._given = runs if runs is None or isinstance(runs, Experiment) else given_runs(runs, have, notes)
         self._answering: dict[str, Any] = {}  # the pages whose answers take time
         self._link: dict[str, Any] = {}  # at first, that by which the visitor came
         self._notices, self._body = html(), box("stack")
@@ -83,7 +83,7 @@ class App(pn.viewable.Viewer):
 
     def _fixer(self) -> pn.viewable.Viewer:
         # It takes a second to import, which the other pages are spared.
-        from shiftlens.app._fixer import Fixer
+        from shiftlens.app.fixer import Fixer
 
         fixer = self._answering["fix"] = Fixer(self._given, self._link)
         fixer.wish.param.watch(self._write_link, fixer.wish.names)

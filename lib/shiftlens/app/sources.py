@@ -12,7 +12,7 @@ from shiftlens.app.experiments import EXAMPLES, Experiment, example
 from shiftlens.app.parts import alerts, box, choice, html, ignored, styled
 from shiftlens.app.widgets import Download, File
 from shiftlens.errors import InputError
-from shiftlens.table.runs import _read_datasets
+from shiftlens.table.runs import read_datasets
 
 MAX_UPLOAD_MB = 5
 
@@ -121,7 +121,7 @@ class Sources(pn.viewable.Viewer):
             name, content = "The typed table", _with_fitting_header(self._typed.value).encode()
         else:
             return None
-        return Experiment(name, _read_datasets(content, name, MAX_UPLOAD_MB * 10**6))
+        return Experiment(name, read_datasets(content, name, MAX_UPLOAD_MB * 10**6))
 
     def _choose(self, *_: Any) -> None:
         chosen = self._experiments.get(self._experiment.value)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from shiftlens._released import spelled_out
 from shiftlens.cli import (
     app,
     choosing,
@@ -80,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(spelled_out(sys.argv[1:] if argv is None else argv))
+    arguments = build_parser().parse_args(argv)
     warnings.formatwarning = _once_each()
     try:
         return arguments.run(arguments) or 0
@@ -109,7 +108,7 @@ def _once_each() -> Callable[..., str]:
     def formatted(message: object, *_: object, **__: object) -> str:
         is_new = str(message) not in shown
         shown.add(str(message))
-        return f"Warning: {message}\n" * is_new
+        return f"Warning: {message}\n" if is_new else ""
 
     return formatted
 

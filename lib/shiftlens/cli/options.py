@@ -72,9 +72,9 @@ def add_runs_arguments(parser: argparse.ArgumentParser) -> None:
 
 def selected_runs(arguments: argparse.Namespace) -> "pd.DataFrame":
     from shiftlens import table
-    from shiftlens.table.runs import _read_datasets
+    from shiftlens.table.runs import read_datasets
 
-    runs = _read_datasets(arguments.runs)
+    runs = read_datasets(arguments.runs)
     for condition in arguments.where:
         runs = table.select(runs, assignments("--where", [condition]))
     return runs

@@ -22,7 +22,7 @@ _TABLE_FILE = re.compile(r"\.(csv|tsv|xlsx?|parquet|jsonl?)(\.\w+)?$", re.IGNORE
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    about = "which data to collect next, and how to weight it"
+    about = "which data to collect next, and what that adds to the fix"
     plan = commands.add_parser("plan", help=about, description=f"{about}. COUNTS and COSTS are {BY_GROUP}.")
     options.add_runs_arguments(plan)
     goal = plan.add_mutually_exclusive_group(required=True)
@@ -31,7 +31,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     plan.add_argument(
         "--confidence", type=options.proportion, help="the chance that one run meets the target, as in 0.9"
     )
-    plan.add_argument("--metric", default="wga", help="wga (the worst group, the default), aa or overall")
+    plan.add_argument("--metric", help="wga (the worst group), aa or overall (default: a pilot's, or wga)")
     plan.add_argument(
         "--min-overall", type=options.proportion, metavar="ACCURACY", help="a floor on overall accuracy"
     )
@@ -83,7 +83,8 @@ def _counted(pool: "sl.Pool") -> "sl.Pool":
 
 
 def _plan(arguments: argparse.Namespace) -> None:
-    from shiftlens.pilot import _folder as folder
+    from shiftlens.pilot.plans import plan_from
+    from shiftlens.pilot.state import save_plan
 
     if arguments.by and (arguments.save or arguments.report):
         raise InputError("--save and --report take one plan; select its runs with --where, not --by.")
@@ -96,9 +97,8 @@ def _plan(arguments: argparse.Namespace) -> None:
 
     def ask(model: "sl.Forecaster") -> tuple["sl.Plan", list[str]]:
         goal = {n: getattr(arguments, n) for n in ("budget", "target", "metric", "min_overall", "confidence")}
-        plan = model.plan(**_by_group(arguments, model.groups), **goal, pools=pools)
-        plan.calibration_warnings.extend(notes := folder.notes_of(arguments.runs))
-        return plan, plan.warnings + notes
+        plan = plan_from(arguments.runs, model, **_by_group(arguments, model.groups), **goal, pools=pools)
+        return plan, plan.warnings
 
     found = answers(arguments, ask)
     if arguments.report:
@@ -107,7 +107,7 @@ def _plan(arguments: argparse.Namespace) -> None:
         print(f"The report is {arguments.report}", file=sys.stderr)
     if arguments.save:
         runs = options.selected_runs(arguments).reindex(columns=["run_id"])["run_id"].dropna().tolist()
-        print(f"The plan is saved in {folder.save_plan(found[0][2], arguments.runs, runs)}", file=sys.stderr)
+        print(f"The plan is saved in {save_plan(found[0][2], arguments.runs, runs)}", file=sys.stderr)
     if arguments.json:
         records = [values | plan.record() | report for values, _, plan, report in found]
         options.print_json(records if arguments.by else records[0])
@@ -117,7 +117,7 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 def _by_group(arguments: argparse.Namespace, groups: "sl.Groups") -> dict[str, Any]:
     from shiftlens.forecasting.measurements import MAX_COUNT
-    from shiftlens.pilot._folder import counts_in_hand
+    from shiftlens.pilot.plans import counts_in_hand
     from shiftlens.planning.sheet import read_offers
 
     sheet = read_offers(arguments.offers, groups) if arguments.offers else {}
@@ -135,16 +135,14 @@ def _by_group(arguments: argparse.Namespace, groups: "sl.Groups") -> dict[str, A
 
 
 def _text(plan: "sl.Plan") -> str:
-    from shiftlens.planning.plan import metric_in_words, money
+    from shiftlens.planning.offers import money
+    from shiftlens.planning.wording import metric_in_words
 
-    new = plan.on_new_data
-    table, compared = new.table, new._compared()
-    groups = table[["have", "add"]].assign(
-        weight=table["weight"].map("{:.3g}".format),
-        now=table["now"].map(percent),
-        **({new._remedy: table["free"].map(percent)} if new._remedy else {}),
-        **{"after (90% interval)": with_interval(table, "after")},
-    )
+    table, compared = plan.table.rename_axis(None), plan.compared
+    groups = table[["have", "add"]].assign(now=table["now"].map(percent))
+    if plan.remedy:
+        groups["with the fix"] = table["free"].map(percent)
+    groups["after (90% interval)"] = with_interval(table, "after")
     strategies = compared[[]].assign(
         spend=compared["spend"].map(money),
         **{f"{metric_in_words(plan.metric)} (90% interval)": with_interval(compared, plan.metric)},
@@ -152,5 +150,5 @@ def _text(plan: "sl.Plan") -> str:
     )
     if not compared["keeps_floor"].all():
         strategies[""] = compared["keeps_floor"].map({True: "", False: "below the floor"})
-    groups = groups.drop(columns=[] if plan.is_weighted else "weight").rename_axis(None)
-    return "\n\n".join(["\n".join(plan.sentences()), strategies.to_string(), groups.to_string()])
+    parts = [plan.failed_check, "\n".join(plan.sentences()), strategies.to_string(), groups.to_string()]
+    return "\n\n".join(filter(None, parts))

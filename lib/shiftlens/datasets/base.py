@@ -17,6 +17,7 @@ from shiftlens.storage import digest
 TRAIN, VALIDATION, TEST = 0, 1, 2
 UNUSED = -1  # a split
 UNKNOWN = -1  # an attribute or a group
+PICK, CHOSEN = "shiftlens_pick", "chosen"  # a column, and its value for a row that a model picked
 
 
 class DataWarning(UserWarning):
@@ -159,8 +160,7 @@ class Dataset:
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # the user's own rows
     columns: Columns = Columns()
     row_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # know a row again in other data
-    # The rows that each seed trains on, where a pilot has chosen them.
-    training_sets: Mapping[int, Ints] | None = None
+    from_frame: bool = False  # `table` is the user's DataFrame, with its cells as they were
     # Further groups that are only scored, each as a mask of rows. They may overlap.
     overlapping: Mapping[str, NDArray[np.bool_]] | None = None
     # From what a learner reads alone, so equal for copies of a row, and after a change of label or attribute.
@@ -200,6 +200,13 @@ class Dataset:
     def group(self) -> Ints:
         return self.groups.index(self.y, self.a)
 
+    @cached_property
+    def train_only(self) -> NDArray[np.bool_]:
+        """The rows that are no random draws, so that nothing may be measured on them."""
+        if PICK not in self.table:
+            return np.zeros(len(self.y), bool)
+        return (self.table[PICK].astype(str).str.strip().str.lower() == CHOSEN).to_numpy()
+
     @property
     def scored_group(self) -> Ints:
         return np.where(np.isin(self.group, self.unscored_groups), UNKNOWN, self.group)
@@ -226,7 +233,6 @@ class Dataset:
             split=self.split[rows],
             unit=None if self.unit is None else self.unit[rows],
             draw_order=None,
-            training_sets=None,
             overlapping=self.overlapping and {name: mask[rows] for name, mask in self.overlapping.items()},
             table=self.table.iloc[rows] if len(self.table) else self.table,
             row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,

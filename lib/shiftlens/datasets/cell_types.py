@@ -10,7 +10,7 @@ from pandas.api import types
 
 from shiftlens.errors import InputError
 from shiftlens.table.categories import is_missing
-from shiftlens.table.numbers import _NO_NUMBER, as_text, decimal_marks, decimals, natural_type, refuse_cells
+from shiftlens.table.numbers import NO_NUMBER, as_text, decimal_marks, decimals, natural_type, refuse_cells
 
 _NUMBER = (
     "[+\\-−]?(?:(?:[0-9]{1,3}(?:[., \u00a0\u202f\u2009'’_][0-9]{3})+|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+)"
@@ -87,7 +87,7 @@ def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -
 
 def _read(text: pd.Series, counts: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:
     text = text.mask(is_missing(text, missing))
-    written = text[~is_missing(text, _NO_NUMBER)].dropna()
+    written = text[~is_missing(text, NO_NUMBER)].dropna()
     if written.empty:
         return text
     if (lower := written.str.lower()).isin(["true", "false"]).all():

@@ -1,25 +1,22 @@
-"""Datasets in .npz files: a user's `features`, `y`, `a` and `split`, or one stored for another process."""
+"""A dataset in an .npz file: a user's `features`, `y`, `a` and `split`."""
 
-import json
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftlens.datasets.base import Dataset, Features, Texts
+from shiftlens.datasets.base import Dataset, Features
 from shiftlens.datasets.columns import columns_of, warn_of_ignored_splits
-from shiftlens.datasets.images import ImageFiles
 from shiftlens.datasets.labels import labelled_dataset
-from shiftlens.datasets.own_files import given_path, own_path
+from shiftlens.datasets.own_files import own_path
 from shiftlens.datasets.registry import register_dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
-from shiftlens.storage import _write_npz, require_version
+from shiftlens.storage import require_version
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2_000_000_000  # unpacked
@@ -131,51 +128,3 @@ def matrix(name: str, values: NDArray) -> NDArray[np.float32]:
             f"{name} has NaN or infinity in {bad.size} rows, first in row {bad[0]}; remove those rows."
         )
     return values
-
-
-def store(dataset: Dataset, path: str | Path) -> dict[str, str]:
-    """Write the inputs, labels and splits to the .npz file `path`, and return the settings that load them.
-
-    Image files stay where they are. Images that are composed, as MNIST-concat's are, cannot be stored.
-    """
-    arrays: dict[str, Any] = {"y": dataset.y, "a": dataset.a, "split": dataset.split}
-    if dataset.unit is not None:
-        arrays["unit"] = dataset.unit
-    arrays |= {f"seed_{seed}": rows for seed, rows in (dataset.training_sets or {}).items()}
-    names = ("class_names", "attribute_names", "grouping", "unscored_groups", "metric", "split_given")
-    about: dict[str, Any] = {"fields": {name: getattr(dataset, name) for name in names}}
-    match dataset.inputs:
-        case Features(values):
-            arrays["features"] = values[np.arange(len(dataset.y))]
-        case Texts(first, second):
-            about["texts"] = [list(texts) for texts in (first, second) if texts]
-        case ImageFiles(root, files, fit) as images:
-            about["images"] = [str(root.absolute()), list(files), fit, images.whites]
-        case _:
-            raise InputError(f"The images of {dataset.name} are no files; load that dataset by its name.")
-    path = Path(path).expanduser().absolute()
-    _write_npz(path, about=np.bytes_(json.dumps(about)), version=FORMAT_VERSION, **arrays)
-    return {"dataset": "stored", "data_path": str(path)}
-
-
-@register_dataset("stored")
-def stored(settings: DataSettings) -> Dataset:
-    arrays = read_arrays(given_path(settings))
-    if "about" not in arrays:
-        raise InputError(
-            f"{settings.data_path} was not written by datasets.store; set dataset to embeddings."
-        )
-    about = json.loads(arrays["about"].item())
-    inputs: Features | Texts | ImageFiles
-    if "images" in about:
-        inputs = ImageFiles(Path(about["images"][0]), *about["images"][1:])
-    else:
-        inputs = Texts(*about["texts"]) if "texts" in about else Features(arrays["features"])
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in about["fields"].items()
-    }
-    sets = {
-        int(name.removeprefix("seed_")): rows for name, rows in arrays.items() if name.startswith("seed_")
-    }
-    fields |= {"unit": arrays.get("unit"), "training_sets": sets or None}
-    return Dataset("stored", inputs, arrays["y"], arrays["a"], arrays["split"], **fields)

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from shiftlens.datasets._picks import our_columns
 from shiftlens.datasets.base import Columns, notice
 from shiftlens.datasets.cell_types import holds_text
 from shiftlens.datasets.columns import USUAL_NAMES, column_for
+from shiftlens.datasets.picks import our_columns
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.table.files import column_key, find_column
 
-_ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|idx)($|[\W_]))|[a-z](ID|Id)$")
+ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|idx)($|[\W_]))|[a-z](ID|Id)$")
 _FEW = 20  # a column with no more values than this is a category or a count, whatever it is called
 _NAMED, _OWN_TEXT = "it is named like one", "most rows have a text of their own"
 
@@ -31,7 +31,7 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
         taken |= {columns.label, *columns.attributes, columns.split, *our_columns(table)}
         taken |= {column_for(role, table, settings) for role in USUAL_NAMES if role != "attribute_column"}
         taken.add(settings.split_by and find_column(table, settings.split_by))
-        names = [name for name in table if column_key(name) not in _ROW_NAMES]
+        names = [name for name in table if column_key(name) not in ROW_NAMES]
     names = [name for name in names if name not in taken]
     if not names or columns.label in names:
         raise InputError(
@@ -83,7 +83,7 @@ def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
     codes, values = cells.factorize(sort=True)
     if len(values) <= _FEW:
         return None
-    if _ID_NAME.search(str(cells.name)):
+    if ID_NAME.search(str(cells.name)):
         return _NAMED
     if is_text and len(values) > len(cells) / 2:
         return _OWN_TEXT

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from shiftlens.datasets._picks import splits_with_picks
 from shiftlens.datasets.base import TRAIN, UNKNOWN, UNUSED, Columns, Dataset, Features, Images, Texts, notice
 from shiftlens.datasets.columns import cells_for, refuse_leak, text_of, warn_of_ignored_splits
+from shiftlens.datasets.picks import picks_of, splits_with_picks
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import default_split
 from shiftlens.errors import InputError
@@ -64,6 +64,7 @@ def labelled_dataset(
         units = text_of(table[find_column(table, settings.split_by)])
         refuse_cells(units, units == "", "cannot say which rows belong together; fill it in")
     unit = None if units is None else units.factorize()[0]
+    picks_of(table)  # refuses a misspelt one
     if columns.split is None:
         warn_of_ignored_splits([name for name in table if name not in (columns.label, *columns.attributes)])
         split = default_split(y, a, unit)
@@ -99,16 +100,16 @@ def _attribute_codes(
     table: pd.DataFrame, columns: tuple[str, ...], settings: DataSettings
 ) -> tuple[Ints, tuple[str, ...]]:
     """One value for each combination that occurs. A row that lacks any of its parts has none."""
-    cuts = _cut_points(settings.bands, columns)
+    cuts = cut_points(settings.bands, columns)
     if not columns:
         return np.zeros(len(table), np.int64), ("all",)
     combined, names = np.zeros(len(table), np.int64), [""]
     for column in columns:
         cells = text_of(table[column])
         if cuts.get(column):
-            codes, values = _banded(cells, cuts[column], missing_spellings(settings))
+            codes, values = in_bands(cells, cuts[column], missing_spellings(settings))
         else:
-            example = _offer(cells.iloc[:_ENOUGH_FOR_QUARTILES])
+            example = suggested_bands(cells.iloc[:_ENOUGH_FOR_QUARTILES])
             fix = f"Set bands to {example}, or check" if example else "Check"
             codes, values = _categories(cells, settings, f"{fix} attribute_column.")
         _warn_of_unknown(cells[codes == UNKNOWN])
@@ -136,7 +137,7 @@ def _warn_of_untrained_classes(labels: pd.Series, y: Ints, split: Ints) -> None:
         notice(f"No training row has {labels.name} {new}. Is that another spelling of {usual}?")
 
 
-def _cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list[float]]:
+def cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list[float]]:
     """The setting `bands`, by attribute column. No cut points stand for a group for each value."""
     columns, cuts = {column_key(name): name for name in attributes}, {}
     for part in filter(str.strip, (bands or "").split(";")):
@@ -153,7 +154,7 @@ def _cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, lis
     return cuts
 
 
-def _banded(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
+def in_bands(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
     """Each text cell's band, and the bands' names. A cut point belongs to the band above it."""
     values = decimals(cells.mask(is_missing(cells, missing), "")).to_numpy(float)
     written = [f"{cut:.12g}" for cut in cuts]
@@ -162,7 +163,7 @@ def _banded(cells: pd.Series, cuts: list[float], missing: tuple[str, ...]) -> tu
     return codes, (f"under {written[0]}", *between, f"{written[-1]} and over")
 
 
-def _offer(cells: pd.Series) -> str | None:
+def suggested_bands(cells: pd.Series) -> str | None:
     """A value for `bands` that cuts this column near its quartiles; None unless it holds numbers."""
     values = pd.to_numeric(cells, errors="coerce").dropna()
     if len(values) < 0.9 * (cells.notna() & (cells != "")).sum() or values.nunique() < 2:

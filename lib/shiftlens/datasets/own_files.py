@@ -12,7 +12,7 @@ import pandas as pd
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
-from shiftlens.table.files import _PACKED, column_key, read_table
+from shiftlens.table.files import PACKED, column_key, read_table
 
 MAX_JSON_BYTES = 600_000_000  # MultiNLI's training file has 493 MB
 _JSON_BLOCK = 20_000_000
@@ -52,7 +52,7 @@ def _suffix(path: Path) -> str:
 
 
 def _unpacked(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in _PACKED else path
+    return path.with_suffix("") if path.suffix.lower() in PACKED else path
 
 
 def read_own_table(path: Path, settings: DataSettings) -> pd.DataFrame:
@@ -86,7 +86,7 @@ def _json_lines(path: Path) -> pd.DataFrame:
         raise too_large
     blocks, number, size = [], 0, 0
     try:
-        with _PACKED.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
+        with PACKED.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
             while block := file.read(_JSON_BLOCK):
                 rest = file.readline(_JSON_BLOCK)
                 if (size := size + len(block) + len(rest)) > MAX_JSON_BYTES or len(rest) == _JSON_BLOCK:

@@ -10,7 +10,6 @@ import pandas as pd
 from pydantic import ValidationError
 
 from shiftlens.datasets._encoding import as_pandas, encoded
-from shiftlens.datasets._keys import with_keys
 from shiftlens.datasets._public import NEGATION_NAMES, has_negation
 from shiftlens.datasets.base import Columns, Dataset, Features, Texts, notice
 from shiftlens.datasets.cell_types import typed_table
@@ -24,6 +23,7 @@ from shiftlens.datasets.image_folders import (
     tag_sheets,
 )
 from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.keys import with_keys
 from shiftlens.datasets.labels import labelled_dataset, missing_spellings, with_labels
 from shiftlens.datasets.own_files import given_path, own_path, read_own_table, tables_in
 from shiftlens.datasets.registry import LOADERS, loaded, register_dataset, relabelled_and_held_out
@@ -48,9 +48,9 @@ def read_data(
     """
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
-        chosen = _parsed_settings(_with_columns(label, attribute, settings))
+        chosen = parsed_settings(_with_columns(label, attribute, settings))
         return relabelled_and_held_out(_of_frame(source, chosen), chosen)
-    chosen = _parsed_settings(_located(source) | _with_columns(label, attribute, settings))
+    chosen = parsed_settings(_located(source) | _with_columns(label, attribute, settings))
     dataset = loaded(chosen) if "dataset" in chosen.model_fields_set else _of_path(chosen)
     dataset = replace(with_keys(dataset), table=dataset.table.reset_index(drop=True))
     if dataset.table.empty:
@@ -63,7 +63,7 @@ def data_settings(
 ) -> dict[str, Any]:
     """The settings with which a run loads what `read_data` reads from this path or name."""
     given = _located(source) | _with_columns(label, attribute, settings)
-    return given | {"dataset": given.get("dataset") or own_dataset_name(_parsed_settings(given))}
+    return given | {"dataset": given.get("dataset") or own_dataset_name(parsed_settings(given))}
 
 
 def _located(source: str | Path) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def _with_columns(label: str | None, attribute: Attribute, settings: dict[str, A
     return {name: value for name, value in (*settings.items(), *given.items()) if value is not None}
 
 
-def _parsed_settings(settings: dict[str, Any]) -> DataSettings:
+def parsed_settings(settings: dict[str, Any]) -> DataSettings:
     for name in settings.keys() - DataSettings.model_fields.keys():
         raise unknown_name(name, DataSettings.model_fields, "setting")
     try:
@@ -117,7 +117,7 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     own = frame if len(typed) == len(frame) else frame[rows.isin(typed.index)]
     added = [name for name in typed if name not in frame or (name == "path" and not dataset.columns.features)]
     own = own.assign(**{name: typed[name].to_numpy() for name in added})
-    return replace(with_keys(dataset), table=own)
+    return replace(with_keys(dataset), table=own, from_frame=True)
 
 
 def _with_table(dataset: Dataset) -> Dataset:

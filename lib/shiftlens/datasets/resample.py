@@ -15,12 +15,6 @@ def training_rows(dataset: Dataset, settings: DataSettings, seed: int) -> Ints:
 
     Under one seed, a larger draw of a group contains the smaller one.
     """
-    if dataset.training_sets is not None:
-        if seed not in dataset.training_sets:
-            raise InputError(
-                f"This pilot's data holds no training set for seed {seed}; use a run's own seed."
-            )
-        return dataset.training_sets[seed]
     counts = training_counts(dataset, settings)
     if counts is None:
         return _own_mix(dataset, settings, seed)

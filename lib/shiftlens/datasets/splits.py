@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shiftlens.datasets._picks import are_chosen, without_chosen
 from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
@@ -17,7 +16,7 @@ def default_split(y: Ints, a: Ints, unit: Ints | None = None) -> Ints:
     return deal(y * (a.max() + 2) + a, (0.6, 0.2, 0.2), unit)
 
 
-def _given_split(dataset: Dataset) -> Ints:
+def given_split(dataset: Dataset) -> Ints:
     """Without the splits that we made up: where the user gave none, every used row trains."""
     return dataset.split if dataset.split_given else np.where(dataset.split == UNUSED, UNUSED, TRAIN)
 
@@ -39,13 +38,19 @@ def deal(stratum: Ints, shares: Sequence[float], unit: Ints | None = None) -> In
     return part[unit]
 
 
+def without_train_only(split: Ints, train_only: np.ndarray, unit: Ints | None) -> Ints:
+    """Those rows leave the held-out splits. They train, unless that could leak a unit's other rows."""
+    is_misplaced = train_only & np.isin(split, (VALIDATION, TEST))
+    return np.where(is_misplaced, TRAIN if unit is None else UNUSED, split)
+
+
 def arrange_splits(dataset: Dataset, settings: DataSettings) -> Dataset:
     if dataset.draw_order is not None and (settings.test_per_group or settings.evaluate_on == "fold"):
         raise InputError(
             f"Samples of {dataset.name} share parts, so new splits would leak. "
             "Leave test_per_group out, and set evaluate_on to test or validation."
         )
-    dataset = replace(dataset, split=without_chosen(dataset.split, dataset.table, dataset.unit))
+    dataset = replace(dataset, split=without_train_only(dataset.split, dataset.train_only, dataset.unit))
     if settings.evaluate_on != "test":
         dataset = _spare_test_split(dataset, settings)
     if not dataset.rows(TEST).size:
@@ -66,7 +71,7 @@ def _spare_test_split(dataset: Dataset, settings: DataSettings) -> Dataset:
         evaluated = rows[fold == settings.fold]
     split = np.where(dataset.split == TEST, UNUSED, dataset.split)
     split[evaluated] = TEST
-    return replace(dataset, split=without_chosen(split, dataset.table, dataset.unit))
+    return replace(dataset, split=without_train_only(split, dataset.train_only, dataset.unit))
 
 
 def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
@@ -74,7 +79,7 @@ def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
     split = np.where(dataset.split == UNUSED, UNUSED, TRAIN)
     unit = np.arange(len(split)) if dataset.unit is None else dataset.unit
     order = np.random.default_rng(0).permutation(len(split))
-    group = np.where(are_chosen(dataset.table, len(split)), UNKNOWN, dataset.scored_group)
+    group = np.where(dataset.train_only, UNKNOWN, dataset.scored_group)
     sizes = np.bincount(group[(split == TRAIN) & (group != UNKNOWN)])
     for held_split, wanted in ((TEST, test), (VALIDATION, validation)):
         for g in np.flatnonzero(sizes):

@@ -1,5 +1,4 @@
 """Last-layer retraining: are the features the limit, or only the last layer? Needs no torch."""
 
+# ruff: noqa: F401
 from shiftlens.diagnosis.verdict import Diagnosis, diagnose
-
-__all__ = ["Diagnosis", "diagnose"]

@@ -16,7 +16,7 @@ from shiftlens.diagnosis.l1_fits import fit_many
 from shiftlens.diagnosis.mahalanobis import embedding_separability
 from shiftlens.errors import InputError
 from shiftlens.groups import GROUPS, Floats, Ints, accuracy_by_group
-from shiftlens.groups._scores import figures
+from shiftlens.groups.scores import figures
 
 FORMAT_VERSION = 1
 C_VALUES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)

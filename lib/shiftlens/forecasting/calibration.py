@@ -2,28 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from shiftlens.errors import SolverError
-from shiftlens.forecasting._luck import evaluation_luck
 from shiftlens.forecasting.binary.ensemble import Ensemble
 from shiftlens.forecasting.competition.model import CompetitionModel
-from shiftlens.forecasting.flat import FlatModel, show_no_gain
-from shiftlens.forecasting.measurements import Measurements, least_error, probit_of
-from shiftlens.forecasting.response import Draws, ResponseModel, balanced_weights, log_counts
-from shiftlens.groups import Floats, Groups
+from shiftlens.forecasting.flat import FlatModel, trend
+from shiftlens.forecasting.luck import evaluation_luck
+from shiftlens.forecasting.measurements import Measurements, least_error
+from shiftlens.forecasting.response import Draws, ResponseModel
+from shiftlens.groups import Floats, Groups, balanced_weights
 
 LEVEL = 0.9
-# A forecast's last axis has the groups and then these, so that their places count from the end.
-METRICS = ["adjusted_accuracy", "worst_group_accuracy", "overall_accuracy"]
-AA, WGA, OVERALL = -3, -2, -1
+METRICS = ["adjusted_accuracy", "worst_group_accuracy", "overall_accuracy"]  # they follow the groups
 _GROUPS_AT_ONCE = 2000
-_LEAST_WEIGHT_POWER = 0.2
-_SAME_COUNT = 0.05
 _BORROWED = 10  # samples that a fix's offsets for a group gain from its neighbours
 
 
@@ -35,12 +31,18 @@ def quantities(groups: Groups) -> list[str]:
     return [*groups.columns("acc"), *METRICS]
 
 
-class Anchor(NamedTuple):
-    """How far each group's probit was from the model's, in the runs at some counts."""
+def evened(probit: Floats, counts: Floats, measured_on: Floats, groups: Groups, scored: np.ndarray) -> Floats:
+    """A fix evens out the classes of each attribute value, the better the more samples it is fitted on.
 
-    counts: Floats
-    lasting: Floats  # the part beyond those runs' noise
-    passing: Floats  # the rest, which fades as the training set changes
+    `probit` is (sets, groups, draws), as a fix on `measured_on` samples would leave it, and not on `counts`.
+    """
+    error, then = (
+        (1 / (own + _BORROWED)).reshape(-1, *groups.shape, 1).sum(axis=1, keepdims=True)
+        for own in (counts, measured_on)
+    )
+    by_class, scored = probit.reshape(len(counts), *groups.shape, -1), scored.reshape(*groups.shape, 1)
+    mean = (by_class * scored).sum(axis=1, keepdims=True) / np.maximum(scored.sum(axis=0), 1)
+    return (mean + (by_class - mean) * np.sqrt(np.minimum(error / then, 1))).reshape(probit.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +50,12 @@ class Calibration:
     runs: Measurements
     model: ResponseModel
     widening: float = 1.0  # of the doubt
-    anchor: Anchor | None = None
     mix: Floats | None = None  # that overall accuracy is under; by default, each training set's own
-    fills_in: bool = True  # whether the theory speaks for a group that no run measured
 
     @classmethod
     def fit(cls, runs: Measurements, kinds: list[str]) -> Self:
         """`kinds` are the learners that the theory may assume."""
-        if show_no_gain(runs):
+        if trend(runs) == "flat" and not runs.summarised.any():
             return cls(runs, FlatModel(runs))
         theory = Ensemble.fit(runs, kinds) if runs.groups.is_binary and not runs.fixed else None
         if theory is None and runs.summarised.any():
@@ -65,19 +65,6 @@ class Calibration:
     @property
     def is_flat(self) -> bool:
         return isinstance(self.model, FlatModel)
-
-    @property
-    def weights_act(self) -> bool:
-        """Whether the runs vary weights, and show that the learner heeds them."""
-        power = self.model.describe().get("weight_power", [0])[0]
-        return self.runs.vary_weights and bool(power > _LEAST_WEIGHT_POWER)
-
-    @cached_property
-    def misfit(self) -> float:
-        """The mean absolute error of a group's accuracy, in the larger half of the runs."""
-        runs = self.runs[self.runs.larger_half]
-        errors = np.abs(self.expected(runs.counts, runs.weights)[:, :OVERALL] - runs.accuracy)
-        return float(np.nanmean(errors)) + 1e-6
 
     @cached_property
     def unfixed(self) -> Self:
@@ -89,7 +76,7 @@ class Calibration:
         runs = replace(self.runs, group_accuracy=before, summaries=summaries, unfixed=None)
         # It is asked about today's data, so the largest runs count, however uneven their groups are.
         worth = 2 * (runs.sizes / runs.sizes.max()) ** 2
-        return replace(self, runs=runs, model=CompetitionModel(runs, worth), anchor=None)
+        return replace(self, runs=runs, model=CompetitionModel(runs, worth))
 
     @cached_property
     def _luck(self) -> Floats:
@@ -106,30 +93,12 @@ class Calibration:
         # The fit absorbed the luck of the runs' test set, which a fresh one does not share.
         centre = draws.centre if test_counts is None else draws.centre - self._luck
         if test_counts is not None and self.runs.fixed:
-            centre = self._evened(centre, counts)
-        if anchor := self.anchor:
-            moved = np.hypot(log_counts(counts) - log_counts(anchor.counts), np.log(weights))
-            fading = np.exp(-3 * np.sqrt((moved**2).mean(axis=-1, keepdims=True)))
-            centre = centre + (anchor.lasting + fading * anchor.passing)[..., None]
+            centre = evened(centre, counts, self.runs.counts.max(axis=0), self.runs.groups, self.runs.scored)
         return Draws(centre, draws.noise, self.widening * draws.doubt)
-
-    def _evened(self, probit: Floats, counts: Floats) -> Floats:
-        """A fix evens out the classes of each attribute value, the better the more samples it is fitted on.
-
-        The runs cannot show that, since all their fixes were fitted on the same evaluation rows.
-        """
-        shape = self.runs.groups.shape
-        error, in_runs = (
-            (1 / (own + _BORROWED)).reshape(-1, *shape, 1).sum(axis=1, keepdims=True)
-            for own in (counts, self.runs.counts.max(axis=0))
-        )
-        by_class, scored = probit.reshape(len(counts), *shape, -1), self.runs.scored.reshape(*shape, 1)
-        mean = (by_class * scored).sum(axis=1, keepdims=True) / np.maximum(scored.sum(axis=0), 1)
-        return (mean + (by_class - mean) * np.sqrt(np.minimum(error / in_runs, 1))).reshape(probit.shape)
 
     def accuracies(self, probit: Floats, counts: Floats) -> Floats:
         """From probits (sets, groups, draws), the groups' accuracies followed by `METRICS`."""
-        accuracy, scored = ndtr(probit), self.runs.scored if self.fills_in else self.runs.measured
+        accuracy, scored = ndtr(probit), self.runs.scored
         shares = self.shares(counts)[..., None, :]
         own = accuracy[:, scored]
         summaries = own.mean(axis=1, keepdims=True), own.min(axis=1, keepdims=True), shares @ accuracy
@@ -139,13 +108,6 @@ class Calibration:
         """The scored groups' parts in overall accuracy."""
         mix = ((counts if self.mix is None else self.mix) + 1e-12) * self.runs.scored
         return mix / mix.sum(axis=-1, keepdims=True)
-
-    def expected(
-        self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
-    ) -> Floats:
-        """Means over seeds. WGA is that of a run's worst group, so it lies below every group's mean."""
-        draws = self.draw(counts, weights, test_counts, doubt=False)
-        return self.accuracies(draws.centre + draws.noise, counts).mean(axis=-1)
 
     def summarise(
         self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
@@ -176,36 +138,3 @@ class Calibration:
         return pd.DataFrame(whole, columns=groups.columns("n")).join(
             pd.DataFrame(np.hstack([*summary]), columns=columns)
         )
-
-    def runs_at(self, counts: Floats) -> Measurements:
-        """The unweighted runs at about these counts, less those that a later one contradicts."""
-        runs = self.runs
-        near = (np.abs(runs.counts - counts) <= np.maximum(1, _SAME_COUNT * counts)).all(axis=1)
-        runs = runs[near & ~runs.weighted]
-        if len(runs) < 2:
-            return runs
-        draws = self.draw(counts[None], None, doubt=False)
-        seed_noise = self.accuracies(draws.centre + draws.noise, counts).std(axis=-1)
-        gaps = np.abs(runs.summaries - runs.summaries[-1]) / seed_noise[0, AA:OVERALL]
-        return runs[~(gaps > 4).any(axis=1)]
-
-    def anchored(self, counts: Floats) -> Self:
-        """Shifted to agree with the runs that were made at these counts."""
-        runs = self.runs_at(counts)
-        if not len(runs) or self.is_flat:
-            return self
-        draws = self.draw(counts[None], None, doubt=False)
-        probit = (draws.centre + draws.noise)[0]
-        if runs.summarised.all():
-            modelled = self.accuracies(probit[None], counts)[0, AA:OVERALL]
-            measured, probit = runs.summaries, probit_of(modelled, runs.usual_test_counts.sum())
-        else:
-            measured = runs.group_accuracy
-        gaps = np.ma.masked_invalid(
-            probit_of(measured, 1e3 if runs.summarised.all() else runs.test_counts) - probit.mean(axis=-1)
-        )
-        gap, error = gaps.mean(axis=0).filled(0), probit.std(axis=-1) / np.sqrt(len(runs))
-        if runs.summarised.all():  # all groups move with WGA, or else with AA
-            gap, error = (np.full(len(counts), values[int(gap[1] != 0)]) for values in (gap, error))
-        passing = gap * np.minimum(1, (2 * error) ** 2 / (gap**2 + 1e-12))
-        return replace(self, anchor=Anchor(counts, gap - passing, passing))

@@ -1,36 +1,76 @@
-"""Runs whose accuracy does not move with their data. The other models' priors would still promise gains."""
+"""Whether runs show that accuracy rises with data. Where it does not, priors would still promise gains."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from shiftlens.forecasting.measurements import Measurements, binomial_variance, probit_of
-from shiftlens.forecasting.response import Backward, Draws, log_counts, mirrored, standard_draws
+from shiftlens.forecasting.response import Draws, log_counts, mirrored, standard_draws
 from shiftlens.groups import Floats
 
-_FEWEST_RUNS = 8
+Trend = Literal["rises", "flat", "unknown"]
+
+_BY_CHANCE = 0.02
+_AMPLE = 100  # test rows of a group, past which the luck of the run outweighs theirs
+_FEWEST_TO_BE_FLAT = 8  # runs
 _NEGLIGIBLE = 0.07  # probits for each unit of log count; learners that do respond have 0.3 or more
 _NEGLIGIBLE_AFTER_FIX = 0.02  # a fix removes most of that response, and the rest can still be worth buying
+_BEYOND_GUESSING = 2.5  # standard errors of AA
 _DRAWS = 600
 
 
-def show_no_gain(runs: Measurements) -> bool:
-    """Whether a regression finds no effect of a group's count, its weight or the total, and rules one out."""
-    if len(runs) < _FEWEST_RUNS or runs.summarised.any():
-        return False
-    own, total = log_counts(runs.counts), np.log(runs.sizes)[:, None] + 0 * runs.counts
-    terms = [probit_of(runs.group_accuracy, runs.test_counts), own - total, total]
-    terms += [np.log(runs.weights)] * runs.vary_weights
-    known = ~np.isnan(runs.group_accuracy)
-    masked = (np.ma.array(term, mask=~known) for term in terms)
-    measured, *causes = ((term - term.mean(axis=0)).compressed() for term in masked)
-    design = np.column_stack(causes)
-    covariance = np.linalg.inv(design.T @ design + 1e-6 * np.eye(len(causes)))
-    slopes = covariance @ design.T @ measured
-    error = np.sqrt(np.diag(covariance) * (np.mean((measured - design @ slopes) ** 2) + 1e-6))
+def trend(runs: Measurements) -> Trend:
+    """By the slope of each group's probit on its own log count, pooled over the groups."""
+    counts, tested = log_counts(runs.counts), runs.test_counts
+    all_counts = counts.mean(axis=1, keepdims=True)
+    weights = 1 / (1 / runs.usual_test_counts.clip(1) + 1 / _AMPLE)
+    needed = stdtrit(max(len(runs) - 2, 1), 1 - _BY_CHANCE)
+    responds = False  # before its fix
+    if runs.summarised.any():
+        slope, error = _slope(all_counts, probit_of(runs.summaries[:, :1], 1000), np.ones(1))
+    elif runs.unfixed is None:
+        slope, error = _slope(counts, probit_of(runs.group_accuracy, tested), weights)
+    else:  # a fix shares out each group's gain, so the others' counts matter too
+        slope, error = _slope((counts + 2 * all_counts) / 3, probit_of(runs.group_accuracy, tested), weights)
+        before, its_error = _slope(counts, probit_of(runs.unfixed, tested), weights)
+        responds = before > needed * its_error
     negligible = _NEGLIGIBLE_AFTER_FIX if runs.fixed else _NEGLIGIBLE
-    return bool(((slopes < 3 * error) & (np.abs(slopes) + 2 * error < negligible)).all())
+    # What is left after a fix is often too slight for a dozen runs to prove, and is still worth buying.
+    if slope > needed * error or (responds and slope + needed * error > negligible):
+        return "rises"
+    is_flat = len(runs) >= _FEWEST_TO_BE_FLAT and abs(slope) + needed * error < negligible
+    return "flat" if is_flat else "unknown"
+
+
+def _slope(counts: Floats, probit: Floats, weights: Floats) -> tuple[float, float]:
+    """With its standard error. The groups of a run share its luck, so that is the jackknife's over runs."""
+    x, y = np.ma.array(counts, mask=np.isnan(probit)), np.ma.masked_invalid(probit)
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    products, squares = (x * y).filled(0) @ weights, (x * x).filled(0) @ weights
+    if len(counts) < 3 or (squares.sum() - squares).min() < 1e-9:
+        return 0, np.inf
+    without_each = (products.sum() - products) / (squares.sum() - squares)
+    return products.sum() / squares.sum(), np.sqrt((len(counts) - 1) * without_each.var()) + 1e-9
+
+
+def is_guessing(runs: Measurements) -> bool:
+    """Whether the larger runs fail to beat chance. They share one test set, so count as one measurement."""
+    classes, larger = len(runs.groups.classes), runs[runs.larger_half]
+    if classes < 2 or runs.summarised.any():
+        return False
+    accuracy = np.ma.masked_invalid(larger.group_accuracy).mean(axis=0).reshape(runs.groups.shape)
+    tested = runs.usual_test_counts.reshape(runs.groups.shape)
+    # Any guess gets 1 / classes on average within an attribute value, whichever class it favours.
+    whole = ~np.ma.getmaskarray(accuracy).any(axis=0)
+    if not whole.any():
+        return False
+    accuracy, tested = accuracy.data[:, whole], tested[:, whole]
+    precision = classes**2 / ((accuracy * (1 - accuracy) + 0.01) / tested).sum(axis=0)
+    lead = precision @ (accuracy.mean(axis=0) - 1 / classes) / np.sqrt(precision.sum())
+    return bool(lead < _BEYOND_GUESSING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +90,6 @@ class FlatModel:
         noise = np.sqrt(variance)[:, None] * mirrored(half[1:])
         drift = _NEGLIGIBLE / 2 * self.runs.distance(counts)[:, None, None] * mirrored(half[0])
         return Draws(np.tile(mean, (len(counts), 1))[..., None], noise + 0 * drift, drift)
-
-    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
-        draws = self.draw(counts[None], weights[None])
-        return (draws.centre + draws.noise)[0], lambda _: (0 * counts, 0 * counts)
 
     def describe(self) -> pd.DataFrame:
         return pd.DataFrame([{"kind": "does not respond to data", "probability": 1.0}])

@@ -11,11 +11,10 @@ from scipy.special import ndtr, ndtri
 
 from shiftlens import table
 from shiftlens.errors import InputError
-from shiftlens.forecasting.response import log_counts, with_mean_one
-from shiftlens.groups import BINARY, Floats, Groups, Ints, checked
+from shiftlens.forecasting.response import log_counts
+from shiftlens.groups import BINARY, MAX_GROUPS, Floats, Groups, Ints, checked, with_mean_one
 from shiftlens.table.query import by_group, trained_counts
 
-MAX_GROUPS = 1000
 MAX_COUNT = 1e9
 ASSUMED_TEST_COUNT = 500
 LEAST_ERROR = 0.001  # keeps the probit of a collapsed run finite
@@ -48,8 +47,6 @@ class Measurements:
         repeats = np.fmax(trained_counts(runs, groups) / np.maximum(counts, 1), 1)
         weights = np.where(counts > 0, with_mean_one(table.weights_of(runs), counts * repeats), 1)
         tested, unfixed = table.test_counts_of(runs), by_group(runs, groups, "unfixed")
-        if len(set(np.isnan(unfixed).all(axis=1))) > 1:
-            raise InputError("Only some of these runs were scored after their fix. Remove the others.")
         return cls(
             groups,
             np.arange(len(runs)),

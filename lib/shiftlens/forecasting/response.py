@@ -3,7 +3,6 @@
 A model speaks in probits: a group's accuracy is Φ(probit). Weights are per sample, with a mean of 1.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,9 +13,6 @@ from scipy.special import chdtri
 from shiftlens.groups import Floats
 
 TAIL_DEGREES = 5  # of a run's Student-t error, so that one collapsed run does not steer a fit
-
-# From a score's derivative in some probits to its derivatives in the counts and the logs of the weights.
-Backward = Callable[[Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +31,6 @@ class ResponseModel(Protocol):
         self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
     ) -> Draws:
         """For arrays (sets, groups). With `test_counts`, with that test set's noise, not the runs'."""
-
-    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
-        """For one set, the probits (groups, draws) that a plan should do well on, and their derivatives."""
 
     def describe(self) -> pd.DataFrame:
         """The fitted parameters, a row for each kind of learner that explains the runs."""
@@ -59,16 +52,6 @@ def heavy_tails(random: np.random.Generator, size: int) -> Floats:
 def mirrored(half: Floats) -> Floats:
     """Each draw followed by its opposite, so that any even stretch has mean zero."""
     return np.stack([half, -half], axis=-1).reshape(*half.shape[:-1], -1)
-
-
-def with_mean_one(weights: Floats, counts: Floats) -> Floats:
-    """Weights scaled to average 1 over the samples."""
-    return weights * (counts.sum(axis=-1) / (weights * counts).sum(axis=-1))[..., None]
-
-
-def balanced_weights(counts: Floats) -> Floats:
-    """The same total weight for every group."""
-    return with_mean_one(1 / np.maximum(counts, 1), counts)
 
 
 def log_counts(counts: Floats) -> Floats:

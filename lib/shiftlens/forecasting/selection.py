@@ -1,8 +1,8 @@
 """Which rows of a user's tables the forecaster takes, and what it tells them about the rest."""
 
-import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,13 @@ _MOST_KINDS_OF_WARNING = 3
 
 def to_fit(runs: pd.DataFrame) -> tuple[Measurements, list[str]]:
     """The distinct runs, the latest last and thinned if there are many, and notices about the table."""
+    is_fixed = runs.filter(regex="^unfixed_").notna().any(axis="columns").to_numpy()
+    if is_fixed.any() and not is_fixed.all():
+        measured, notes = to_fit(runs[is_fixed])
+        notes.append(
+            f"Runs that were not scored after a fix, as the others were, are left out: {sum(~is_fixed):,}."
+        )
+        return replace(measured, rows=np.flatnonzero(is_fixed)[measured.rows]), notes
     measured = Measurements.of(runs)
     cells = pd.DataFrame(np.hstack([measured.counts, measured.weights, measured.accuracy]))
     repeated = cells.assign(seed=runs.get("seed", 0)).duplicated().to_numpy()
@@ -51,21 +58,16 @@ def _carried_warnings(runs: pd.DataFrame) -> list[str]:
 
 
 def about(runs: pd.DataFrame) -> dict[str, Any]:
-    """For a plan: how the runs applied weights, the user's columns, and the names of the data and learner."""
+    """For a plan's page: the names of the data, its columns and the learner."""
 
     def latest(*columns: str) -> str | None:
         cells = (column.dropna() for _, column in runs.reindex(columns=list(columns)).items())
         return next((str(own.iloc[-1]) for own in cells if len(own)), None)
 
-    label, grouping = latest("label_column"), latest("grouping") if "data_source" in runs else None
-    named = label, *(latest("attribute_column") or "").split(",")
+    columns = filter(None, [latest("label_column"), *(latest("attribute_column") or "").split(",")])
     learner = dict.fromkeys(filter(None, [latest("learner", "method"), latest("encoder", "model")]))
-    facts = {"data": latest("data_source", "dataset"), "learner": " on ".join(learner), "runs": len(runs)}
-    return {
-        "weighting": latest("weighting"),
-        "columns": tuple(filter(None, named)) if label else (),
-        "about": facts | {"evaluate_on": latest("evaluate_on"), "grouping": json.loads(grouping or "{}")},
-    }
+    names = {"data": latest("data_source", "dataset"), "learner": " on ".join(learner)}
+    return names | {"columns": list(columns), "settings_id": latest("settings_id")}
 
 
 def names_of(runs: pd.DataFrame, rows: Ints) -> list[str]:

@@ -1,4 +1,4 @@
-"""Array types, and checks of numeric arguments."""
+"""Array types, checks of numeric arguments, and weights by group."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,3 +29,13 @@ def broadcast(**arrays: Floats) -> tuple[Floats, ...]:
     except ValueError:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(f"These shapes do not broadcast together: {shapes}.") from None
+
+
+def with_mean_one(weights: Floats, counts: Floats | Ints) -> Floats:
+    """Weights scaled to average 1 over the samples. The groups are on the last axis."""
+    return weights * (counts.sum(axis=-1) / (weights * counts).sum(axis=-1))[..., None]
+
+
+def balanced_weights(counts: Floats | Ints) -> Floats:
+    """The weights that give every group the same total."""
+    return with_mean_one(1 / np.maximum(counts, 1), counts)

@@ -15,6 +15,8 @@ from shiftlens.groups.arrays import Floats, Ints, broadcast, checked
 
 JOIN = " / "  # between the parts of a group's name
 GROUPS = ("00", "01", "10", "11")
+MAX_GROUPS = 1000  # in a fix, a pilot or a forecast
+FEW_ROWS = 30  # a group with fewer is too small to measure
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,15 @@
-"""Whatever is trained, behind one seam: training rows, weights and a seed in, scores for any rows out."""
+"""Whatever is trained, behind one interface: training rows, weights and a seed in, and scores out.
+
+Pickled models name the private modules here, so their classes must stay where they are.
+"""
+
+# ruff: noqa: F401
+from shiftlens.learners._answers import codes_of, read_answer
+from shiftlens.learners._base import Learner, Task, folds_of
+from shiftlens.learners._estimator import Estimator
+from shiftlens.learners._function import Function
+from shiftlens.learners._inputs import Reader, encoding_reader
+from shiftlens.learners._network import Network
+from shiftlens.learners._probe import FixedFeatures, Probe, width_of
+from shiftlens.learners._setup import Options, make_features, make_learner, read_rows, require_bands
+from shiftlens.learners._workers import Failure, Workers

@@ -7,7 +7,7 @@ import pandas as pd
 
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.groups._scores import Scores
+from shiftlens.groups.scores import Scores
 from shiftlens.table.categories import category_key
 from shiftlens.table.numbers import as_text
 

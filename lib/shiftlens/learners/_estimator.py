@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.base import RegressorMixin
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
 from shiftlens.datasets import Dataset, Features
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.groups._scores import Scores
+from shiftlens.groups.scores import Scores
 from shiftlens.learners import _parts
 from shiftlens.learners._answers import codes_of, read_answer
 from shiftlens.learners._base import Learner, Model, Task, resampled
@@ -27,6 +28,7 @@ from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.learners._probe import FixedFeatures
 from shiftlens.learners._workers import CORES
 
+_STOPS_EARLY_ABOVE = 10_000  # rows, by scikit-learn's rule
 _WITH_A_FIXED_SEED = ("lightgbm", "xgboost", "catboost")
 _TREE_ENSEMBLES = ("sklearn.ensemble._forest", "sklearn.ensemble._hist_gradient", "lightgbm.", "xgboost.")
 _CATBOOST_LOGGING = {"verbose", "silent", "logging_level", "verbose_eval"}
@@ -85,6 +87,19 @@ class Estimator(Learner):
         if isinstance(self.source, FixedFeatures):
             self.source.expect(trainable, asked)
 
+    def stop_early_as_on(self, rows: int) -> None:
+        """Histogram boosting stops early only on many rows. Folds that differed would give wrong offsets."""
+        for part in _parts.parts_of(self.estimator):
+            if isinstance(part, HistGradientBoostingClassifier) and part.early_stopping == "auto":
+                part.set_params(early_stopping=rows > _STOPS_EARLY_ABOVE)
+
+    def forget_seeds(self) -> None:
+        """Leave every seed to the tasks."""
+        self.estimator = _parts.unfitted(self.estimator)
+        for part in _parts.parts_of(self.estimator):
+            if "random_state" in _parts.parameters_of(part):
+                part.set_params(random_state=None)
+
     def training(self, task: Task) -> Callable[[], Model]:
         model, train, options, config = _parts.unfitted(self.estimator), task.train, {}, self.config
         if self.keyword is None:
@@ -109,7 +124,7 @@ class Estimator(Learner):
         if library == "catboost":  # it lists only the parameters that were set
             if own == [None] * 3:
                 part.set_params(random_seed=task.seed)
-        elif "random_state" in parameters and (own == [None] * 3 or not self.keeps_seeds):
+        elif "random_state" in parameters and own == [None] * 3:
             part.set_params(random_state=task.seed)
 
     def _target(self, train: Ints) -> tuple[Any, Ints | None]:

@@ -15,15 +15,15 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import Dataset
-from shiftlens.datasets._picks import our_columns
+from shiftlens.datasets.picks import our_columns
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.groups._scores import Scores
+from shiftlens.groups.scores import Scores
 from shiftlens.learners._answers import read_answer
 from shiftlens.learners._base import Learner, Model, Task
 from shiftlens.learners._inputs import Reader
 from shiftlens.learners._workers import Failure
-from shiftlens.runs.plugins import _importable
+from shiftlens.runs.plugins import make_importable
 
 
 class Function(Learner):
@@ -116,7 +116,7 @@ def load_learner(source: str) -> Any:
             return pkgutil.resolve_name(source)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"Cannot import the learner {source} ({error}).") from None
-    file = _importable(Path(location).expanduser().absolute(), "learner's file")
+    file = make_importable(Path(location).expanduser().absolute(), "learner's file")
     defined = _run_as_module(file)
     if name not in defined:
         own = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]

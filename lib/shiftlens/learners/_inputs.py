@@ -1,6 +1,5 @@
 """What an estimator is given of a table: the user's columns as they are, unless it could only refuse them."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,18 +11,16 @@ from sklearn.ensemble import StackingClassifier
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
-from shiftlens.datasets import Dataset, Texts
-from shiftlens.datasets._encoding import Encoding, as_pandas
+from shiftlens.datasets import Dataset, Encoding, Texts, as_pandas
 from shiftlens.datasets.cell_types import holds_text, typed_table
 from shiftlens.errors import InputError
-from shiftlens.learners._parts import fitted_by, library_of, parameters_of, parts_of, predicts, unfitted
+from shiftlens.learners._parts import library_of, parameters_of, parts_of, predicts
 from shiftlens.table.categories import MISSING, is_missing
 from shiftlens.table.numbers import as_text, refuse_cells
 
 Form = Literal["table", "whole table", "column", "array", "encoded"]
 
 _MOST_CATEGORIES = 255  # that histogram boosting takes
-_TO_TRY = 20  # rows of each class
 _NAMING_COLUMNS = ("cat_features", "text_features", "categorical_features")
 _TAKE_NO_TEXT = {"sklearn", "imblearn", "lightgbm", "xgboost", "catboost"}
 
@@ -157,10 +154,8 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
         return replace(as_is, form="encoded")
     if "catboost" in libraries and chosen_columns(estimator):
         return replace(as_is, blank="")
-    own = [part for part in parts if library_of(part) not in _TAKE_NO_TEXT]
-    may_take_text = own and not libraries & {"lightgbm", "xgboost", "catboost"}
-    if may_take_text and not (others and any(_refuses_text(part, table, data) for part in own)):
-        return as_is
+    if libraries - _TAKE_NO_TEXT and not libraries & {"lightgbm", "xgboost", "catboost"}:
+        return as_is  # a `fit` that the user wrote may well prepare text itself
     # A stack's last model reads the others' answers, not the table.
     stacks = (parameters_of(part) for part in parts if isinstance(part, StackingClassifier))
     last = {id(stack["final_estimator"]) for stack in stacks if not stack["passthrough"]}
@@ -170,19 +165,6 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
         return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])
     has_blanks = table.isna().any(axis=None) and not all(map(_takes_blanks, models))
     return replace(as_is, form="encoded") if others or has_blanks else as_is
-
-
-def _refuses_text(part: Any, table: pd.DataFrame, data: Dataset) -> bool:
-    """The `fit` of a user's subclass may prepare text, or pass it on to scikit-learn's. Only trying tells."""
-    if "sklearn" not in fitted_by(part):
-        return False
-    rows = np.flatnonzero(pd.Series(data.y).groupby(data.y).cumcount() < _TO_TRY)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            unfitted(part).fit(table.iloc[rows], data.table[data.columns.label].iloc[rows].infer_objects())
-    except Exception as error:  # any other fault is shown by the first run
-        return "could not convert string" in str(error)
-    return False
 
 
 def _prepares(part: Any) -> bool:

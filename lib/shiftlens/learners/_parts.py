@@ -44,12 +44,8 @@ def parts_of(estimator: Any) -> list[Any]:
 def library_of(part: Any) -> str:
     """A subclass of a library's model belongs to that library, and otherwise to whoever wrote its `fit`."""
     packages = [kind.__module__.partition(".")[0] for kind in type(part).__mro__]
-    return next((name for name in packages if name in _LIBRARIES), [*fitted_by(part), packages[0]][0])
-
-
-def fitted_by(part: Any) -> list[str]:
-    """The packages that wrote its `fit` and those that it overrides."""
-    return [kind.__module__.partition(".")[0] for kind in type(part).__mro__ if "fit" in vars(kind)]
+    with_fit = [kind.__module__.partition(".")[0] for kind in type(part).__mro__ if "fit" in vars(kind)]
+    return next((name for name in packages if name in _LIBRARIES), [*with_fit, packages[0]][0])
 
 
 def predicts(part: Any) -> bool:

@@ -11,16 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from shiftlens.datasets import Dataset, Features, ImageFiles, Texts
-from shiftlens.datasets._encoding import as_pandas
+from shiftlens.datasets import Dataset, Features, ImageFiles, Texts, as_pandas
 from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints
-from shiftlens.groups._scores import Scores
+from shiftlens.groups.scores import Scores
 from shiftlens.learners._base import Learner, Model, Task
 from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.runs.settings import RunSettings, parse_settings
-from shiftlens.storage import _write_npz
+from shiftlens.storage import write_npz
 from shiftlens.training import requirements
 from shiftlens.training.features import fixed_features
 from shiftlens.training.linear import LinearModels, fit_logistic
@@ -91,17 +90,11 @@ class FixedFeatures:
 
     def reader(self, scaled: bool = False) -> Callable[[Any], NDArray]:
         """For new rows: a table like the data's, with the column `path` for images."""
-        inputs, scaling = self.data.inputs, self._scaling()[0] if scaled else None
-        if isinstance(inputs, Features):
+        scaling = self._scaling()[0] if scaled else None
+        if isinstance(self.data.inputs, Features):
             return partial(_then_scaled, encoding_reader(self.data, self.missing), scaling)
-        if not isinstance(inputs, Texts | ImageFiles):
-            raise InputError(f"The images of {self.data.name} are no files, so it takes no new rows.")
-        names = list(self.data.columns.features) or ["path"]
-        columns = Reader(pd.DataFrame(columns=names, dtype=str), (), blank="")
-        images = (
-            replace(inputs, names=(), given_whites=inputs.whites) if isinstance(inputs, ImageFiles) else None
-        )
-        return partial(_then_scaled, partial(_encoded, columns, images, self.recipe, self.device), scaling)
+        encode = partial(_encoded, *_columns_and_images(self.data), self.recipe, self.device)
+        return partial(_then_scaled, encode, scaling)
 
     def _scaling(self) -> tuple[_Scaling, NDArray]:
         if self._scaled is None:
@@ -120,17 +113,45 @@ class FixedFeatures:
         self._values = values if self._keys.empty else np.concatenate([self._values, values])
         self._keys = self._keys.append(pd.Index(self.data.row_keys[new]))
         if self._file:
-            _write_npz(self._file, keys=self._keys.to_numpy(), values=self._values)
+            write_npz(self._file, keys=self._keys.to_numpy(), values=self._values)
+
+
+def dataset_reader(data: Dataset, missing: tuple[str, ...]) -> Callable[[Any], Dataset]:
+    """A function that makes new rows an unlabelled dataset of the same kind as `data`."""
+    if isinstance(data.inputs, Features):
+        return partial(_unlabelled, encoding_reader(data, missing), None, data.class_names)
+    return partial(_unlabelled, *_columns_and_images(data), data.class_names)
+
+
+def _columns_and_images(data: Dataset) -> tuple[Reader, ImageFiles | None]:
+    """The reader of new rows' texts or paths, and for paths how their images are decoded."""
+    inputs = data.inputs
+    if not isinstance(inputs, Texts | ImageFiles):
+        raise InputError(f"The images of {data.name} are no files, so it takes no new rows.")
+    columns = Reader(pd.DataFrame(columns=list(data.columns.features) or ["path"], dtype=str), (), blank="")
+    if isinstance(inputs, Texts):
+        return columns, None
+    return columns, replace(inputs, names=(), given_whites=inputs.whites)
+
+
+def _unlabelled(columns: Reader, images: ImageFiles | None, classes: tuple[str, ...], rows: Any) -> Dataset:
+    cells = columns(as_pandas(rows))
+    inputs: Features | Texts | ImageFiles
+    if columns.form == "encoded":
+        inputs = Features(cells)
+    elif images is None:
+        inputs = Texts(*(column.tolist() for _, column in cells.items()))
+    else:
+        inputs = replace(images, root=Path(), names=cells.iloc[:, 0].tolist())
+    zeros = np.zeros(len(inputs), np.int64)
+    return Dataset("the new rows", inputs, zeros, zeros, zeros, classes, ("",))
 
 
 def _encoded(
     columns: Reader, images: ImageFiles | None, recipe: RunSettings, device: str | None, rows: Any
 ) -> NDArray:
-    cells = [column.tolist() for _, column in columns(as_pandas(rows)).items()]
-    inputs: Any = Texts(*cells) if images is None else replace(images, root=Path(), names=cells[0])
-    zeros = np.zeros(len(inputs), np.int64)
-    unlabelled = Dataset("the new rows", inputs, zeros, zeros, zeros, ("",), ("",))
-    return fixed_features(unlabelled, recipe, device)[np.arange(len(zeros))]
+    data = _unlabelled(columns, images, ("",), rows)
+    return fixed_features(data, recipe, device)[np.arange(len(data.y))]
 
 
 def _then_scaled(read: Callable[[Any], NDArray], scaling: _Scaling | None, rows: Any) -> NDArray:
@@ -140,7 +161,7 @@ def _then_scaled(read: Callable[[Any], NDArray], scaling: _Scaling | None, rows:
 class Probe(Learner):
     weighting = "sample_weight"
     largest = 20_000
-    is_the_users = False
+    has_user_code = False
 
     def __init__(self, features: FixedFeatures) -> None:
         self.features, self.recipe, self.data = features, features.recipe, features.data

@@ -12,19 +12,21 @@ from pydantic import BaseModel
 
 from shiftlens import table
 from shiftlens.datasets import Dataset
-from shiftlens.datasets.base import digest
 from shiftlens.errors import InputError
 from shiftlens.groups import Groups
-from shiftlens.groups._scores import Scores
-from shiftlens.learners._answers import codes_of, read_answer
-from shiftlens.learners._base import Answer, Learner
-from shiftlens.pilot import _folder, _ledger
-from shiftlens.pilot._folder import Columns, State
-from shiftlens.pilot._ledger import RUNS, Truth, publish
-from shiftlens.pilot._rows import Rows, Run
-from shiftlens.pilot.importers import _PREDICTION_NAMES
+from shiftlens.groups.scores import Scores
+from shiftlens.learners import Learner, codes_of, read_answer
+from shiftlens.pilot import files, migration
+from shiftlens.pilot.design import Run
+from shiftlens.pilot.files import RUNS, Columns
+from shiftlens.pilot.importers import PREDICTION_NAMES
+from shiftlens.pilot.ledger import Ledger, read_records, store, write_trained
+from shiftlens.pilot.rows import Rows
+from shiftlens.pilot.runs_file import publish
+from shiftlens.pilot.scores import SCORES, Truth
+from shiftlens.pilot.state import State
 from shiftlens.runs.records import RECORD
-from shiftlens.storage import _write_text
+from shiftlens.storage import digest, write_text
 from shiftlens.table.files import column_key
 from shiftlens.table.numbers import across, decimal_marks, decimals, refuse_cells, whole_numbers
 
@@ -39,7 +41,6 @@ class _Listing(BaseModel):
     row: list[int]
     y: list[int]
     group: list[int]
-    held_back: list[bool]
     groups: dict[str, tuple[str, ...]]
     truth: str
     keys: list[int] | None = None  # version 1 stored neither of these
@@ -61,42 +62,34 @@ class _Manifest(BaseModel):
 
     @classmethod
     def of(cls, out: Path) -> Self:
-        stored = _folder.read(out / _MANIFEST)
-        if stored.get("version") == 1:
-            stored = _migrated(stored, out)
-        return _folder.parsed(cls, stored, out / _MANIFEST)
+        return files.parsed(cls, migration.manifest(files.read(out / _MANIFEST), out), out / _MANIFEST)
 
 
-def _migrated(stored: dict[str, Any], out: Path) -> dict[str, Any]:
-    study = next((study for study in State.of(out).studies if study.begun_in == 1), None)
-    listing, runs = (
-        stored.get("evaluation", {}) | {"truth": study and study.evaluation},
-        stored.get("runs", {}),
-    )
-    # While runs were waiting, each pilot wrote this file and the keys in the same order.
-    waiting = [run for name, run in runs.items() if not (out / "runs" / name / RECORD).exists()]
-    if study and any(run["settings_id"] == own["settings_id"] for run in waiting for own in study.learners):
-        listing["keys"] = _folder.read_keys(out, study.evaluation).tolist()
-    jobs = {name: {"columns": columns, "listing": 0} for name, columns in runs.items()}
-    return stored | {"listings": [listing], "jobs": jobs, "due": list(jobs)}
-
-
-class _Design(Learner):
+class Elsewhere(Learner):
     """Stands for a learner that is trained elsewhere."""
 
     weighting = "weight column"
-    is_the_users = False  # it is, but cannot be trained here to see whether it has changed
+    has_user_code = False  # it has, but cannot be trained here to see whether that has changed
 
-    def __init__(self, out: Path, data: Dataset) -> None:
-        self.out, self.data, self.columns = out, data, {"learner": _ELSEWHERE}
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.columns = data, {"learner": _ELSEWHERE}
 
-    def write(self, runs: Sequence[Run], rows: Rows, truth: Truth) -> None:
+    def waiting(self, ledger: Ledger) -> list[Columns]:
+        """The runs on today's rows that have been handed out, and may be in training."""
+        manifest, wanted = _Manifest.of(ledger.out), (ledger.id, ledger.study.pool)
+        jobs = [
+            manifest.jobs[name] for name in manifest.due if not _is_finished(manifest.jobs[name], ledger.out)
+        ]
+        columns = [job.columns | {"round": ledger.study.round} for job in jobs]
+        return [own for own in columns if (own["settings_id"], own["pool"]) == wanted]
+
+    def write(self, runs: Sequence[Run], ledger: Ledger, rows: Rows, truth: Truth) -> None:
         """A run whose rows now have other numbers gets files of another name, so that none is misread."""
-        out, manifest = self.out, _Manifest.of(self.out)
+        out, manifest = ledger.out, _Manifest.of(ledger.out)
         for name in ("design", "predictions"):
             (out / name).mkdir(exist_ok=True)
         listing = _Listing(
-            **{name: getattr(truth, name).tolist() for name in ("keys", "y", "group", "held_back")},
+            **{name: getattr(truth, name).tolist() for name in ("keys", "y", "group")},
             row=rows.evaluated.tolist(),
             groups={"classes": rows.data.groups.classes, "attributes": rows.data.groups.attributes},
             truth=truth.name,
@@ -107,40 +100,39 @@ class _Design(Learner):
         ]
         if (listing := listing.model_copy(update=order)) not in manifest.listings:
             manifest.listings.append(listing)
-        files = {"evaluation.csv": _text(rows.listing(rows.evaluated))}
+        texts = {"evaluation.csv": _text(rows.listing(rows.evaluated))}
+        handed_out = {columns["seed"]: columns for columns in self.waiting(ledger)}
         manifest.due = []
         for run in runs:
             train, weights = rows.draw(run)
             text = _text(rows.listing(train).assign(weight=weights))
-            job = _Job(columns=run.columns, listing=manifest.listings.index(listing))
-            name = self._name(manifest, job, text)
-            _ledger.write_trained(out, run.id, rows.data, train)
-            manifest.jobs[name], files[f"design/{name}.csv"] = job, text
+            columns = handed_out.get(run.seed) or ledger.columns_of(run, len(rows.untagged))
+            job = _Job(columns=columns, listing=manifest.listings.index(listing))
+            name = _name(out, manifest, job, text)
+            write_trained(out, columns["run_id"], train, rows.data)
+            manifest.jobs[name], texts[f"design/{name}.csv"] = job, text
             manifest.due.append(name)
         listed = {"run": manifest.due, "seed": [run.seed for run in runs]}
         for column, place in (("train", "design"), ("predictions", "predictions")):
             listed[column] = [f"{place}/{name}.csv" for name in manifest.due]
-        _folder.write(out / _MANIFEST, manifest.model_dump())
-        for name, text in (files | {"design.csv": _text(pd.DataFrame(listed))}).items():
-            _write_text(out / name, text)
-        replaced = {run.id for run in runs}
+        files.write(out / _MANIFEST, manifest.model_dump())
+        for name, text in (texts | {"design.csv": _text(pd.DataFrame(listed))}).items():
+            write_text(out / name, text)
+        replaced = {manifest.jobs[name].columns["run_id"] for name in manifest.due}
         for name, job in manifest.jobs.items():
             is_outdated = manifest.listings[job.listing] != listing or job.columns["run_id"] in replaced
             if is_outdated and name not in manifest.due:
                 (out / "design" / f"{name}.csv").unlink(missing_ok=True)  # its numbers mean other rows now
 
-    def _name(self, manifest: _Manifest, job: _Job, text: str) -> str:
-        run_id = job.columns["run_id"]
-        earlier = [name for name, other in manifest.jobs.items() if other.columns["run_id"] == run_id]
-        for name in earlier:
-            file = self.out / "design" / f"{name}.csv"
-            if (
-                manifest.jobs[name].listing == job.listing
-                and file.exists()
-                and file.read_text("utf-8") == text
-            ):
-                return name
-        return f"{run_id}_{len(earlier) + 1}" if earlier else run_id
+
+def _name(out: Path, manifest: _Manifest, job: _Job, text: str) -> str:
+    run_id = job.columns["run_id"]
+    earlier = [name for name, other in manifest.jobs.items() if other.columns["run_id"] == run_id]
+    for name in earlier:
+        file = out / "design" / f"{name}.csv"
+        if manifest.jobs[name].listing == job.listing and file.exists() and file.read_text("utf-8") == text:
+            return name
+    return f"{run_id}_{len(earlier) + 1}" if earlier else run_id
 
 
 def _text(frame: pd.DataFrame) -> str:
@@ -158,10 +150,7 @@ class Imported:
         state = f"Imported {self.new:,} runs; {self.finished:,} are in {self.folder / RUNS}"
         if self.waiting:
             return f"{state}, and {len(self.waiting):,} still lack predictions, such as {self.waiting[0]}."
-        return (
-            f"{state}, and none is missing. You can plan now. To try out the weights that a plan would "
-            "advise, run the pilot with --design-only again."
-        )
+        return f"{state}, and none is missing. You can plan now."
 
 
 def import_predictions(out: str | Path) -> Imported:
@@ -173,26 +162,24 @@ def import_predictions(out: str | Path) -> Imported:
     out = Path(out).expanduser()
     if not (out / _MANIFEST).is_file():
         raise InputError(f"{out} holds no design to import; write one with `shiftlens pilot --design-only`.")
-    with _folder.locked(out):
+    with files.locked(out):
         manifest, study, faults, read = _Manifest.of(out), State.of(out).studies[-1], [], set()
         if study.learners[0].get("learner") != _ELSEWHERE:
             raise InputError(
                 f"Another learner has been piloted in {out} since the design was written. "
                 "Run the pilot with --design-only again, and then import."
             )
-        files = sorted((out / "predictions").glob("[!.~]*.*"))
-        for file in files:
+        given = sorted((out / "predictions").glob("[!.~]*.*"))
+        for file in given:
             try:
-                if file.stem not in manifest.jobs or sum(other.stem == file.stem for other in files) > 1:
+                if file.stem not in manifest.jobs or sum(other.stem == file.stem for other in given) > 1:
                     raise InputError("Give each run one file, named as design.csv lists it.")
                 if _import(file, manifest, out):
                     read.add(manifest.jobs[file.stem].columns["run_id"])
             except InputError as error:
                 faults.append(f"{file}: {error}")
-        _folder.write(out / _MANIFEST, manifest.model_dump())
-        listed = set(
-            publish(out, study, _ledger.read_records(out, study)).get("run_id", pd.Series()).dropna()
-        )
+        files.write(out / _MANIFEST, manifest.model_dump())
+        listed = set(publish(out, study, read_records(out, study)).get("run_id", pd.Series()).dropna())
     if faults:
         raise InputError(f"{faults[0]}\nFiles: {len(faults):,} refused, and {len(read & listed):,} imported.")
     waiting = [name for name in manifest.due if not _is_finished(manifest.jobs[name], out)]
@@ -212,21 +199,19 @@ def _import(file: Path, manifest: _Manifest, out: Path) -> bool:
     groups = Groups(**listing.groups)
     scores = _predictions(file, listing.row, groups.classes)
     keys = np.arange(len(listing.row)) if listing.keys is None else np.array(listing.keys)
-    truth = Truth(
-        listing.truth, keys, np.array(listing.y), np.array(listing.group), np.array(listing.held_back)
-    )
-    _ledger.store(out, job.columns, Answer(scores), truth, groups)
+    truth = Truth(listing.truth, keys, np.array(listing.y), np.array(listing.group))
+    store(out, job.columns, scores, truth, groups)
     if listing.keys is None:
-        (out / "runs" / job.columns["run_id"] / _ledger.SCORES).unlink()
+        (out / "runs" / job.columns["run_id"] / SCORES).unlink()
     manifest.imported[file.stem] = contents
     return True
 
 
 def _predictions(file: Path, evaluated: list[int], classes: tuple[str, ...]) -> Scores:
     """In the order of the evaluation rows."""
-    given = table.read_table(file, expect=["row", *_PREDICTION_NAMES])
-    found = [column for column in given if column_key(column) in _PREDICTION_NAMES]
-    others = [column for column in given if column_key(column) not in ("row", *_PREDICTION_NAMES)]
+    given = table.read_table(file, expect=["row", *PREDICTION_NAMES])
+    found = [column for column in given if column_key(column) in PREDICTION_NAMES]
+    others = [column for column in given if column_key(column) not in ("row", *PREDICTION_NAMES)]
     codes, bare = codes_of(others, classes), codes_of([_BEFORE_A_CLASS.sub("", c) for c in others], classes)
     scored = {
         column: code

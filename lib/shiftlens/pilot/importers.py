@@ -13,7 +13,7 @@ from shiftlens import table
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.errors import InputError
 from shiftlens.groups import JOIN, Floats, GroupAccuracy, Groups, Ints, accuracy_by_group
-from shiftlens.learners._answers import codes_of
+from shiftlens.learners import codes_of
 from shiftlens.table import columns
 from shiftlens.table.categories import category_key, encode
 from shiftlens.table.columns import split_by_groups, stored_names
@@ -27,11 +27,11 @@ _NAME_THE_COLUMN = {
     "command": "If the file's groups were misread, name the --attribute column or the --group index.",
 }
 _MEASURES = ("n", "acc", "n_test", "weight")
-_PREDICTION_NAMES = ("prediction", "predictions", "pred", "preds", "predicted", "y_pred")
+PREDICTION_NAMES = ("prediction", "predictions", "pred", "preds", "predicted", "y_pred")
 _NAMES = {
     "label": (*USUAL_NAMES["label_column"], "labels", "y_true"),
     "attribute": ("a", *USUAL_NAMES["attribute_column"]),
-    "prediction": _PREDICTION_NAMES,
+    "prediction": PREDICTION_NAMES,
 }
 _DRO_ACCURACY, _DRO_COUNT = "avg_acc_group:{}", "processed_data_count_group:{}"
 _MOST_VALUES = 10_000
@@ -85,7 +85,7 @@ def import_run(
     row = {c: x for p, values in parts.items() for c, x in zip(groups.columns(p), values, strict=True)} | row
     run = table.read_runs(pd.DataFrame([row], index=[1]))
     run.attrs["groups"] = {
-        code: f"y={y}" + f", a={a}" * (groups.shape[1] > 1)
+        code: f"y={y}, a={a}" if groups.shape[1] > 1 else f"y={y}"
         for code, (y, a) in zip(groups.codes, groups.pairs, strict=True)
     }
     return run
@@ -260,7 +260,7 @@ def _kinds(samples: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
     firsts, sizes = [], []
     for start in range(0, len(samples), _BLOCK):
         block = samples.iloc[start : start + _BLOCK]
-        for column in block.columns[block.nunique() > _MOST_VALUES]:
+        if (column := next(iter(block.columns[block.nunique() > _MOST_VALUES]), None)) is not None:
             raise InputError(
                 f"Column {column} has over {_MOST_VALUES:,} values; give categories, not scores."
             )

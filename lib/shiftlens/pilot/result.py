@@ -1,7 +1,7 @@
 """What `run_pilot` returns."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from textwrap import shorten
@@ -9,17 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.forecaster import Forecaster, ForecastWarning, calibrate
-from shiftlens.pilot import _folder
-from shiftlens.pilot._check import Check, kept_checks
-from shiftlens.pilot._ledger import read_scores
-from shiftlens.pilot.advice import rank_by_ceiling
+from shiftlens.pilot.check import Check, kept_checks
+from shiftlens.pilot.plans import plan_from
+from shiftlens.pilot.scores import read_scores
+from shiftlens.pilot.state import save_plan
+from shiftlens.planning.baseline import METRICS
 from shiftlens.planning.plan import Plan
 from shiftlens.runs.sweep import SweepResult
-
-_CEILING_SIZE = 10  # times the largest run
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +37,7 @@ class Pilot:
     notes: list[str] = field(default_factory=list)
     check: Check | None = None
     waiting: int = 0  # runs that are to be trained elsewhere
-    _evaluated: pd.Series = field(
-        default_factory=pd.Series, repr=False
-    )  # the rows' keys, by the table's index
-    _asides: list[str] = field(default_factory=list, repr=False)  # the notes that a plan need not repeat
+    _evaluated: pd.Series = field(default_factory=pd.Series, repr=False)  # keys, by the table's index
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -65,7 +60,7 @@ class Pilot:
             raise InputError(f"The pilot has no run {run!r}; give a run_id or a purpose of its runs table.")
         classes = pd.Index(self.groups["label"].unique())
         if (stored := read_scores(self.folder, ids.iloc[-1], len(classes))) is None:
-            raise InputError(f"Run {ids.iloc[-1]} kept no scores; an earlier release or a notebook made it.")
+            raise InputError(f"Run {ids.iloc[-1]} kept no scores, as an earlier release made it.")
         places = pd.Index(stored.keys).get_indexer(self._evaluated)
         scores, index = stored.scores[places[places >= 0]], self._evaluated.index[places >= 0]
         values = pd.DataFrame(scores.values, index, None if scores.values is None else classes)
@@ -88,40 +83,36 @@ class Pilot:
             return {name: calibrate(runs) for name, runs in self._own_runs.items()}
 
     @property
-    def ceiling_size(self) -> float:
-        return _CEILING_SIZE * table.counts_of(self.runs).sum(axis=1).max()
-
-    @cached_property
-    def ceilings(self) -> pd.DataFrame:
-        """Each one's forecast adjusted accuracy on `ceiling_size` balanced samples, the best first."""
-        models = self.models
-        with warnings.catch_warnings(action="ignore"):
-            return rank_by_ceiling(models, self.ceiling_size)
+    def ranking(self) -> pd.DataFrame:
+        """What each encoder or learner is expected to reach with its fix, the best first."""
+        baselines = {name: model.baseline for name, model in self.models.items() if model.baseline}
+        table = pd.DataFrame({name: own.after.summary for name, own in baselines.items()}).T
+        metrics = [METRICS[own.goal.metric] for own in baselines.values()]
+        return table.reindex(list(self.models)).sort_values(metrics[:1], ascending=False)
 
     @property
     def model(self) -> Forecaster:
-        """The forecaster of these runs. Of several encoders, it is the one with the highest ceiling."""
+        """The forecaster of these runs. Of several encoders, it is the first of the `ranking`."""
         return self.models[self._best]
 
     @property
     def _best(self) -> str:
-        return self.ceilings.index[0] if len(self.models) > 1 else next(iter(self.models))
+        return self.ranking.index[0]
 
     def plan(self, budget: float | None = None, *, save: bool = False, **question: Any) -> Plan:
-        """What to collect, and the weights to use: the best within `budget`, or the cheapest for a `target`.
+        """What to collect: the best within `budget`, or the cheapest for a `target`.
 
         `question` takes the other arguments of `Forecaster.plan`: target, metric, cost, available, pools and
         so on. `have` defaults to the pilot's data. With `save`, the plan is kept in the pilot's folder, and
         checked when the pilot next runs on grown data.
         """
+        have = question.pop("have", self.groups["have"].to_numpy())
         with warnings.catch_warnings(record=True) as caught:
-            plan = self.model.plan(question.pop("have", self.groups["have"].to_numpy()), budget, **question)
+            plan = plan_from(self.folder, self.model, have, budget, **question)
         for message in (*map(ForecastWarning, self.model.warnings), *(warning.message for warning in caught)):
             warnings.warn(message, stacklevel=2)  # from here, so that they point at the user's line
-        notes = [note for note in self.notes if note not in self._asides]
-        plan = replace(plan, calibration_warnings=[*plan.calibration_warnings, *notes])
         if save:
-            _folder.save_plan(plan, self.folder, self._own_runs[self._best]["run_id"].dropna().tolist())
+            save_plan(plan, self.folder, self._own_runs[self._best]["run_id"].dropna().tolist())
         return plan
 
     def record(self) -> dict[str, Any]:
@@ -136,7 +127,7 @@ class Pilot:
 
     def __str__(self) -> str:
         where = "the validation split" if self.evaluated_on == "validation" else "rows held out of training"
-        untouched = "; the test split was not touched" * bool(self.groups["test"].any())
+        untouched = "; the test split was not touched" if self.groups["test"].any() else ""
         shown = self.groups if untouched else self.groups.drop(columns="test")
         lines = [shown.reset_index().to_string(index=False), f"Evaluated on {where}{untouched}."]
         if self.features:

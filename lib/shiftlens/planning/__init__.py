@@ -1,1 +1,1 @@
-"""What is on offer, the search among it, the rules of thumb, and the plan."""
+"""Which data to collect: a table of purchases with their forecasts, the choice among them, and its page."""

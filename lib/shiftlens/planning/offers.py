@@ -1,7 +1,8 @@
 """The ways to get more data: samples bought by group, and items labelled from pools."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,8 +13,8 @@ from shiftlens.forecasting.measurements import MAX_COUNT
 from shiftlens.groups import BINARY, Floats, Groups, checked
 
 ByGroup: TypeAlias = ArrayLike | Mapping[Any, Any]
-SMALLEST_FIRST = "smallest group first"
-_LEAST_ORDER = 5  # units of one offer; fewer are not worth anyone's trouble
+LEAST_ORDER = 5  # units of one offer; fewer are not worth anyone's trouble
+HORIZON = 100  # no offer adds more than this many times the data in hand
 _ROUNDED_RATES = 1.02
 _SLACK = 1 + 1e-12  # 30 samples at 0.1 each fit a budget of 3
 
@@ -80,66 +81,71 @@ class Offers:
         """The number of offers by group, which is that of the groups or 0."""
         return len(self.cost) - len(self.pools)
 
-    @property
-    def has_open_pools(self) -> bool:
-        return bool(self.limit[self.first_pool :].any())
-
     def limits(self, groups: Groups) -> dict[str, int]:
         """The units that can be had of each group or pool that has a limit."""
-        names = [*groups.names[: self.first_pool], *self.pools]
-        return {name: int(most) for name, most in zip(names, self.limit, strict=True) if most < MAX_COUNT}
+        offers = zip(self._names(groups), self.limit, strict=True)
+        return {name: int(most) for name, most in offers if most < MAX_COUNT}
 
-    def pooled(self, units: Floats) -> Floats:
+    def used_up(self, units: Floats, groups: Groups) -> list[str]:
+        """The groups and pools of which these units take all."""
+        return list(compress(self._names(groups), (units > 0) & (units >= self.limit)))
+
+    def _names(self, groups: Groups) -> list[str]:
+        return [*groups.names[: self.first_pool], *self.pools]
+
+    def from_pools(self, units: Floats) -> Floats:
         """The samples of each group that the pools' labels are expected to find."""
         return units[..., self.first_pool :] @ self.rates[self.first_pool :]
 
-    def added(self, units: Floats, kept: Floats | float = 1.0) -> Floats:
-        """The samples of each group, when the share `kept` of those from pools is kept."""
-        return kept * self.pooled(units) + (units[..., : self.first_pool] if self.first_pool else 0)
+    def added(self, units: Floats) -> Floats:
+        """The samples of each group that these units give."""
+        return self.from_pools(units) + (units[..., : self.first_pool] if self.first_pool else 0)
 
-    def affordable(self, units: Floats, budget: float) -> np.ndarray:
-        return (units @ self.cost <= budget * _SLACK) & (units >= 0).all(-1) & (units <= self.limit).all(-1)
+    def fill(self, have: Floats, shares: Floats, spends: Floats) -> Floats:
+        """For each row of `shares` and its spend, the units that raise what you `have` towards those shares.
 
-    def bought(self, money: float) -> Floats:
-        """The whole units of each offer alone that this much money pays for."""
-        return np.minimum(np.floor(money / self.cost * _SLACK), self.limit)
+        The money for an order of only a few units goes to the others, and the smallest are dropped first.
+        """
+        held = np.r_[have[: self.first_pool], np.zeros(len(self.pools))]
+        units = self._to_level(held, shares, spends, np.where(self.limit < LEAST_ORDER, 0, self.limit))
+        while (is_small := (units > 0) & (units < LEAST_ORDER)).any():
+            rank = np.where(is_small, units, np.inf).argsort(axis=1, kind="stable").argsort(axis=1)
+            is_kept = (units > 0) & (rank >= is_small.sum(axis=1, keepdims=True) / 2)
+            rows = is_small.any(axis=1)
+            units[rows] = self._to_level(held, shares[rows], spends[rows], self.limit * is_kept[rows])
+        return units
 
-    def filled(self, rule: Callable[[float], Floats], budget: float, most: float = 4 * MAX_COUNT) -> Floats:
-        """The whole units where `rule`, which grows with its argument up to `most`, meets the budget."""
-        low, high = 0.0, most
-        for _ in range(64):
+    def _to_level(self, held: Floats, shares: Floats, spends: Floats, limit: Floats) -> Floats:
+        """Whole units of level × shares − held, at the highest level that each spend pays for."""
+        low, high = np.full((len(spends), 1), -30.0), np.full((len(spends), 1), 70.0)  # logs of the level
+        for _ in range(48):
             middle = (low + high) / 2
-            fits = rule(middle).clip(0, self.limit) @ self.cost <= budget
-            low, high = (middle, high) if fits else (low, middle)
-        exact = rule(low).clip(0, self.limit)
+            fits = np.clip(np.exp(middle) * shares - held, 0, limit) @ self.cost <= spends
+            low, high = np.where(fits[:, None], middle, low), np.where(fits[:, None], high, middle)
+        exact = np.clip(np.exp(low) * shares - held, 0, limit)
         units = np.floor(exact)
-        left = budget * _SLACK - units @ self.cost
-        for i in np.argsort(units - exact, kind="stable"):
-            if exact[i] - units[i] > 1e-3 and self.cost[i] <= left:
-                units[i], left = units[i] + 1, left - self.cost[i]
+        # What is left pays for one more of the offers with the largest remainders.
+        left, rows = spends * _SLACK - units @ self.cost, np.arange(len(spends))
+        for offer in np.argsort(units - exact, axis=1, kind="stable").T:
+            is_added = (exact[rows, offer] - units[rows, offer] > 1e-3) & (self.cost[offer] <= left)
+            units[rows, offer] += is_added
+            left -= is_added * self.cost[offer]
         return units
 
-    def without_tokens(self, units: Floats) -> Floats:
-        """The money for orders of a few units goes to the others. The smallest orders are dropped first."""
-        spend = float(units @ self.cost)
-        while len(tokens := np.flatnonzero((units > 0) & (units < _LEAST_ORDER))):
-            dropped = tokens[np.argsort(units[tokens], kind="stable")[: (len(tokens) + 1) // 2]]
-            kept = np.where(np.isin(np.arange(len(units)), dropped), 0, units)
-            units = self.filled(kept.__mul__, spend, _LEAST_ORDER)
-        return units
-
-    def rivals(self, have: Floats, budget: float) -> dict[str, Floats]:
-        """The units that the usual rules of thumb would get for the budget."""
-        index = np.arange(len(self.cost))
-        rules: dict[str, Callable[[float], Floats]] = {}
+    def rules_of_thumb(self, have: Floats, budget: float) -> dict[str, Floats]:
+        """The units that each of the usual rules would get for the budget."""
+        offers, rules = np.arange(len(self.cost)), {}
         if self.first_pool:
-            groups, held = index < self.first_pool, np.pad(have, (0, len(self.pools)))
-            rules["proportional"] = lambda total: total * held / have.sum()
-            rules["equal"] = lambda each: np.where(groups, each, 0.0)
-            rules[SMALLEST_FIRST] = lambda level: (level - held) * groups
-        for i, name in enumerate(self.pools, self.first_pool):
-            rules[f"only {name}"] = (index == i).astype(float).__mul__
-        return {name: self.filled(rule, budget) for name, rule in rules.items()}
+            is_group, held = offers < self.first_pool, np.r_[have, np.zeros(len(self.pools))]
+            rules["proportional"] = 0 * held, held
+            rules["equal"] = 0 * held, is_group
+            rules["smallest group first"] = held, is_group
+        for offer, name in enumerate(self.pools, self.first_pool):
+            rules[f"only {name}"] = 0 * offers, offers == offer
+        return {
+            name: self._to_level(start, shares[None], np.array([budget]), self.limit)[0]
+            for name, (start, shares) in rules.items()
+        }
 
 
 def _limited(amounts: Any) -> Any:

@@ -74,6 +74,6 @@ def _naming_columns(sheet: pd.DataFrame, groups: Groups) -> list[str]:
 
     label = ["label"] if "label" in sheet else holding(groups.classes)
     if groups.shape[1] == 1 or "attribute" in sheet:
-        return label + ["attribute"] * (groups.shape[1] > 1)
+        return [*label, "attribute"] if groups.shape[1] > 1 else label
     parts = zip(*(name.split(JOIN) for name in groups.attributes), strict=False)
     return label + (holding(groups.attributes) or [column for names in parts for column in holding(names)])

@@ -4,7 +4,7 @@ import shutil
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -21,9 +21,6 @@ from shiftlens.runs import records
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.settings import RunSettings, parse_settings, setting_names
 from shiftlens.training.metrics import Result
-
-# Given the runs of one step and its folder, returns the rows that each trained on, and its result.
-Trainer = Callable[[list[RunSettings], Path], tuple[list[Ints], list[Result]]]
 
 
 def runs_from_parameters(variables: Mapping[str, Any]) -> list[RunSettings]:
@@ -152,14 +149,3 @@ def _attempts(runs: list[RunSettings], folder: Path) -> Generator[Step, None, li
         return [step]
     first = yield from _attempts(runs[: len(runs) // 2], folder)  # it is one probe's fault, so find it
     return first + (yield from _attempts(runs[len(runs) // 2 :], folder))
-
-
-def perform(
-    trainer: Trainer, runs: list[RunSettings], data: Dataset, out: str | Path, *, resume: bool, **context: Any
-) -> pd.DataFrame:
-    """Go through the `Steps` of these runs with one function that trains a step, and return their rows."""
-    steps = Steps(runs, data, out, resume=resume, **context)
-    for step in steps:
-        with step:
-            step.record(*trainer(step.runs, step.folder))
-    return steps.table()

@@ -11,7 +11,11 @@ from shiftlens.errors import InputError
 def import_plugins(plugins: Iterable[str]) -> None:
     """Each is a module's name or the path of a .py file."""
     for plugin in plugins:
-        file = _importable(Path(plugin).expanduser().resolve(), "plug-in") if plugin.endswith(".py") else None
+        file = (
+            make_importable(Path(plugin).expanduser().resolve(), "plug-in")
+            if plugin.endswith(".py")
+            else None
+        )
         name = file.stem if file else plugin
         try:
             module = importlib.import_module(name)
@@ -21,7 +25,7 @@ def import_plugins(plugins: Iterable[str]) -> None:
             raise InputError(f"Another module is already called {name}; rename the plug-in {plugin}.")
 
 
-def _importable(file: Path, kind: str) -> Path:
+def make_importable(file: Path, kind: str) -> Path:
     """A user's `file`, once it and the modules beside it can be imported."""
     if not file.is_file():
         raise InputError(f"The {kind} {file} does not exist.")

@@ -7,9 +7,7 @@ import pandas as pd
 
 from shiftlens import bundled
 from shiftlens.errors import InputError
-from shiftlens.groups import Floats
-from shiftlens.pilot._folder import counts_in_hand
-from shiftlens.table import counts_of, read_runs
+from shiftlens.table import read_runs
 
 
 def own_or_recorded(
@@ -35,14 +33,3 @@ def own_or_recorded(
                 f"The recorded {recorded[0]} in {bundled.DATA / 'results'} shows their form."
             )
     return pd.concat(tables, ignore_index=True)
-
-
-def samples_in_hand(path: str | Path) -> Floats:
-    """Each group's count in a pilot's data, which its runs hold only part of; or else the most in any run."""
-    if (in_hand := counts_in_hand(path)) is not None:
-        return in_hand.astype(float)
-    most = counts_of(own_or_recorded(path)).max(axis=0)
-    print(
-        f"Planning from {most.sum():,.0f} samples, each group's most in any run. Set `have` if you hold more."
-    )
-    return most

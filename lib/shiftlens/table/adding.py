@@ -33,7 +33,7 @@ class Edit(NamedTuple):
 def edited(path: Path, edit: Edit) -> bytes:
     """The file at `path` after `edit`. New headers become its last columns."""
     data = path.read_bytes()
-    if path.suffix.lower() in files._PACKED:
+    if path.suffix.lower() in files.PACKED:
         raise InputError(f"Cannot add to {path.name} while it is packed; unpack it first.")
     if not data.startswith((files.PARQUET, files.EXCEL)):
         return _text(data, path.name, edit)
@@ -51,7 +51,8 @@ def _added_headers(titles: list[str], new: list[Cells]) -> list[str]:
 
 def _written(value: Any, mark: str) -> str:
     if isinstance(value, float):
-        return str(float(value)).removesuffix(".0").replace(".", mark) + "%" * isinstance(value, Percent)
+        digits = str(float(value)).removesuffix(".0").replace(".", mark)
+        return f"{digits}%" if isinstance(value, Percent) else digits
     return str(value)
 
 

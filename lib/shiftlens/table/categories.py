@@ -23,10 +23,10 @@ def category_key(cells: pd.Series) -> pd.Series:
     "+1" and "1.0" are "1". Letter case, quotation marks, a closing full stop and the space, hyphen or
     underscore between words do not count.
     """
-    return cells.map({cell: _key(cell) for cell in cells.unique()})
+    return cells.map({cell: key_of_text(cell) for cell in cells.unique()})
 
 
-def _key(cell: object) -> str:
+def key_of_text(cell: object) -> str:
     text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[1]
@@ -47,7 +47,7 @@ def encode(
     known = cells[~is_missing(cells, missing)]
     counts = known.value_counts(sort=False)
     if all(map(_WHOLE.fullmatch, counts.index)):
-        name_of = {cell: _key(cell) for cell in counts.index}
+        name_of = {cell: key_of_text(cell) for cell in counts.index}
         names = sorted(set(name_of.values()), key=int)
     else:
         _refuse_two_spellings(known, counts)
@@ -68,5 +68,5 @@ def encode(
 def _refuse_two_spellings(cells: pd.Series, counts: pd.Series) -> None:
     usual: dict[str, str] = {}
     for cell in counts.sort_values(ascending=False, kind="stable").index:
-        if (first := usual.setdefault(_key(cell), cell)) != cell:
+        if (first := usual.setdefault(key_of_text(cell), cell)) != cell:
             refuse_cells(cells, cells == cell, f"is also written {first!r}; use one spelling")

@@ -27,7 +27,7 @@ MAX_BYTES = 200_000_000
 MAX_CELLS = 50_000_000
 _CELLS_AT_A_TIME = 200_000
 _FORMULA = r"(?:[=+\-@\t\r])"
-_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 Row = tuple[int, list[str]]  # the number that a spreadsheet would show, and the cells
 PREVIEW_ROWS = 100
 EXCEL, PARQUET = b"PK\x03\x04", b"PAR1"  # how such files start
@@ -79,9 +79,9 @@ def read_table(
     else:
         titles = list(header)
         first = list(dropwhile(lambda row: len(row[1]) == 1 < len(titles), first))  # a title
-        for number, cells in first[:1]:
-            if len(cells) < len(titles):
-                raise InputError(f"{name}, row {number}: {len(cells)} cells for {len(titles)} column names.")
+        if first and len(first[0][1]) < len(titles):
+            number, cells = first[0]
+            raise InputError(f"{name}, row {number}: {len(cells)} cells for {len(titles)} column names.")
     repeated = [title for title, count in Counter(titles).items() if title and count > 1]
     if repeated and not repeats:
         raise InputError(f"{name} has the column {repeated[0]!r:.60} twice; rename or remove one.")
@@ -107,7 +107,7 @@ def _contents(path: Path, max_bytes: int) -> bytes:
             f"{path.absolute()} is not a file; give the path of a CSV, TSV, Excel or Parquet table."
         )
     _require_size(path.name, path.stat().st_size, max_bytes)
-    with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+    with PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
         try:
             return file.read(max_bytes + 1)
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:

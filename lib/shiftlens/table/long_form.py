@@ -65,7 +65,8 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     first = table.loc[~pd.Series(run, table.index).duplicated()]
     listed = np.zeros((len(first), len(groups)), dtype=bool)
     listed[run, group] = True
-    for row, absent in np.argwhere(~listed & listed.any(axis=0))[:1]:
+    if len(faults := np.argwhere(~listed & listed.any(axis=0))):
+        row, absent = faults[0]
         raise InputError(
             f"Run {first['run'].iloc[row]} (row {first.index[row]}) has no row for {groups.names[absent]}, "
             f"the group of row {table.index[group == absent][0]}. Check the spellings, or add it with n = 0."
@@ -83,7 +84,8 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
 def counts_by_name(table: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     """The n_* and weight_* of `groups`, from a row for each group, or for each run and group."""
     table = table.rename(columns=own_name)
-    table = table.drop(columns=["attribute"] * (groups.shape[1] == 1), errors="ignore")
+    if groups.shape[1] == 1:
+        table = table.drop(columns="attribute", errors="ignore")
     names = table.filter(["label", "attribute"]).apply(numbers.as_text).agg("/".join, axis="columns")
     run = numbers.as_text(table.get("run", pd.Series("", table.index)))
     numbers.refuse_cells(names, (run + "/" + names).duplicated(), "is listed twice; add a column run")

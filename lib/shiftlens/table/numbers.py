@@ -16,7 +16,7 @@ from shiftlens.errors import InputError
 Kind = Literal["number", "count", "proportion"]
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
-_NO_NUMBER = (*MISSING, "none", "–", "—")  # as categories, these three may be values
+NO_NUMBER = (*MISSING, "none", "–", "—")  # as categories, these three may be values
 _SPACES = " \u00a0\u202f\u2009'’_"
 _OTHER = {".": ",", ",": "."}
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
@@ -204,7 +204,7 @@ def _column(cells: pd.Series, marks: Collection[str], whole: bool) -> pd.Series:
 
 def floats(cells: pd.Series, text: pd.Series) -> pd.Series:
     """`text` is `cells` as a program would write them. Messages quote the cell."""
-    missing = text.str.lower().isin(_NO_NUMBER)
+    missing = text.str.lower().isin(NO_NUMBER)
     refuse_cells(cells, ~missing & ~text.str.fullmatch(_PLAIN), "is not a number")
     return _finite(cells, text.mask(missing).astype(float))
 

@@ -91,9 +91,8 @@ def counts_of(runs: pd.DataFrame) -> Floats:
         counts = _first_complete(counts, _unweighted_shares(runs) * values_of(runs, ["n"]))
     if np.isnan(counts).any():
         run, wanted = np.isnan(counts).any(axis=1).argmax() + 1, ", ".join(groups.columns("n"))
-        raise InputError(
-            f"Run {run} does not say how many samples it had; add {wanted:.200}{', or n' * groups.is_binary}."
-        )
+        or_n = ", or n" if groups.is_binary else ""
+        raise InputError(f"Run {run} does not say how many samples it had; add {wanted:.200}{or_n}.")
     return counts
 
 

@@ -41,7 +41,7 @@ def read_runs(source: Source, name: str = "the table", *, max_bytes: int = MAX_B
     return runs.reset_index(drop=True)
 
 
-def _read_datasets(source: Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
+def read_datasets(source: Source, name: str = "the table", max_bytes: int = MAX_BYTES) -> pd.DataFrame:
     """`read_runs` of each dataset in a table by itself, since each has its own groups."""
     is_folder = isinstance(source, str | Path) and Path(source).expanduser().is_dir()
     if is_folder or isinstance(source, pd.DataFrame):
@@ -203,8 +203,10 @@ def _require(runs: pd.DataFrame, part: str, forms: tuple[list[str], ...], option
     choices = " or ".join(", ".join(form) if len(form) <= 4 else f"{form[0]} … {form[-1]}" for form in forms)
     if column not in runs:
         may_be_long = "n" in runs and not {"label", "attribute", "group"}.isdisjoint(runs.columns)
-        long = " With a row for each run and group, give run, label, attribute, n and accuracy." * may_be_long
-        raise InputError(f"The column {column} is missing; {part} needs {choices}.{long}")
+        long = " With a row for each run and group, give run, label, attribute, n and accuracy."
+        raise InputError(
+            f"The column {column} is missing; {part} needs {choices}.{long if may_be_long else ''}"
+        )
     raise InputError(f"Row {row.index[0]}, column {column}: the cell is empty; {part} needs {choices}.")
 
 
@@ -230,7 +232,8 @@ def _check_mixes_agree(runs: pd.DataFrame) -> None:
         ),
     ]
     for first, second, tolerance, names in pairs:
-        for row, rate in np.argwhere(np.abs(first - second) > tolerance)[:1]:
+        if len(faults := np.argwhere(np.abs(first - second) > tolerance)):
+            row, rate = faults[0]
             raise InputError(
                 f"Row {runs.index[row]}: {names} contradict each other ({RATES[rate]} is "
                 f"{first[row, rate]:.4g} by one and {second[row, rate]:.4g} by the other). "
@@ -249,7 +252,8 @@ def _check_total(runs: pd.DataFrame, groups: Groups) -> None:
 def _check_weights(runs: pd.DataFrame, groups: Groups) -> None:
     weights, counts = (by_group(runs, groups, prefix) for prefix in ("weight", "n"))
     weighted = ~np.isnan(weights).all(axis=1, keepdims=True)
-    for row, group in np.argwhere(weighted & (counts != 0) & ~(weights > 0))[:1]:
+    if len(faults := np.argwhere(weighted & (counts != 0) & ~(weights > 0))):
+        row, group = faults[0]
         raise InputError(
             f"Row {runs.index[row]}, column {groups.columns('weight')[group]}: a weighted run needs a weight "
             "above 0 for every group. For a group that it left out, write a count of 0."
@@ -258,7 +262,8 @@ def _check_weights(runs: pd.DataFrame, groups: Groups) -> None:
 
 def _check_summaries_agree(runs: pd.DataFrame, groups: Groups) -> None:
     accuracies, untested = by_group(runs, groups, "acc"), by_group(runs, groups, "n_test") == 0
-    for row, group in np.argwhere(untested & ~np.isnan(accuracies))[:1]:
+    if len(faults := np.argwhere(untested & ~np.isnan(accuracies))):
+        row, group = faults[0]
         accuracy, count = (groups.columns(prefix)[group] for prefix in ("acc", "n_test"))
         raise InputError(
             f"Row {runs.index[row]}, column {accuracy} cannot be measured with {count} = 0; leave it empty."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable, Texts
 from shiftlens.datasets.embeddings import FORMAT_VERSION
 from shiftlens.groups import Ints
-from shiftlens.storage import _write_npz
+from shiftlens.storage import write_npz
 from shiftlens.training.caches import cached_file, decoded_images
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check_encoder
@@ -51,4 +51,4 @@ def save_features(path: Path, features: NDArray, logits: NDArray, dataset: Datas
     labels = {"y": dataset.y, "a": dataset.a, "group": dataset.scored_group, "split": dataset.split}
     arrays: dict[str, Any] = {name: values[rows] for name, values in labels.items()}
     arrays |= {"class_names": dataset.class_names, "attribute_names": dataset.attribute_names}
-    _write_npz(Path(path).expanduser(), features=features, logits=logits, version=FORMAT_VERSION, **arrays)
+    write_npz(Path(path).expanduser(), features=features, logits=logits, version=FORMAT_VERSION, **arrays)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shiftlens.datasets.base import UNKNOWN, Dataset, worst_auc
 from shiftlens.groups import Ints, accuracy_by_group
-from shiftlens.groups._scores import figures
+from shiftlens.groups.scores import figures
 
 SUMMARIES = ("adjusted_accuracy", "worst_group_accuracy", "test_accuracy", "worst_auc", "overlap_wga")
 NEAR_CHANCE = 1.25  # times the accuracy of guessing

@@ -1,17 +1,18 @@
 """How well a forecaster fits its runs, and what a plan buys. `options` go to `style.framed`."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import holoviews as hv
 import pandas as pd
 
 from shiftlens.groups import BINARY
-from shiftlens.planning.plan import Plan
 from shiftlens.table import ACCURACIES
 from shiftlens.views.style import ACCENT, GROUP_COLOURS, INK, METRIC_LABELS, MUTED, PALETTE, framed, percent
 
+Plan: TypeAlias = Any  # this folder belongs to the study, which does not import the planner
+
 _SUMMARY_SERIES = {"adjusted_accuracy": ("AA", PALETTE[0]), "worst_group_accuracy": ("WGA", PALETTE[1])}
-_LABELS = METRIC_LABELS | {"overall_accuracy": "Overall accuracy"}
+_LABELS = METRIC_LABELS | {"overall_accuracy": "Overall accuracy", "least_recall": "Least recall"}
 
 
 def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
@@ -39,8 +40,7 @@ def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
 
 
 def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
-    """The best forecast for each spend with its 90% interval, the plan as a dot, and a rule of thumb."""
-    plan = plan.on_new_data
+    """The best forecast for each spend with its 90% interval, the plan as a dot, and the rules of thumb."""
     metric, curve = plan.metric, plan.curve
     spend, accuracy = ("spend", "Spend"), (metric, _LABELS[metric])
     band = hv.Area((curve.spend, curve[f"{metric}_low"], curve[f"{metric}_high"]), spend, [accuracy, "high"])
@@ -51,12 +51,10 @@ def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
             color=INK, size=9
         ),
     ]
-    for (name, rows), colour in zip(_rules(plan).groupby("strategy", sort=False), PALETTE, strict=False):
-        layers.append(
-            hv.Curve(rows, spend, accuracy, label=name.capitalize()).opts(color=colour, line_width=1)
-        )
-    if plan.target is not None:
-        line = [(0, plan.target), (curve.spend.max(), plan.target)]
+    if len(rules := plan.rivals[2:].query("spend > 0")):
+        layers.append(hv.Scatter(rules, spend, accuracy, label="Rules of thumb").opts(color=MUTED, size=6))
+    if (target := plan.question.target) is not None:
+        line = [(0, target), (curve.spend.max(), target)]
         layers.append(hv.Curve(line, spend, accuracy, label="Target").opts(color=MUTED, line_dash="dashed"))
     if plan.stops_paying and plan.spend <= plan.stops_paying <= curve.spend.max():
         line = [(plan.stops_paying, end) for end in band.range(accuracy[0])]
@@ -67,15 +65,10 @@ def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
     return framed(hv.Overlay(layers), **frame | options)
 
 
-def _rules(plan: Plan) -> pd.DataFrame:
-    curves = plan.rival_curves
-    return curves[curves.strategy.str.startswith(("smallest", "only"))]
-
-
 def plan_beside_rivals(plan: Plan, **options: Any) -> hv.Overlay:
     """The forecast of each strategy with its 90% interval, the best at the top."""
     metric = plan.metric
-    rivals = plan.on_new_data.rivals.sort_values(metric, kind="stable", ignore_index=True)
+    rivals = plan.rivals.sort_values(metric, kind="stable", ignore_index=True)
     axes = [(metric, _LABELS[metric]), "place"]
     colours = [ACCENT if strategy == "plan" else "#9aa5b1" for strategy in rivals.strategy]
     intervals = hv.Segments(

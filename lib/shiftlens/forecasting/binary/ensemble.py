@@ -12,13 +12,12 @@ from shiftlens.forecasting.binary.posterior import Posterior, noise_parts
 from shiftlens.forecasting.binary.priors import KINDS
 from shiftlens.forecasting.binary.response import PATTERNS
 from shiftlens.forecasting.measurements import Measurements, binomial_variance
-from shiftlens.forecasting.response import Backward, Draws, heavy_tails, mirrored, standard_draws
+from shiftlens.forecasting.response import Draws, heavy_tails, mirrored, standard_draws
 from shiftlens.groups import Floats
 
 _DRAWS = 1200
 _LEAST_PROBABILITY = 0.02
 _DRIFT_WITH_WEIGHTS = 0.06  # such runs come from any learner, and trees stray further from the theory
-_STEP = 1e-3
 
 
 @cache
@@ -76,21 +75,6 @@ class Ensemble:
                     response.jacobian @ root @ for_coefficients[:, own] + drift @ for_drift[:, own]
                 )
         return Draws(centre, noise, unsure)
-
-    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
-        steps, nudges = _STEP * (counts + 1), np.eye(9, 8, -1)[: 9 if self.runs.vary_weights else 5]
-        nudged_counts, nudged_weights = (
-            counts + steps * nudges[:, :4],
-            weights * np.exp(_STEP * nudges[:, 4:]),
-        )
-        draws = self.draw(nudged_counts, nudged_weights, doubt=False)
-        probit = draws.centre + draws.noise
-
-        def backward(pull: Floats) -> tuple[Floats, Floats]:
-            changes = np.tensordot(probit - probit[0], pull) @ nudges
-            return changes[:4] / steps, changes[4:] / _STEP
-
-        return probit[0], backward
 
     def describe(self) -> pd.DataFrame:
         values = [p.curve.parameters(p.coefficients) for p in self.posteriors]

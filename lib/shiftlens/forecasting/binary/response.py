@@ -8,8 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from shiftlens.forecasting.binary.priors import KINDS, PRIOR, WEIGHT_PRIOR
 from shiftlens.forecasting.measurements import LEAST_ERROR, Measurements
-from shiftlens.forecasting.response import bend, log_counts, with_mean_one
-from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats
+from shiftlens.forecasting.response import bend, log_counts
+from shiftlens.groups import ATTRIBUTE_SIGN, LABEL_SIGN, Floats, with_mean_one
 from shiftlens.theory.finite import FinitePrediction, predict_with_spectrum
 
 # The four ways in which probits can move together: all groups, by class, by attribute, and by their product.

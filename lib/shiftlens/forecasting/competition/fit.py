@@ -10,10 +10,10 @@ from scipy.special import ndtr, ndtri
 
 from shiftlens.errors import SolverError
 from shiftlens.forecasting.competition.formula import (
-    _CONTEST_AFTER_FIX,
-    _PRIORS_AFTER_FIX,
     CONFUSION_SPREAD,
+    CONTEST_AFTER_FIX,
     PRIORS,
+    PRIORS_AFTER_FIX,
     PRIORS_FOR_FEW_CLASSES,
     Formula,
 )
@@ -61,7 +61,7 @@ class Fit:
         """
         shape = runs.groups.shape
         mean, expansion = _prior(*shape, runs.fixed)
-        contest = _CONTEST_AFTER_FIX if runs.fixed else 1.0
+        contest = CONTEST_AFTER_FIX if runs.fixed else 1.0
         central = np.exp(np.log1p(runs.counts).mean(axis=0)).reshape(shape)
         most = runs.counts.max(axis=0).reshape(shape)
         known = ~np.isnan(runs.group_accuracy)
@@ -84,7 +84,7 @@ class Fit:
             root, move = _newton_step(slopes * steepness[..., None], weight, residual, expansion, x)
             before = after = (weight * residual**2).sum() + x @ x
             for tried in (x + move / 2**halvings for halvings in range(8)):
-                left = _angle(accuracy) - _angle(ndtr(formula(tried).at(runs.counts, runs.weights).probit))
+                left = _angle(accuracy) - _angle(ndtr(formula(tried).probits(runs.counts, runs.weights)))
                 if (cost := (weight * left**2).sum() + tried @ tried) < before:
                     x, residual, after = tried, left, cost
                     break
@@ -114,7 +114,7 @@ def _prior(classes: int, attributes: int, fixed: bool) -> tuple[Floats, sparse.c
     def indicator(index: np.ndarray, scale: Floats | float, width: int) -> sparse.csr_array:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
-    priors, blocks = PRIORS | (_PRIORS_AFTER_FIX if fixed else PRIORS_FOR_FEW_CLASSES.get(classes, {})), []
+    priors, blocks = PRIORS | (PRIORS_AFTER_FIX if fixed else PRIORS_FOR_FEW_CLASSES.get(classes, {})), []
     for name, (_, *spreads) in priors.items():
         if len(groups) > _MOST_DETAILED_GROUPS and name != "level" and spreads[0]:
             spreads[-1] = 0

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from shiftlens.forecasting.competition.fit import Fit, noise_parts
-from shiftlens.forecasting.competition.formula import PRIORS
 from shiftlens.forecasting.measurements import Measurements, binomial_variance
-from shiftlens.forecasting.response import Backward, Draws, heavy_tails, mirrored, standard_draws
+from shiftlens.forecasting.response import Draws, heavy_tails, mirrored, standard_draws
 from shiftlens.groups import Floats
 
 _DRAWS = 600
@@ -27,14 +26,13 @@ class CompetitionModel:
         self._runs, self._fit = runs, Fit.of(runs, worth)
         self._formula, random = self._fit.formula, np.random.default_rng(0)
         half = standard_draws(random, 3 * len(runs.groups) + 1, _DRAWS)
-        noise, drift, luck = np.split(half[1:], 3)
+        noise, drift, _ = np.split(half[1:], 3)  # fewer rows would change the draws of recorded forecasts
         self._noise = mirrored(self._like_the_residuals(noise) * heavy_tails(random, _DRAWS // 2))
         named = self._formula.named
         learning = np.abs(named["learning"] * np.exp(named["log_gain"])).mean()
         erratic = min(2 * self._fit.noise[0], 1.6)  # a learner that is steady between runs drifts less too
         self._common_drift = _COMMON_DRIFT * learning * mirrored(half[0])
         self._group_drift = erratic * _GROUP_DRIFT * mirrored(drift)
-        self._luck = mirrored(luck)
 
     def draw(
         self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
@@ -45,7 +43,7 @@ class CompetitionModel:
             by_values = (slopes.transpose(1, 0, 2) @ self._value_draws).transpose(1, 0, 2)
             unsure = mirrored(by_values) + distance * self._common_drift
         else:
-            probit, unsure = self._formula.at(counts, weights).probit, np.zeros((len(counts), 1, 1))
+            probit, unsure = self._formula.probits(counts, weights), np.zeros((len(counts), 1, 1))
         noise = self._spread(probit, counts, test_counts)[..., None] * self._noise
         # Groups that drift apart lower the expected worst one, so that is noise, unless a fix undoes it.
         if self._runs.fixed:
@@ -53,19 +51,6 @@ class CompetitionModel:
         else:
             noise += distance * self._group_drift
         return Draws(probit[..., None], noise, unsure)
-
-    def prospects(self, counts: Floats, weights: Floats) -> tuple[Floats, Backward]:
-        """Of the groups' true accuracies, so that a plan does not chase the luck of a small test set."""
-        terms, (shift, spread) = self._formula.at(counts, weights), self._test_set_luck
-        seed = np.sqrt(self._fit.noise[:2] @ noise_parts(counts))
-
-        def backward(pull: Floats) -> tuple[Floats, Floats]:
-            by_counts, by_weights = terms.backward(pull.sum(axis=1))
-            steadying = -self._fit.noise[0] * noise_parts(counts)[0] ** 2 / (2 * seed)
-            return by_counts + steadying * (pull * self._noise).sum(axis=1), by_weights
-
-        probit = (terms.probit - shift)[:, None] + seed[:, None] * self._noise
-        return probit + spread[:, None] * self._luck + self._group_drift, backward
 
     def describe(self) -> pd.DataFrame:
         means = {name: values.mean() for name, values in self._formula.named.items()}
@@ -92,18 +77,3 @@ class CompetitionModel:
         coefficients = solve_triangular(root, standard_draws(np.random.default_rng(1), len(root), _DRAWS))
         values = (self._fit.expansion @ coefficients).reshape(-1, len(self._runs.groups), _DRAWS // 2)
         return _POSTERIOR_SCALE * values.transpose(1, 0, 2)
-
-    @cached_property
-    def _test_set_luck(self) -> tuple[Floats, Floats]:
-        """The mean and SD of each level's error from the one test set that all runs share.
-
-        What sets a group apart from its class and attribute value is partly that luck.
-        """
-        runs, level = self._runs, self._formula.named["level"]
-        usual = self._formula.at(runs.counts, runs.weights).probit
-        variance = binomial_variance(usual.mean(axis=0), runs.usual_test_counts)
-        apart = level - level.mean(axis=0)
-        if level.shape[1] > 1 < level.shape[0]:
-            apart = apart - apart.mean(axis=1, keepdims=True)
-        share = variance / (variance + max(PRIORS["level"].by_group ** 2, apart.var()))
-        return share * apart.ravel(), np.sqrt(variance * (1 - share))

@@ -1,0 +1,126 @@
+"""What the commands share that train a user's learner: their flags, their messages and their tables."""
+
+import argparse
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftlens.cli.options import add_json_argument, path, proportion
+from shiftlens.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {
+    "label_column": "the class to predict",
+    "attribute_column": "the attribute that makes the groups; several as race,sex, or none",
+    "file_column": "image file names",
+    "text_column": "texts",
+    "split_column": "train, validation or test (without one, some of every group is held out)",
+}
+# Each setting's metavar, type and help:
+_DATA = {
+    "feature_columns": ("A,B", str, "the features (default: all other columns)"),
+    "ignore_columns": ("A,B", str, "columns that are no features"),
+    "column_names": ("A,B", str, "for a table with no header row"),
+    "missing_values": ("A,B", str, "the spellings that mean unknown, in place of the usual"),
+    "tag_sheet": ("FILE", path, "a table with the attribute of some images"),
+    "split_by": ("NAME", str, "rows that share this column's value are held out together"),
+    "positive_label": ("CLASS", str, "this class against all the others"),
+    "bands": ("AGE=30,50", str, "where to cut numeric attributes; several between semicolons"),
+}
+_LEARNER = {
+    "learner": ("FILE.py:NAME", str, "your estimator or function (default: a linear probe)"),
+    "image_size": ("PIXELS", int, "(default: 224)"),
+    "workers": ("N", int, "fits at a time (default: by cores; a function or a network, 1)"),
+    "scheduler": ("ADDRESS", str, "run on the workers of this Dask scheduler"),
+    "device": ("NAME", str, "for our encoders and networks, such as cpu (default: a GPU if there is one)"),
+}
+_GOAL = {
+    "metric": ("wga|aa|recall", str, "what to raise (default: wga)"),
+    "min_overall": ("SHARE", proportion, "a floor on overall accuracy"),
+    "max_false_positive_rate": ("SHARE", proportion, "the cap, for recall"),
+    "offsets_by": ("guess|class|attribute", str, "what offsets go by (default: guess)"),
+}
+_FURTHER_FLAGS = ("keep_copies", "infer_attributes", "learner_id", "random_share")
+
+
+def add_arguments(parser: argparse.ArgumentParser, goal: bool = False) -> None:
+    """The flags for the data and the learner, and perhaps for the `goal` of a fix."""
+    add_json_argument(parser)
+    data, learner, fix = map(parser.add_argument_group, ("data", "learner", "the goal of the fix"))
+    for name, meaning in _COLUMNS.items():
+        flags = _flag(name), f"{_flag(name)}-column"
+        data.add_argument(*flags, dest=name, metavar="NAME", help=f"column of {meaning}")
+    for section, settings in ((data, _DATA), (learner, _LEARNER), (fix, _GOAL if goal else {})):
+        for name, (metavar, kind, meaning) in settings.items():
+            section.add_argument(_flag(name), metavar=metavar, type=kind, help=meaning)  # type: ignore[arg-type]
+    for flag, metavar, meaning in (
+        ("--encoder", "NAME", "for images and texts; a pilot ranks several (images: resnet18)"),
+        ("--plugin", "FILE.py", "a module that registers a method or a dataset"),
+        ("--set", "NAME=VALUE", "any setting of a run, such as method=erm"),
+    ):
+        learner.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
+
+
+def settings_of(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
+    """Those flags, and the `more` that are named, as keyword arguments."""
+    from shiftlens.runs.plugins import import_plugins
+    from shiftlens.runs.sweep import adjust
+
+    import_plugins(arguments.plugin)  # their options may be among the settings
+    names = [*_COLUMNS, *_DATA, *_LEARNER, *_GOAL, *more]
+    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    given["encoders"] = [name.strip() for names in arguments.encoder for name in names.split(",")]
+    [settings] = adjust([{}], where=[], changes=arguments.set)
+    return settings | given | {"plugins": arguments.plugin}
+
+
+def score_columns(typed: str) -> list[str] | dict[str, str]:
+    """An argument type."""
+    names = [name.strip() for name in typed.split(",")]
+    by_class = dict(name.rsplit("=", 1) for name in names if "=" in name)  # a class may be "<=50K"
+    return by_class if len(by_class) == len(names) else names
+
+
+@contextmanager
+def reporting(arguments: argparse.Namespace) -> Iterator[None]:
+    """Messages name flags in place of settings, and what a learner prints stays out of any JSON."""
+    names = {*_COLUMNS, *_DATA, *_GOAL, *_FURTHER_FLAGS}.intersection(vars(arguments)) - {"bands", "metric"}
+
+    def reworded(text: object) -> str:
+        return re.sub(rf"\b({'|'.join(names)})\b(?![=.]\w)", lambda found: _flag(found[0]), str(text))
+
+    show = warnings.showwarning
+    with warnings.catch_warnings(), redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        warnings.showwarning = lambda message, *rest, **more: show(reworded(message), *rest, **more)  # type: ignore[assignment]
+        try:
+            yield
+        except InputError as error:
+            raise InputError(reworded(error.cause), command=error.command) from None
+
+
+def _flag(setting: str) -> str:
+    return "--" + setting.removesuffix("_column").replace("_", "-")
+
+
+def new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":
+    from shiftlens.datasets import DataSettings
+    from shiftlens.datasets.own_files import own_path, read_own_table
+
+    named = {name: settings.get(name) for name in ("column_names", "label_column")}
+    reading = DataSettings.model_validate(named | {"data_path": str(file)})
+    return read_own_table(own_path(reading), reading)
+
+
+def write_table(table: "pd.DataFrame", file: Path) -> None:
+    from shiftlens.storage import write_text
+    from shiftlens.table import export_csv
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_text(file, export_csv(table))
+    print(f"Wrote {file}")

@@ -1,0 +1,201 @@
+"""From data to the fixed model: read, assess, choose a remedy, and train it on all the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+
+from shiftlens.datasets import Dataset, as_pandas
+from shiftlens.errors import InputError
+from shiftlens.fixing.assessment import (
+    Assessment,
+    assess,
+    group_weights,
+    sorted_labels,
+    train_and_validation,
+    weighted_task,
+)
+from shiftlens.fixing.offsets import Offsets, shifted
+from shiftlens.fixing.remedies import Goal
+from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
+from shiftlens.fixing.search import logits_of
+from shiftlens.groups import Ints
+from shiftlens.groups.scores import Scores
+from shiftlens.learners import Learner, Options, Task, Workers, make_learner, read_rows, require_bands
+
+_LABEL, _ATTRIBUTE = "the label", "the attribute"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fixed model. It holds none of the data, unless the learner is a function, which must train again."""
+
+    classes: NDArray  # the user's own labels, sorted
+    order: Ints  # the data's number for each of them
+    model: Any  # it has `scores`. An InputError stands for one that takes no new rows
+    read: Callable[[Any], Any] | None
+    offsets: Offsets | None
+    encode: Callable[[Any], NDArray] | None  # for a guess from an encoder's features
+
+    def scores(self, rows: Any) -> Scores:
+        """In the order of `classes`, and with any offsets."""
+        if isinstance(self.model, InputError):
+            raise self.model
+        raw = self.model.scores(self.read(rows) if self.read else rows)
+        values = None if raw.values is None else raw.values[:, self.order]
+        scores = Scores(np.argsort(self.order)[raw.predicted], values)
+        if self.offsets is None:
+            return scores
+        logits = shifted(self.offsets, scores, self.encode(rows) if self.encode else rows)
+        return Scores(logits.argmax(axis=1), logits.astype(np.float32))
+
+
+def _has_scores(model: "FixedClassifier") -> bool:
+    if hasattr(model, "has_scores_"):
+        return model.has_scores_
+    scoring = ("predict_proba", "decision_function")
+    return not hasattr(model.learner, "fit") or any(hasattr(model.learner, name) for name in scoring)
+
+
+class FixedClassifier(ClassifierMixin, BaseEstimator):
+    """A learner with the best of its free remedies. `shiftlens.fix` returns one that is fitted, as `model`.
+
+    The parameters are those of `fix`. Only `fit` takes the attribute, unless offsets go by it.
+    """
+
+    def __init__(
+        self,
+        learner: Any = None,
+        *,
+        metric: str = "wga",
+        min_overall: float | None = None,
+        max_false_positive_rate: float | None = None,
+        offsets_by: str = "guess",
+        positive_label: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.learner, self.metric, self.offsets_by = learner, metric, offsets_by
+        self.min_overall, self.max_false_positive_rate = min_overall, max_false_positive_rate
+        self.positive_label, self.random_state = positive_label, random_state
+
+    def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
+        """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
+        if isinstance(X := as_pandas(X), pd.DataFrame):
+            table, y = X.rename(columns=str), check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
+            validate_data(self, X, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
+            table = pd.DataFrame(X).add_prefix("x")
+        check_classification_targets(y)
+        if len(np.unique(y)) < 2:
+            raise InputError("y has only one class; a classifier needs two or more.")
+        named = [attribute] if isinstance(attribute, str) else [] if attribute is None else attribute
+        features = list(table)
+        if not isinstance(named, list | tuple) or len(named) == len(table):
+            if self.offsets_by == "attribute":
+                raise InputError("Offsets by attribute need it in new rows too, so name its columns in X.")
+            given = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
+            table, named = pd.concat([table, given], axis=1), list(given)
+        features = [name for name in features if name not in named]
+        columns: dict[str, Any] = {
+            "label_column": _LABEL,
+            "attribute_column": list(named),
+            "feature_columns": features,
+        }
+        options = Options.of(
+            self.learner, progress=False, missing_values=[], seed=self.random_state, **columns
+        )
+        self.fit_source(table.assign(**{_LABEL: y}), options)
+        return self
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(str(self.metric).lower(), self.min_overall, self.max_false_positive_rate, self.offsets_by)
+
+    def fit_source(
+        self, source: Any, options: Options, scores: Named | None = None
+    ) -> tuple[Dataset, Assessment, Learner | ScoreColumns]:
+        """`fit` for any data that `fix` takes. Returns the data as read, the assessment and the learner."""
+        goal = self.goal
+        if self.positive_label is not None:
+            options = options.reading_with(positive_label=str(self.positive_label))
+        has_features = options.encoders or options.reading.keys() & {"feature_columns", "text_column"}
+        if column_names(scores, options.learner) and not has_features:
+            # Beside scores there often are losses and group numbers, which new rows will not have.
+            options = options.reading_with(feature_columns=column_names(scores))
+        data = read_rows(source, options)
+        require_bands(data, options)
+        goal.require_positive_class(data.class_names, self.positive_label)
+
+        train, scored = train_and_validation(data, options, is_trained=scores is not None)
+        learner: Learner | ScoreColumns
+        if scores is None:
+            learner = make_learner(data, options)
+            workers = learner.start_workers(options.workers, options.scheduler)
+        else:
+            learner = ScoreColumns.of(scores, data, scored[~data.train_only[scored]])
+            workers = Workers(1, None)
+        with workers:
+            assessment = assess(data, learner, options, goal, workers)
+        chosen, _ = assessment.choose(goal)
+
+        model, read = learner, None
+        if isinstance(learner, Learner):
+            weights = group_weights(assessment.counts) if chosen.path.weighted else np.ones(len(data.groups))
+            model, read = _trained(learner, weighted_task(data, weights, train, train[:0], options.seed))
+        self.classes_, order = sorted_labels(data)
+        self.offsets_, self.remedy_ = assessment.offsets(chosen), chosen.name
+        self.has_scores_ = chosen.path.logits is not None
+        applied = None if chosen.position is None else self.offsets_
+        encode = assessment.basis(goal.offsets_by).encode
+        self._predictor = Predictor(self.classes_, order, model, read, applied, encode)
+        self._probabilities = applied is None and chosen.path.scores.are_probabilities
+        return data, assessment, learner
+
+    def predict(self, X: Any) -> NDArray:
+        predicted = self._scores(X).predicted
+        return self.classes_[predicted]
+
+    @available_if(_has_scores)
+    def decision_function(self, X: Any) -> NDArray:
+        """The learner's scores, as logs if they are probabilities, with the offsets."""
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    @available_if(_has_scores)
+    def predict_proba(self, X: Any) -> NDArray:
+        """The softmax of those scores. It ranks rows, but a fix moves it off the classes' real rates."""
+        return softmax(self._logits(X), axis=1)
+
+    def _logits(self, X: Any) -> NDArray:
+        return logits_of(np.asarray(self._scores(X).values, np.float64), self._probabilities)
+
+    def _scores(self, X: Any) -> Scores:
+        check_is_fitted(self)
+        if hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_"):
+            X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        if not len(X := as_pandas(X)):
+            return Scores(np.empty(0, np.int64), np.empty((0, len(self.classes_)), np.float32))
+        return self._predictor.scores(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _trained(learner: Learner, task: Task) -> tuple[Any, Callable[[Any], Any] | None]:
+    """The model and its reader of new rows, or else the error that says why it can take none."""
+    try:
+        read = learner.reader()
+    except InputError as error:  # the figures and the offsets are still of use
+        return error, None
+    return learner.call(learner.training(task), on="all the rows"), read

@@ -1,0 +1,68 @@
+"""What predictions for held-out rows say about new ones."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, log_softmax, ndtri
+from scipy.stats import rankdata
+
+from shiftlens.groups import Floats, GroupAccuracy, Ints
+
+RATES = ("recall", "false_positive_rate", "precision", "auc")
+_NINETY = float(ndtri(0.95))
+_BY_CHANCE = 0.025  # for all attribute values together, and again for the most uneven one
+# These four were set on the development settings of the trial.
+_OWN_NOISE = 1.3  # times a group's binomial variance, since its rows also shaped the fix
+_REFIT_NOISE = 0.8  # times that of an average group, since the final model is none of those measured
+_BORROWED = 80  # rows that the estimate from a group's neighbours is worth
+_POOLED = 2  # rows that the mean of all groups is worth, since a tiny group's neighbours are few too
+
+
+def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tuple[Floats, Floats]:
+    """Wilson's, for each group's accuracy on new rows. It is 0 to 1 for a group that has no rows."""
+    count, accuracy = np.maximum(measured.count, 1e-12), np.nan_to_num(measured.accuracy)
+    noise = z**2 * (_OWN_NOISE / count + refitted * _REFIT_NOISE / count[measured.count > 0].mean())
+    centre, reach = accuracy + noise / 2, np.sqrt(noise * accuracy * (1 - accuracy) + noise**2 / 4)
+    return ((centre - reach) / (1 + noise)).clip(0, 1), ((centre + reach) / (1 + noise)).clip(0, 1)
+
+
+def beta_parameters(measured: GroupAccuracy, suggested: Floats | None) -> tuple[Floats, Floats]:
+    """Those of a beta distribution for each group's true accuracy.
+
+    The least of many measured accuracies is mostly the bad luck of a small group. So each is drawn towards
+    what its neighbours have `suggested`, though never beyond what its own rows allow.
+    """
+    count = measured.count
+    hits = np.nan_to_num(measured.accuracy) * count
+    borrowed = 0 if suggested is None else _BORROWED
+    rows = count + borrowed + 1
+    centre = (hits + 0.5 + (0 if suggested is None else borrowed * suggested)) / rows
+    centre = (count * centre + _POOLED * centre[count > 0].mean()) / (count + _POOLED)
+    centre = centre.clip(*interval(measured, refitted=False, z=2))
+    return centre * rows, (1 - centre) * rows
+
+
+def classes_differ(measured: GroupAccuracy, shape: tuple[int, int]) -> bool:
+    """Whether the classes of some attribute value differ in accuracy by more than chance, by χ² tests."""
+    count, accuracy = measured.count.reshape(shape), np.nan_to_num(measured.accuracy).reshape(shape)
+    common = ((count * accuracy).sum(axis=0) + 0.5) / (count.sum(axis=0) + 1)
+    squares = (count * (accuracy - common) ** 2).sum(axis=0) / (common * (1 - common))
+    degrees = np.count_nonzero(count, axis=0) - 1
+    squares, degrees = squares[degrees > 0], degrees[degrees > 0]
+    if not len(degrees):
+        return True  # nothing can be compared, so nothing speaks against offsets
+    alone, together = chdtrc(degrees, squares).min() * len(degrees), chdtrc(degrees.sum(), squares.sum())
+    return bool(min(alone, together) < _BY_CHANCE)
+
+
+def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) -> np.ma.MaskedArray:
+    """The `RATES` of each of `classes` against the rest, a column for each. Unmeasured ones are masked."""
+    truly, said = y[:, None] == classes, predicted[:, None] == classes
+    positives, negatives, hits = truly.sum(axis=0), (~truly).sum(axis=0), (truly & said).sum(axis=0)
+    ordered = np.full(len(classes), np.nan)
+    if logits is not None and len(y):
+        odds = logits - logits[:, ::-1] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
+        ordered = np.sum(rankdata(odds[:, classes], axis=0) * truly, axis=0) - positives * (positives + 1) / 2
+    return np.ma.divide(
+        [hits, said.sum(axis=0) - hits, hits, ordered],
+        [positives, negatives, said.sum(axis=0), positives * negatives],
+    )

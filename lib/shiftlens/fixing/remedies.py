@@ -1,0 +1,247 @@
+"""The choice among weights, offsets, both and neither, each measured on rows that did not fit it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftlens.errors import InputError
+from shiftlens.fixing.figures import beta_parameters, classes_differ
+from shiftlens.fixing.search import OffsetSearch, logits_of
+from shiftlens.groups import Floats, GroupAccuracy, Groups, Ints, accuracy_by_group, checked
+from shiftlens.groups.scores import Scores
+
+# What a point of overall accuracy, or of false positives, is worth in points of the goal. Offsets are fitted
+# for each price, and a position on the path between them is a number from 0 to the last one's index.
+_PRICES = (0, 0.3, 1, 3, 10, 40, np.inf)
+LAST_POSITION = len(_PRICES) - 1
+_POSITIONS = np.linspace(0, LAST_POSITION, 3 * len(_PRICES) - 2)
+_DRAWS = 2000
+_HALVINGS = 6  # of the step in which a bound is crossed
+_NEGATIVE_AND_POSITIVE = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")}
+_LEAST_GAIN = 0.005  # that is worth changing a model for
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a fix is for. With two classes, recall and false positives are those of the second."""
+
+    metric: str = "wga"  # or "aa"; or "recall", the least over the attribute's values
+    min_overall: float | None = None
+    max_false_positive_rate: float | None = None
+    offsets_by: str = "guess"
+    fix: bool = True  # False allows no remedy
+
+    def __post_init__(self) -> None:
+        if self.offsets_by not in ("guess", "class", "attribute"):
+            raise InputError(f"offsets_by must be guess, class or attribute; got {self.offsets_by!r}.")
+        if self.metric not in ("wga", "aa", "recall"):
+            raise InputError(f"metric must be wga, aa or recall; got {self.metric!r}.")
+        if (self.metric == "recall") != (self.max_false_positive_rate is not None):
+            raise InputError(
+                "The metric recall and max_false_positive_rate go together; give both or neither."
+            )
+        for name in ("min_overall", "max_false_positive_rate"):
+            if getattr(self, name) is not None:
+                checked(f"{name} (a share, as in 0.1)", getattr(self, name), 0, 1)
+
+    def require_positive_class(self, classes: tuple[str, ...], named: object) -> None:
+        """Recall needs a `named` positive_label, unless the classes' names say which is positive."""
+        is_plain = tuple(map(str.casefold, classes)) in _NEGATIVE_AND_POSITIVE
+        if self.metric == "recall" and named is None and not is_plain:
+            raise InputError(f"Whose recall? Set positive_label to one of {', '.join(classes):.200}.")
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Rows that no scoring model trained on: each one's class, attribute value (or −1) and fold."""
+
+    groups: Groups
+    y: Ints
+    a: Ints
+    folds: Ints
+
+    @cached_property
+    def group(self) -> Ints:
+        return self.groups.index(self.y, self.a)
+
+
+class Path:
+    """One model's scores, with offsets that run from the best for the goal to the best for the bound.
+
+    `shares` is what the offsets go by, of shape (rows, any number).
+    """
+
+    def __init__(self, scores: Scores, weighted: bool, held: HeldOut, shares: NDArray, goal: Goal) -> None:
+        self.scores, self.weighted, self.held, self.shares, self.goal = scores, weighted, held, shares, goal
+        self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
+        self.aim = np.ones(held.groups.shape, bool)  # the groups to raise
+        guard = np.bincount(held.group[held.a >= 0], minlength=self.aim.size).reshape(self.aim.shape)
+        if goal.metric == "recall":
+            self.aim[0], guard[1] = False, 0
+        self.guard = guard / np.maximum(guard.sum(), 1)  # each group's share in the bounded figure
+        self._fitted: dict[int, Floats] = {}
+
+    @cached_property
+    def searches(self) -> list[OffsetSearch]:
+        """One without each fold, and the last with all rows. There are none if nothing can be offset."""
+        held = self.held
+        parts = [*((held.a >= 0) & (held.folds != fold) for fold in np.unique(held.folds)), held.a >= 0]
+        if self.logits is None or not all(part.any() for part in parts):
+            return []
+        values = held.groups.shape[1]
+        return [OffsetSearch(self.logits[p], self.shares[p], held.y[p], held.a[p], values) for p in parts]
+
+    def offsets(self, position: float) -> Floats:
+        """Those of every search, of shape (searches, shares, classes)."""
+        below, above = int(np.floor(position)), int(np.ceil(position))
+        for index in {below, above} - set(self._fitted):
+            question = self.aim, self.goal.metric != "aa", self.guard, _PRICES[index]
+            self._fitted[index] = np.array([search.offsets(*question) for search in self.searches])
+        return self._fitted[below] + (position - below) * (self._fitted[above] - self._fitted[below])
+
+    def shifted(self, position: float | None) -> NDArray | None:
+        """Each row's logits, with offsets that were fitted on the other folds."""
+        if position is None or self.logits is None:
+            return self.logits
+        logits = self.logits.astype(np.float64)
+        for fold, offsets in zip(np.unique(self.held.folds), self.offsets(position), strict=False):
+            rows = self.held.folds == fold
+            logits[rows] += self.shares[rows] @ offsets
+        return logits
+
+    def candidates(self) -> list["Candidate"]:
+        positions = _POSITIONS if self.goal.fix and self.searches else ()
+        return [Candidate(self, position) for position in (None, *positions)]
+
+
+class Candidate:
+    """A model with the offsets at a `position` on its path, or with none. They are fitted when first used."""
+
+    def __init__(self, path: Path, position: float | None) -> None:
+        self.path, self.position, self.held, self.goal = path, position, path.held, path.goal
+        names = ("weights", "weights and offsets") if path.weighted else ("as is", "offsets")
+        self.name = names[position is not None]
+
+    @cached_property
+    def predicted(self) -> Ints:
+        logits = None if self.position is None else self.path.shifted(self.position)
+        return self.path.scores.predicted if logits is None else logits.argmax(axis=1)
+
+    @cached_property
+    def measured(self) -> GroupAccuracy:
+        return accuracy_by_group(self.predicted == self.held.y, self.held.group, self.path.aim.size)
+
+    @cached_property
+    def posterior(self) -> tuple[Floats, Floats]:
+        """The two parameters of each group's beta distribution of accuracy on new rows."""
+        searches, tagged = self.path.searches, self.held.a >= 0
+        suggested = searches[-1].expected_accuracy(self.predicted[tagged]) if searches else None
+        return beta_parameters(self.measured, suggested)
+
+    @cached_property
+    def draws(self) -> dict[str, Floats]:
+        """Plausible values of each metric on new rows."""
+        groups = np.random.default_rng(0).beta(*self.posterior, (_DRAWS, self.path.aim.size))
+        groups[:, self.measured.count == 0] = np.nan
+        draws = {"wga": np.nanmin(groups, axis=1), "aa": np.nanmean(groups, axis=1)}
+        if self.goal.metric == "recall":
+            draws["recall"] = np.nanmin(groups[:, self.path.aim.ravel()], axis=1)
+        return draws
+
+    @property
+    def value(self) -> float:
+        return float(self.draws[self.goal.metric].mean())
+
+    @cached_property
+    def overall(self) -> float:
+        return float(np.mean(self.predicted == self.held.y))
+
+    @cached_property
+    def false_positive_rate(self) -> float:
+        return float(np.mean(self.predicted[self.held.y == 0] == 1))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """A mean needs no protection from small groups' luck, so AA is as measured."""
+        figures = {"wga": self.draws["wga"].mean(), "aa": self.measured.adjusted, "overall": self.overall}
+        if self.goal.metric == "recall":
+            figures |= {"recall": self.value, "false_positive_rate": self.false_positive_rate}
+        return figures
+
+    @cached_property
+    def slack(self) -> float:
+        """By how many standard errors it keeps the goal's bounds; below 0 if it breaks one."""
+        slacks, y = [np.inf], self.held.y
+        if (floor := self.goal.min_overall) is not None:
+            slacks.append((self.overall - floor) / _standard_error(floor, len(y)))
+        if (cap := self.goal.max_false_positive_rate) is not None:
+            negatives = int(np.sum(y == 0))
+            slacks.append((cap - self.false_positive_rate) / _standard_error(cap, negatives))
+        return min(slacks)
+
+
+def _standard_error(share: float, rows: int) -> float:
+    return float(np.sqrt(share * (1 - share) / rows) or 1 / rows)
+
+
+def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
+    """The best candidate, and the best of each kind. The first path must be of the model as it is.
+
+    Bounds are kept with a standard error to spare where that can be done, so that they hold on new rows more
+    often than not. If none keeps them, the best is the one that comes closest. The model stays as it is
+    unless a remedy beats it by more than noise.
+    """
+    every = [path.candidates() for path in paths]
+    spare = 1.0
+    if not any(candidate.slack >= spare for own in every for candidate in own):
+        spare = max(candidate.slack for own in every for candidate in own)
+    kinds = [own[0] for own in every]
+    kinds += [_first_that(own[1:], lambda candidate: candidate.slack >= spare) for own in every if own[1:]]
+    as_is, eligible = kinds[0], kinds
+    # Offsets that only undo these rows' luck look better even out of fold, and do harm on new rows.
+    if (
+        as_is.goal.metric == "wga"
+        and as_is.slack >= 0
+        and not classes_differ(as_is.measured, as_is.held.groups.shape)
+    ):
+        eligible = [candidate for candidate in kinds if candidate.position is None]
+    best = max(eligible, key=lambda candidate: (candidate.slack >= spare, candidate.value))
+    noise = as_is.draws[as_is.goal.metric].std()
+    if best.slack < 0:
+        is_no_better = best.slack - as_is.slack < 1
+    else:
+        is_no_better = as_is.slack >= 0 and best.value - as_is.value < max(noise, _LEAST_GAIN)
+    return as_is if is_no_better else best, kinds
+
+
+def unbeaten(chosen: Candidate, kinds: list[Candidate]) -> list[Candidate]:
+    """The remedies that no other beats in both the metric and its cost, the cheapest first."""
+    metric = chosen.goal.metric
+
+    def cost(remedy: Candidate) -> float:
+        return remedy.false_positive_rate if metric == "recall" else -remedy.overall
+
+    others = [own for kind in kinds if kind.position is None for own in kind.path.candidates()]
+    found: list[Candidate] = []
+    for remedy in sorted([chosen, *others], key=lambda own: (cost(own), -own.figures[metric])):
+        if not found or remedy.figures[metric] > found[-1].figures[metric]:
+            found.append(remedy)
+    return found
+
+
+def _first_that(along: list[Candidate], keeps: Callable[[Candidate], bool]) -> Candidate:
+    """The first point on a path that keeps the bounds, or else the closest to that."""
+    index = next((index for index, candidate in enumerate(along) if keeps(candidate)), None)
+    if index is None:
+        return max(along, key=lambda candidate: candidate.slack)
+    found, low, high = along[index], _POSITIONS[max(index - 1, 0)], _POSITIONS[index]
+    for _ in range(_HALVINGS if index else 0):
+        position = (low + high) / 2
+        if keeps(middle := Candidate(found.path, position)):
+            found, high = middle, position
+        else:
+            low = position
+    return found

@@ -1,0 +1,287 @@
+"""`fix`, and what it returns."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from textwrap import fill, shorten
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shiftlens.datasets import Dataset
+from shiftlens.fixing.assessment import Assessment, group_weights
+from shiftlens.fixing.classifier import FixedClassifier
+from shiftlens.fixing.figures import RATES, interval, rates
+from shiftlens.fixing.remedies import Candidate, unbeaten
+from shiftlens.fixing.score_columns import Named
+from shiftlens.groups import FEW_ROWS
+from shiftlens.learners import Options
+
+WIDTH = 110  # of printed text
+_LISTED = 40  # rows of a table that are printed
+_WORDS = {
+    "wga": "worst group",
+    "aa": "mean of groups",
+    "recall": "least recall",
+    "overall": "overall accuracy",
+    "auc": "AUC",
+}
+_RATE_WORDS = {"false_positive_rate": "false positive rate", "auc": "AUC"}
+
+
+def fix(
+    data: str | Path | pd.DataFrame,
+    *,
+    label: str | None = None,
+    attribute: str | Sequence[str] | None = None,
+    learner: Any = None,
+    scores: Named | None = None,
+    metric: str = "wga",
+    min_overall: float | None = None,
+    max_false_positive_rate: float | None = None,
+    offsets_by: str = "guess",
+    **settings: Any,
+) -> "Fix":
+    """The best model that your data and learner give for nothing: as it is, with weights, offsets, or both.
+
+    Each remedy is measured on rows that did not fit it, and the best is trained on all rows: 11 fits at most.
+
+    data, label, attribute, learner: as for `run_pilot`.
+    scores: in place of a learner, the columns of a trained model's scores for rows that it did not train on:
+        one for each class, a mapping from class to column, or for two classes that of the second.
+    metric: what to raise. "wga" is the worst group's accuracy and "aa" the mean of the groups'. "recall" is
+        the least recall of `positive_label` over the attribute's values, and needs `max_false_positive_rate`.
+    min_overall, max_false_positive_rate: bounds, as shares of all rows and of all negative rows.
+    offsets_by: "guess" of the attribute from the features, "class" alone, or the true "attribute".
+    settings: as for `run_pilot`, such as encoders, workers, split_by, positive_label or seed.
+    """
+    model = FixedClassifier(
+        learner,
+        metric=metric,
+        min_overall=min_overall,
+        max_false_positive_rate=max_false_positive_rate,
+        offsets_by=offsets_by,
+        positive_label=settings.pop("positive_label", None),
+        random_state=settings.setdefault("seed", 0),
+    )
+    fixed = Fix(model, *model.fit_source(data, Options.of(learner, label, attribute, **settings), scores))
+    if not fixed.met:
+        warnings.warn(fixed._shortfall(), stacklevel=2)
+    return fixed
+
+
+class Fix:
+    """A fixed model, and what to expect of it on new rows. `print` it for a summary.
+
+    Accuracies are fractions.
+    model: a fitted scikit-learn classifier, which can be pickled.
+    remedy: "as is", "weights", "offsets" or "weights and offsets". `remedies` has the figures of each.
+    met: whether the bounds are kept.
+    table: each group's `rows`, its accuracy `before` and `after`, the 90% interval `low` to `high` for new
+        rows, and the `weight` that its rows were trained with.
+    offsets: for a model of your own, trained with those weights. None if the learner gives no scores.
+    """
+
+    def __init__(
+        self, model: FixedClassifier, data: Dataset, assessment: Assessment, learner: object
+    ) -> None:
+        self._chosen, self._kinds = chosen, kinds = assessment.choose(model.goal)
+        self._assessment, self._groups, self._columns = assessment, data.groups, data.columns
+        self._weighting = getattr(learner, "weighting", None)  # None for columns of scores
+        self._train_only = data.train_only.sum()
+        self._both = {"before": kinds[0], "after": chosen}
+        self.model, self.offsets, self.remedy = model, model.offsets_, chosen.name
+        self.met = bool(chosen.slack >= 0)
+        self.remedies = pd.DataFrame({own.name: own.figures for own in kinds}).T.rename_axis("remedy")
+        low, high = interval(chosen.measured, assessment.refitted)
+        self.table = pd.DataFrame(
+            data.groups.pairs, pd.Index(data.groups.names, name="group"), ["label", "attribute"]
+        ).assign(
+            rows=chosen.measured.count,
+            before=kinds[0].measured.accuracy,
+            after=chosen.measured.accuracy,
+            low=low,
+            high=high,
+            weight=group_weights(assessment.counts) if chosen.path.weighted else 1.0,
+        )
+
+    def predict(self, rows: Any) -> NDArray:
+        """The class of each new row. It needs no label, and no attribute unless the model reads it."""
+        return self.model.predict(rows)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """`before` and `after`, for wga, aa, overall and auc, which is a mean if there are many classes."""
+        everyone = np.full(len(self._chosen.held.y), True)
+        return pd.DataFrame(
+            {
+                when: own.figures | {"auc": self._rates(own, [everyone])[0][-1]}
+                for when, own in self._both.items()
+            }
+        )
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        """Recall, false-positive rate, precision and AUC by attribute value, under `before` and `after`."""
+        names = pd.Index(self._groups.attributes, name="attribute")
+        parts = [self._chosen.held.a == value for value in range(len(names))]
+        return pd.concat(
+            {when: pd.DataFrame(self._rates(own, parts), names, RATES) for when, own in self._both.items()},
+            axis=1,
+        )
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """The largest gap between two attribute values in each of the `rates`, `before` and `after`."""
+        return pd.DataFrame({when: self.rates[when].max() - self.rates[when].min() for when in self._both})
+
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """The trade-off of the metric against overall accuracy, or false positives: its unbeaten points."""
+        remedies = unbeaten(self._chosen, self._kinds)
+        return pd.DataFrame([{"remedy": own.name} | own.figures for own in remedies])
+
+    @property
+    def notes(self) -> list[str]:
+        """How the figures were measured, and what limits them."""
+        return list(self._notes())
+
+    def record(self) -> dict[str, Any]:
+        """What `shiftlens fix --json` prints, as plain values."""
+        return {
+            "remedy": self.remedy,
+            "goal": {name: value for name, value in asdict(self._chosen.goal).items() if name != "fix"},
+            "met": self.met,
+            **{name: getattr(self, name).to_dict() for name in ("summary", "gaps")},
+            **{name: getattr(self, name).reset_index().to_dict("records") for name in ("remedies", "table")},
+            "rates": {when: self.rates[when].to_dict("index") for when in self._both},
+            "curve": self.curve.to_dict("records"),
+            "offsets": self.offsets and self.offsets.record(),
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        has_attribute, classes = len(self._groups.attributes) > 1, self._groups.classes
+        groups = self.table.drop(columns=["label", "attribute"]).query("rows > 0")
+        groups = groups.assign(weight=groups["weight"].map("{:.3g}".format))
+        if "weights" not in self.remedy:
+            groups = groups.drop(columns="weight")
+        more = ""
+        if len(groups) > _LISTED:
+            more = f"\nThese are the lowest {_LISTED} of {len(groups):,}."
+            groups = groups.nsmallest(_LISTED, "after")
+        parts = [
+            "\n".join(fill(line, WIDTH) for line in self._decision()),
+            "Expected on new rows\n" + _shown(self.summary.rename(index=self._word)),
+            "Each remedy\n" + _shown(self.remedies.rename(columns=self._word)),
+            "Accuracy as measured, with a 90% interval for new rows\n" + _shown(groups) + more,
+        ]
+        if has_attribute:
+            whose = f"of finding {classes[1]}" if len(classes) == 2 else "as means over the classes"
+            table = pd.concat(
+                [self.rates["after"], self.gaps.T.iloc[::-1].rename(index="largest gap {}".format)]
+            )
+            table = table.iloc[-2:] if len(table) > _LISTED else table
+            parts.append(f"Rates {whose}, after the fix\n{_shown(table.rename(columns=_RATE_WORDS))}")
+        return "\n\n".join([*parts, "\n".join(fill(note, WIDTH) for note in self.notes)])
+
+    def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
+        logits, number = own.path.shifted(own.position), len(self._groups.classes)
+        classes = [1] if number == 2 else list(range(number))
+        each = (
+            rates(own.predicted[p], None if logits is None else logits[p], own.held.y[p], classes)
+            for p in parts
+        )
+        return [by_class.mean(axis=1).filled(np.nan) for by_class in each]
+
+    def _word(self, name: str) -> str:
+        word = _WORDS.get(name, name.replace("_", " "))
+        if len(self._groups.attributes) > 1:
+            return word
+        return word.replace("groups", "classes").replace("group", "class")
+
+    def _decision(self) -> Iterator[str]:
+        chosen, named = self._chosen, " and ".join(self._columns.attributes)
+        before, after = (own.figures for own in self._both.values())
+        metric = chosen.goal.metric
+        if not self.met:
+            yield self._shortfall()
+        if self.remedy == "as is":
+            tried = "Nothing" if chosen.slack == np.inf or not self.met else "Nothing within the bounds"
+            did = f"raised the {self._word(metric)}" if self.met else "came closer"
+            yield f"Keep the model as it is. {tried} {did} by more than noise."
+            return
+        cost = "false_positive_rate" if metric == "recall" else "overall"
+        moves = {name: f"from {before[name]:.1%} to {after[name]:.1%}" for name in (metric, cost)}
+        yield (
+            f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
+            f"and the {self._word(cost)} {moves[cost]}."
+        )
+        if self.offsets is None or chosen.position is None:
+            return
+        if self.offsets.by == "attribute":
+            yield f"The offsets go by the true {named}, which new rows must have."
+        elif self.offsets.by == "class":
+            yield "The offsets go by class alone, so they are the same for every row."
+        else:
+            held = chosen.held
+            right = np.mean((chosen.path.shares.argmax(axis=1) == held.a)[held.a >= 0])
+            is_read = set(self._columns.attributes) & set(self._columns.features)
+            yield (
+                f"The offsets go by a guess of {named} from the features, which is right for {right:.0%} "
+                f"of rows. New rows need {'only the features' if is_read else 'no attribute'}."
+            )
+
+    def _shortfall(self) -> str:
+        chosen, found = self._chosen, []
+        if (floor := chosen.goal.min_overall) is not None:
+            found.append(f"{chosen.overall:.1%} overall, against a floor of {floor:.1%}")
+        if (cap := chosen.goal.max_false_positive_rate) is not None:
+            found.append(f"{chosen.false_positive_rate:.1%} false positives, against a cap of {cap:.1%}")
+        return f"The goal cannot be met. This model has {', and '.join(found)}."
+
+    def _notes(self) -> Iterator[str]:
+        rows, path, features = self.table["rows"], self._chosen.path, self._columns.features
+        count = f"{len(path.held.y):,}"
+        if not self._weighting:
+            yield f"Measured on {count} rows. The figures hold only if your model did not train on them."
+        elif not self._assessment.refitted:
+            yield f"Trained on the training split, and measured on the validation split's {count} rows."
+        else:
+            kind = "training rows" if self._columns.split else "rows"
+            yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
+        if self._assessment.copies:
+            yield f"Copies of other rows were not counted: {self._assessment.copies:,}."
+        if self._train_only:
+            yield f"{self._train_only:,} other rows were chosen by a model, so they are not measured."
+        if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
+            yield (
+                f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "
+                f"measured there, so the expected {self._word('wga')} also rests on similar rows. "
+                "Merge rare values, or add rows, for a surer fix."
+            )
+        if (empty := rows[rows == 0]).size:
+            yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."
+        if path.logits is None:
+            yield (
+                "The learner gives no scores, so only weights were tried. Scores would allow offsets, which "
+                "usually gain much more, and give AUC and a curve. Use a learner with predict_proba or "
+                "decision_function, or return a score for each class."
+            )
+        elif self.model.offsets_by == "guess" and path.shares.shape[1] < len(self._groups.attributes):
+            yield (
+                "With no features to guess the attribute from, offsets were tried by class alone. They may "
+                "gain more if you name feature_columns or an encoder, or set offsets_by to attribute."
+            )
+        if "weights" in self.remedy:
+            yield f"The weights reach the learner by {self._weighting}."
+        if self._weighting and features:
+            yield shorten(f"Features ({len(features):,}): {', '.join(features)}.", 400)
+
+
+def _shown(table: pd.DataFrame) -> str:
+    return table.rename_axis(None).to_string(float_format="{:.1%}".format, na_rep="-")

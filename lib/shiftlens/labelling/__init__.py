@@ -1,0 +1,1 @@
+"""Which unlabelled rows to label, and reading the labels back."""

@@ -1,0 +1,230 @@
+"""A user's labelled rows and their pool of unlabelled ones, from wherever they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shiftlens.datasets import TRAIN, Dataset, DataSettings, ImageFiles, as_pandas, read_data
+from shiftlens.datasets.cell_types import typed_table
+from shiftlens.datasets.columns import SPLIT_WORDS, cells_for, column_for, columns_of, text_of
+from shiftlens.datasets.embeddings import matrix, read_arrays
+from shiftlens.datasets.features import candidate_features
+from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
+from shiftlens.datasets.labels import missing_spellings
+from shiftlens.datasets.own_files import read_own_table, tables_in
+from shiftlens.datasets.picks import our_columns, picks_of
+from shiftlens.datasets.reading import kind_of_table, own_table, parsed_settings
+from shiftlens.errors import InputError
+from shiftlens.groups import Ints
+from shiftlens.learners import Reader, codes_of
+from shiftlens.table.categories import category_key, is_missing
+from shiftlens.table.files import column_key
+
+CONSTANT = "no feature"  # a column that lets a table of only ids and labels be read, to go with scores
+
+
+@dataclass(frozen=True, eq=False)
+class Unlabelled:
+    rows: pd.DataFrame  # the user's own. Cells from a file are text
+    root: Path  # where the names of images start
+    lines: pd.Index | None = None  # each row's number in its file, for messages
+    unshown: Sequence[str] = ()  # columns that would tell a labeller nothing
+
+    @property
+    def from_file(self) -> bool:
+        return self.lines is not None
+
+    def typed(self, positions: Ints) -> pd.DataFrame:
+        """These rows, with a file's numbers as numbers."""
+        rows = self.rows.iloc[positions]
+        return typed_table(rows, ("",), features=()) if self.from_file else rows
+
+    def inputs(self, positions: Ints | slice, data: Dataset, settings: DataSettings) -> pd.DataFrame:
+        """`for_learner`, under the numbers by which messages name the rows."""
+        rows = self.for_learner(positions, data, settings)
+        rows = rows if self.lines is None else rows.set_axis(self.lines[positions])
+        return rows.assign(**{CONSTANT: 0}) if CONSTANT in data.columns.features else rows
+
+    def for_learner(self, positions: Ints | slice, data: Dataset, settings: DataSettings) -> pd.DataFrame:
+        """With blanks as NaN, and for images the column `path`."""
+        rows = self.rows.iloc[positions]
+        if not all(isinstance(name, str) for name in rows.columns.tolist()):
+            rows = rows.rename(columns=str)
+        if lacking := {column_key(name): name for name in data.columns.features if name not in rows}:
+            rows = rows.rename(columns=lambda name: lacking.get(column_key(name), name))
+        if self.from_file:
+            rows = rows.assign(**{n: c.mask(c == "") for n, c in rows.items() if c.dtype == "str"})
+        if isinstance(data.inputs, ImageFiles):
+            named = settings.file_column if settings.file_column in rows else None
+            files = cells_for(
+                "file_column", rows, DataSettings(file_column="path" if "path" in rows else named)
+            )
+            found = find_images(files.reset_index(drop=True), self.root)
+            rows = rows.assign(path=[str(self.root / name) for name in found])
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    source: Any  # what `read_data` takes, without the rows whose label is blank
+    reading: dict[str, Any]
+    blank: Unlabelled | None = None  # None if the data is no table
+    offered: pd.DataFrame | None = None  # blank rows that came from a batch
+
+
+def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
+    table, settings = as_pandas(data), parsed_settings(reading)
+    root, from_file = Path(settings.data_path or ".").expanduser().absolute(), False
+    if not isinstance(table, pd.DataFrame):
+        if not (isinstance(data, str | Path) and (path := Path(data).expanduser().absolute()).exists()):
+            return Labelled(data, reading)
+        name, table = own_table(settings.model_copy(update={"data_path": str(path)}))
+        if name:
+            return Labelled(data, reading)
+        root, from_file = path if path.is_dir() else path.parent, True
+    named = table.rename(columns=str)
+    is_blank = is_missing(cells_for("label_column", named, settings), missing_spellings(settings)).to_numpy()
+    if is_blank.all():
+        raise InputError("No row has a label, so there is no model to choose by. Label random rows first.")
+    is_offered = is_blank & (picks_of(named) != "").to_numpy()
+    is_open = is_blank & ~is_offered
+    if is_blank.any() and (split := columns_of(named[~is_blank], settings).split):
+        kinds = category_key(text_of(named[split]))
+        is_open &= (kinds.isin(["", "0"]) | (kinds.map(SPLIT_WORDS) == TRAIN)).to_numpy()
+    known = table[~is_blank] if is_blank.any() else table
+    lines = table.index[is_open] if from_file else None
+    if from_file:
+        reading = reading | {"data_path": str(root)}
+        features = as_labelled(Labelled(known, reading)).columns.features  # messages give the file's rows
+        table = table.reset_index(drop=True)
+        known = typed_table(table[~is_blank], missing_spellings(settings), features)
+    return Labelled(known, reading, Unlabelled(table[is_open], root, lines), named[is_offered])
+
+
+def as_labelled(labelled: Labelled) -> Dataset:
+    """With the classes that a labeller names, even if one is to be set against the rest."""
+    source, settings = labelled.source, parsed_settings(labelled.reading)
+    if isinstance(source, pd.DataFrame):
+        source = source.rename(columns=str)
+        if kind_of_table(source, settings) == "feature_table" and not settings.feature_columns:
+            try:
+                candidate_features(source, columns_of(source, settings), settings)
+            except InputError:
+                source = source.assign(**{CONSTANT: 0})
+    return read_data(source, **labelled.reading | {"positive_label": None})
+
+
+def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabelled:
+    """`pool` is None for the data's own blank rows."""
+    pool = as_pandas(pool)
+    if pool is None:
+        if labelled.blank is None or labelled.blank.rows.empty:
+            raise InputError("Give a pool of unlabelled rows, or a table in which some labels are blank.")
+        return labelled.blank
+    if isinstance(pool, np.ndarray):
+        found = _of_arrays({"features": pool})
+    elif isinstance(pool, pd.DataFrame):
+        found = Unlabelled(pool, Path(reading.get("data_path") or ".").expanduser().absolute())
+    elif not isinstance(pool, str | Path):
+        raise InputError(f"The pool must be a DataFrame, an array or a path; got a {type(pool).__name__}.")
+    elif not (path := Path(pool).expanduser().absolute()).exists():
+        raise InputError(f"The pool {path} does not exist; check the path.")
+    elif path.suffix.lower() == ".npz":
+        found = _of_arrays(read_arrays(path))
+    elif path.is_dir():
+        found = _of_folder(path)
+    else:
+        found = _of_table(path, reading)
+    if found.rows.empty:
+        raise InputError("The pool has no rows.")
+    if (twice := found.rows.columns[found.rows.columns.duplicated()]).size:
+        raise InputError(f"The pool has the column {twice[0]!r} twice; rename or remove one.")
+    return found
+
+
+def _of_table(path: Path, reading: dict[str, Any]) -> Unlabelled:
+    """A file with no header has the data's columns, with or without the label."""
+    settings = parsed_settings(reading | {"data_path": str(path)})
+    try:
+        table = read_own_table(path, settings)
+    except InputError:
+        if settings.column_names is None:
+            raise
+        names = tuple(name for name in settings.column_names if name != settings.label_column)
+        table = read_own_table(path, settings.model_copy(update={"column_names": names}))
+    return Unlabelled(table.reset_index(drop=True), path.parent, table.index)
+
+
+def _of_arrays(arrays: dict[str, NDArray]) -> Unlabelled:
+    if "features" not in arrays:
+        raise InputError(f"The pool has no array 'features', only {', '.join(arrays):.200}.")
+    values = pd.DataFrame(matrix("The pool's features", arrays["features"]), copy=False).add_prefix("x")
+    usual = {"a": "attribute", "y": "label"}  # as `read_data` names them
+    others = {usual.get(name, name): own for name, own in arrays.items() if own.shape == (len(values),)}
+    return Unlabelled(values.rename_axis("row").assign(**others), Path(), unshown=list(values))
+
+
+def _of_folder(root: Path) -> Unlabelled:
+    files = [name for name in files_under(root) if name.lower().endswith(IMAGE_SUFFIXES)]
+    if not files:
+        fix = "give the path of the table itself" if tables_in(root) else "check the path"
+        raise InputError(f"The pool {root} holds no images; {fix}.")
+    return Unlabelled(pd.DataFrame({"file": files}), root)
+
+
+def with_folders_as_attribute(pool: Unlabelled, data: Dataset) -> Unlabelled:
+    """If the pool is only a list of files, and its top folders are all values of the attribute."""
+    if list(pool.rows) != ["file"] or len(data.columns.attributes) != 1:
+        return pool
+    folders = pool.rows["file"].astype(str).str.partition("/")[0]
+    if (codes_of(folders, data.attribute_names) < 0).any():
+        return pool
+    return replace(pool, rows=pool.rows.assign(**{data.columns.attributes[0]: folders}))
+
+
+def grown(data: Dataset, new: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """The data's table and then the `new` rows, in its columns and types. Images get whole paths."""
+    table = data.table.drop(columns=CONSTANT, errors="ignore")
+    if isinstance(data.inputs, ImageFiles):
+        others = table.drop(columns="path")
+        files = "path" if settings.file_column == "path" else column_for("file_column", others, settings)
+        table, new = (
+            others.assign(**{files or "path": table["path"]}),
+            new.assign(**{files or "path": new["path"]}),
+        )
+    features = [name for name in data.columns.features if name in table and name in new]
+    if features:
+        new = new.assign(**Reader(_open_ended(table[features]), missing_spellings(settings))(new))
+    new = new[[name for name in new if name in table or name in our_columns(new)]]
+    for name in set(table.select_dtypes("number")).intersection(new).difference(features):
+        numbers = pd.to_numeric(new[name], errors="coerce")
+        if numbers.count() == new[name].count():
+            new = new.assign(**{name: numbers})
+    both = pd.concat([table, new])
+    kinds = dict.fromkeys(table.select_dtypes("category"), "category")
+    return both.astype(kinds).set_axis(both.index if both.index.is_unique else range(len(both)))
+
+
+def _open_ended(features: pd.DataFrame) -> pd.DataFrame:
+    """Without rows, and with types that take categories which the data lacks."""
+    kinds = {name: cells.cat.categories.dtype for name, cells in features.select_dtypes("category").items()}
+    return features.iloc[:0].astype(kinds)
+
+
+def comparable(labelled: Labelled, shared: set[str]) -> Any:
+    """The labelled data, for use beside scores. Features only tell copies, so they are the `shared` ones."""
+    table, settings = labelled.source, parsed_settings(labelled.reading)
+    if not isinstance(table, pd.DataFrame):
+        return table
+    table = table.rename(columns=str)
+    if settings.feature_columns or kind_of_table(table, settings) != "feature_table":
+        return table
+    columns = columns_of(table, settings)
+    roles = {columns.label, *columns.attributes, columns.split, settings.split_by, *our_columns(table)}
+    kept = shared.union(roles, settings.ignore_columns or ())
+    return table[[name for name in table if name in kept]].assign(**{CONSTANT: 0})

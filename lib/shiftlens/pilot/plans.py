@@ -1,0 +1,46 @@
+"""Planning from a pilot's folder, for Python, the command line and the app alike."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shiftlens.fixing.remedies import Goal
+from shiftlens.forecaster import Forecaster
+from shiftlens.pilot import files
+from shiftlens.pilot.assessing import baseline_of
+from shiftlens.pilot.check import kept_checks
+from shiftlens.pilot.ledger import Ledger, read_records
+from shiftlens.pilot.state import State
+from shiftlens.planning.plan import Plan
+
+
+def counts_in_hand(source: str | Path) -> list[int] | None:
+    """Each group's samples at the latest pilot; None if `source` is no pilot's folder or runs.csv."""
+    studies = State.of(files.folder_of(source)).studies
+    return studies[-1].have if studies else None
+
+
+def ledger_of(source: str | Path, settings_id: str | None) -> Ledger | None:
+    """None unless `source` is a pilot that shows this learner."""
+    out = files.folder_of(source)
+    for study in State.of(out).studies[-1:]:
+        for columns in study.learners + study.rivals:
+            if columns["settings_id"] == settings_id:
+                return Ledger(out, study, columns, read_records(out, study))
+    return None
+
+
+def plan_from(
+    source: str | Path, model: Forecaster, have: Any, budget: float | None = None, **question: Any
+) -> Plan:
+    """`model.plan`, with the notes and checks of the pilot at `source`, and its fix for any new floor."""
+    out, floor = files.folder_of(source), question.get("min_overall")
+    goal = model.baseline.goal if model.baseline else Goal()
+    if floor not in (None, goal.min_overall) and (ledger := ledger_of(out, model.about["settings_id"])):
+        model = replace(model, baseline=baseline_of(ledger, replace(goal, min_overall=floor)))
+    plan, state = model.plan(have, budget, **question), State.of(out)
+    if not state.studies:
+        return plan
+    checks = [own for own in kept_checks(out) if own["round"] == state.studies[-1].round]
+    failed = " ".join(own["summary"] for own in checks if own["verdict"] == "did not hold")
+    return replace(plan, warnings=plan.warnings + state.notes, failed_check=failed)

@@ -1,0 +1,1 @@
+"""Where a model fails, when nobody has named the groups."""

@@ -1,0 +1,297 @@
+"""`find_slices`, what it returns, and `slice_attribute`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from textwrap import fill, shorten
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from shiftlens.datasets import Dataset, Features, Texts, as_pandas
+from shiftlens.datasets.columns import USUAL_NAMES
+from shiftlens.datasets.copies import units
+from shiftlens.datasets.features import ID_NAME, ROW_NAMES
+from shiftlens.datasets.keys import keys_of_cells
+from shiftlens.datasets.picks import our_columns
+from shiftlens.datasets.registry import LOADERS
+from shiftlens.datasets.splits import deal
+from shiftlens.errors import InputError
+from shiftlens.fixing.assessment import FOLDS, out_of_fold, sorted_labels, train_and_validation
+from shiftlens.fixing.result import WIDTH
+from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
+from shiftlens.groups import Floats, Ints
+from shiftlens.learners import Options, folds_of, make_learner, read_rows
+from shiftlens.slices import search
+from shiftlens.slices.conditions import VERSION, Column, Rule, query_of, values_of
+from shiftlens.slices.search import FEWEST_ROWS, Binned, Mask, Nominee
+from shiftlens.storage import require_version
+from shiftlens.table.files import column_key, find_column
+
+MAX_COLUMNS = 200
+MAX_CELLS = 100_000_000
+MAX_BINS = 5000  # of all columns together; the search holds three tables of every pair
+_MOST_SEARCHED = 100_000  # rows of a class; further ones do more for the test than for the search
+_PER_CLASS = 4  # nominees; each makes the test of the others stricter
+_FOR_ALL_CLASSES = 1  # nominees from all rows together, for a slice that is too small to stand out in any one
+_TELLING_GAP = 0.3  # by which the search's reach is stated
+_OUTCOMES = {"prediction", "predicted", "pred", "y_pred", "correct", "error", "loss"}  # they restate errors
+_FIELDS = ["label", "slice", "rows", "measured", "accuracy", "low", "high", "class_accuracy", "query", "rule"]
+
+
+class Slices(pd.DataFrame):
+    """A DataFrame that prints as sentences. Any selection from it is a plain one."""
+
+    def __repr__(self) -> str:
+        if "notes" not in self.attrs or not set(_FIELDS) <= set(self):
+            return super().__repr__()
+        lines = [
+            f"{self.attrs['label']} {own.label}, {own.slice}: {own.accuracy:.0%} of {own.measured:,} rows "
+            f"({own.low:.0%} to {own.high:.0%}), against {own.class_accuracy:.0%} for that class"
+            for own in self.itertuples()
+        ]
+        head = "The model does badly on these slices:" if lines else "No weak slice was found."
+        listed = [fill(line, WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
+        return "\n".join([head, *listed, "", *(fill(note, WIDTH) for note in self.attrs["notes"])])
+
+    def _repr_html_(self) -> None:
+        """A notebook shows the sentences too, since an empty table would not say what was ruled out."""
+
+
+def find_slices(
+    data: str | Path | pd.DataFrame,
+    *,
+    label: str | None = None,
+    learner: Any = None,
+    columns: str | Sequence[str] | None = None,
+    scores: Named | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Slices of one or two conditions, within a class, on which the learner does badly; the worst first.
+
+    Two thirds of the rows are searched. A slice is listed only if the others confirm it, and its figures are
+    from those. `print` the result for sentences; `attrs["notes"]` says what could not have been found.
+
+    columns: those to search, whether the learner sees them or not. By default, all that describe a row.
+    The other arguments are as for `fix`.
+
+    The result has a row for each slice:
+    label, slice: its class, and its conditions in words.
+    query: the conditions for `DataFrame.query`. They leave out the class, so they suit unlabelled rows.
+    rows, measured: how many rows of the class it has, and how many of those the search did not see.
+    accuracy, low, high, class_accuracy: on the latter, with a 90% interval for new rows.
+    rule: the conditions as JSON, which `slice_attribute` reads.
+    """
+    return search_slices(data, Options.of(learner, label, **settings), columns, scores)[0]
+
+
+def search_slices(
+    source: Any, options: Options, columns: str | Sequence[str] | None, scores: Named | None
+) -> tuple[Slices, Dataset]:
+    """`find_slices`, and the data as it was read."""
+    data, missing = _read(source, options, scores), options.missing
+    train, judged = train_and_validation(data, options, is_trained=scores is not None)
+    is_drawn = ~data.train_only[judged]  # rows that a model chose are hard on purpose
+    rows = judged[is_drawn]
+    scored = [find_column(data.table, name) for name in column_names(scores)]
+    offered, skipped = _columns(data, options, columns, rows, scored)
+    binned = [column.binned for column in offered.values()]
+    if scores is None:
+        predicted, unit = _predicted(data, options, train, judged)[is_drawn], units(data)
+    else:
+        predicted = ScoreColumns.of(scores, data, rows).scores(data.table[scored].iloc[rows]).predicted
+        unit = _units(data, [*scored, *offered])
+
+    y, unit = data.y[rows], None if unit is None else unit[rows]
+    wrong, held = predicted != y, _held_back(y, data.row_keys[rows], unit)
+    if held.all() or not held.any():
+        raise InputError("No rows can be held back, as they are too few or belong together; check split_by.")
+    nominees = _nominees(binned, y, wrong, held, options.progress)
+    class_accuracy = pd.Series(~wrong[held]).groupby(y[held]).mean()
+    labels, order = sorted_labels(data)
+    records, names = [], list(offered)
+    for found in search.confirmed(binned, nominees, y, wrong, held, unit):
+        conditions = tuple(offered[names[column]].conditions[own] for column, own in found.parts)
+        rule = Rule(version=VERSION, conditions=conditions, missing=missing)
+        described = {
+            "label": labels[order == found.label][0],
+            "slice": str(rule),
+            "class_accuracy": class_accuracy[found.label],
+            "query": " and ".join(query_of(own, data.table[own.column], missing) for own in conditions),
+            "rule": rule.model_dump_json(exclude_defaults=True),
+        }
+        records.append(vars(found) | described)
+
+    notes = [
+        f"{(~held).sum():,} rows were searched, in {len(offered):,} columns. The figures are accuracies on "
+        f"the {held.sum():,} other rows, with 90% intervals. Slices tested there: {len(nominees):,}.",
+        _reach(binned, y, wrong, held, has_units=unit is not None),
+        f"The weakest class is {data.class_names[class_accuracy.idxmin()]}, at {class_accuracy.min():.0%}.",
+    ]
+    if scores is not None:
+        notes.append("The figures hold only if your model did not train on these rows.")
+    if train is not judged:
+        notes.append("Only the validation split was used. Set evaluate_on to fold for the training split.")
+    if skipped:
+        notes.append(shorten(f"Not searched: {', '.join(skipped)}.", 400))
+    slices = Slices(records, columns=_FIELDS)
+    slices.attrs = {"label": data.columns.label, "notes": notes}
+    return slices, data
+
+
+def _read(source: Any, options: Options, scores: Named | None) -> Dataset:
+    if names := column_names(scores, options.learner):
+        if options.encoders:
+            raise InputError("Give an encoder, or the scores of a trained model, but not both.")
+        options = options.reading_with(feature_columns=names)
+        if isinstance(source, pd.DataFrame):  # no learner minds, and categories are read much faster
+            source = source.astype(dict.fromkeys(source.columns[source.dtypes == "str"], "category"))
+    brings_groups = isinstance(source, str | Path) and (source in LOADERS or Path(source).suffix == ".npz")
+    if not brings_groups:  # a column that happens to be called "place" is one like any other
+        options = options.reading_with(attribute_column=options.reading.get("attribute_column", "none"))
+    return read_rows(source, options)
+
+
+def _columns(
+    data: Dataset, options: Options, named: str | Sequence[str] | None, rows: Ints, scored: list[str]
+) -> tuple[dict[str, Column], list[str]]:
+    """The columns to search, and the names of those that a user might have expected among them."""
+    table = data.table
+    if named is not None:
+        names = [find_column(table, str(name)) for name in ([named] if isinstance(named, str) else named)]
+        if data.columns.label in names:
+            raise InputError(f"Each class is searched anyway; take {data.columns.label} out of columns.")
+        unfit = []
+    else:
+        taken = {data.columns.label, data.columns.split, *scored, *our_columns(table)}
+        if isinstance(data.inputs, Texts) or data.name == "embeddings":
+            taken.update(data.columns.features)
+        if not isinstance(data.inputs, Features):
+            taken.update(name for name in table if column_key(name) in USUAL_NAMES["file_column"])
+        if joined := options.reading.get("split_by"):
+            taken.add(find_column(table, joined))
+        names = [find_column(table, name) for name in table if name not in taken]
+        unfit = [name for name in names if _is_bookkeeping(table[name], has_scores=bool(scored))]
+    if len(names) > MAX_COLUMNS or len(names) * len(rows) > MAX_CELLS:
+        raise InputError(
+            f"Up to {MAX_COLUMNS} columns and {MAX_CELLS:,} cells are searched, and there are {len(names):,} "
+            f"columns of {len(rows):,} rows. Name fewer columns."
+        )
+    each = {name: Column.of(table[name].iloc[rows], options.missing) for name in names if name not in unfit}
+    offered = {name: column for name, column in each.items() if column is not None}
+    if not offered:
+        raise InputError(
+            f"There is nothing to search: no column{'' if named is None else ' of those named'} has numbers, "
+            f"dates or categories that set {FEWEST_ROWS} rows apart. Add some, or for images a tag_sheet."
+        )
+    if sum(column.binned.members.shape[1] for column in offered.values()) > MAX_BINS:
+        raise InputError(f"The columns have over {MAX_BINS:,} values and bands in all; name fewer columns.")
+    return offered, [name for name in names if name not in offered]
+
+
+def _is_bookkeeping(cells: pd.Series, has_scores: bool) -> bool:
+    name = str(cells.name)
+    if has_scores and column_key(name) in _OUTCOMES:
+        return True
+    is_named_so = column_key(name) in ROW_NAMES or ID_NAME.search(name) is not None
+    return is_named_so and cells.nunique() * FEWEST_ROWS > len(cells)  # a site_id may well be a slice
+
+
+def _predicted(data: Dataset, options: Options, train: Ints, rows: Ints) -> Ints:
+    """Each row's class, by a model that did not train on it."""
+    folds = folds_of(data, rows, FOLDS) if train is rows else None
+    if folds is not None and len(np.unique(folds)) < 2:
+        raise InputError("All rows belong together, so none can be held out; check split_by.")
+    learner, unweighted = make_learner(data, options), [np.ones(len(data.groups))]
+    with learner.start_workers(options.workers, options.scheduler) as workers:
+        return out_of_fold(learner, options, workers, train, rows, folds, unweighted)[0].predicted
+
+
+def _units(data: Dataset, names: list[str]) -> Ints | None:
+    """Scores alone often coincide, so a copy must also agree in the searched columns."""
+    columns = replace(data.columns, features=tuple(dict.fromkeys(names)))
+    if not isinstance(data.inputs, Features):  # images are known by their files
+        return units(data)
+    keys = keys_of_cells(data.table[list(columns.features)])
+    return units(replace(data, columns=columns, input_keys=keys), rounded=False)
+
+
+def _held_back(y: Ints, keys: Ints, unit: Ints | None) -> Mask:
+    """A third of each class, or more of a large one. A unit's rows stay together."""
+    order, held = np.argsort(keys), np.empty(len(y), bool)  # the table's order changes nothing
+    unit = np.arange(len(y)) if unit is None else unit[order]
+    draw = deal(y[order], [0.01] * 100, unit)
+    share = np.minimum(search.SEARCHED, _MOST_SEARCHED / np.bincount(y).clip(1))[y[order]]
+    held[order] = draw >= 100 * pd.Series(share).groupby(unit).transform("max").to_numpy()
+    return held
+
+
+def _share_by_class(y: Ints, marked: Mask, among: Mask) -> Floats:
+    return np.bincount(y, marked & among) / np.bincount(y, among).clip(1)
+
+
+def _nominees(columns: list[Binned], y: Ints, wrong: Mask, held: Mask, progress: bool) -> list[Nominee]:
+    usual, classes = _share_by_class(y, wrong, ~held)[y], np.unique(y[~held]).tolist()
+    searches = [([label], _PER_CLASS) for label in classes] + [(classes, _FOR_ALL_CLASSES)]
+    found: dict[tuple[int, search.Parts], Nominee] = {}
+    for labels, most in tqdm(searches, "Search", unit="class", delay=5, mininterval=5, disable=not progress):
+        rows = np.flatnonzero(~held & np.isin(y, labels))
+        for score, parts in islice(search.weakest(columns, rows, wrong, usual), most):
+            own = rows[search.inside(columns, parts, rows)]
+            excess = np.bincount(y[own], wrong[own] - usual[own] - search.LEAST_GAP)
+            for label in np.flatnonzero(excess > 0).tolist():
+                found.setdefault((label, parts), Nominee(score, label, parts))
+    return list(found.values())
+
+
+def _reach(columns: list[Binned], y: Ints, wrong: Mask, held: Mask, has_units: bool) -> str:
+    floor = f"Slices under {FEWEST_ROWS} rows could not have been found."
+    usual, share = (_share_by_class(y, marked, np.full(len(y), True)) for marked in (wrong, ~held))
+    can_fall = (usual + _TELLING_GAP <= 1) & (share > 0)
+    if not can_fall.any():
+        return floor
+    needed = (search.rows_to_find(columns, usual[can_fall], _TELLING_GAP) / share[can_fall]).max()
+    return (
+        f"{floor} One that is {100 * _TELLING_GAP:.0f} points worse than its class is easily missed under "
+        f"about {max(FEWEST_ROWS, round(needed, -1)):,.0f} {'independent rows' if has_units else 'rows'}."
+    )
+
+
+def slice_attribute(slices: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+    """For each of any rows, the first of the `slices` whose conditions it meets, or "other".
+
+    The label is not read, so this is an attribute for `fix` and `run_pilot`, and new rows can have it too.
+    slices: what `find_slices` gave, or a selection from it, which may have been saved and read again.
+    """
+    slices, rows = as_pandas(slices), as_pandas(rows)
+    if not isinstance(slices, pd.DataFrame) or "rule" not in map(column_key, slices):
+        raise InputError("The slices must be a table from find_slices, with its column rule.")
+    if not isinstance(rows, pd.DataFrame):
+        raise InputError(f"The rows must be a DataFrame; got a {type(rows).__name__}.")
+    rows = rows.rename(columns=str)
+    names, free = np.full(len(rows), "other", object), np.full(len(rows), True)
+    # The numbers keep the slices' order, and keep apart names that differ only in a sign.
+    for number, rule in enumerate(dict.fromkeys(map(_rule, slices[find_column(slices, "rule")])), start=1):
+        chosen = free.copy()
+        for own in rule.conditions:
+            chosen &= own.holds(values_of(rows[find_column(rows, own.column)], own.kind, rule.missing))
+        names[chosen] = f"{number}: {' and '.join(map(str, rule.conditions))}"  # flags take commas for lists
+        free &= ~chosen
+    return pd.Series(names, rows.index, str, "slice")
+
+
+def _rule(text: Any) -> Rule:
+    damaged = InputError(f"{text!r:.60} is not a rule as find_slices writes them; find the slices again.")
+    try:
+        version = json.loads(text)["version"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise damaged from None
+    require_version("A slice's rule", version, VERSION)
+    try:
+        return Rule.model_validate_json(text)
+    except ValueError:
+        raise damaged from None
