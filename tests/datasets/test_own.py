@@ -65,7 +65,7 @@ def test_numbers_sort_as_numbers_and_an_empty_attribute_is_unknown(tmp_path):
         ("kind,a,x\ncat,0,1\n", "Set label_column to one of the table's columns: kind, a, x"),
         ("y,label,a,x\n0,0,0,1\n", "Any of y, label"),
         ("y,a,x\ncat,0,1\ncat,1,1\n", "at least 2 classes"),
-        ("y,a,x\ncat,0,1\ndog,0,1\n,0,1\n", "Row 4, column y: an empty cell"),
+        ("y,a,x\ncat,0,1\ndog,0,1\nNA,0,1\n", "Row 4, column y: 'NA' stands for a missing label"),
         ("y,a,x\ncat,0,1\ncat,0,1\nCat,0,1\n", "Row 4, column y: 'Cat' is also written 'cat'"),
         ("y,a,x\n" + "".join(f"0,0,{x}\n" for x in range(10)) + "1,0,tall\n", "Row 12, column x: 'tall'"),
         ("y,a,x\n0,0,1\n1,0,#DIV/0!\n", "Row 3, column x: '#DIV/0!' is an error"),

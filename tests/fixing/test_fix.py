@@ -173,7 +173,7 @@ def test_offsets_refuse_what_they_were_not_made_for(tmp_path):
         offsets.apply(rows[FEATURES].to_numpy(), rows)
     with pytest.raises(sl.InputError, match="rows that were scored"):
         offsets.apply(rows["p"])
-    for change, message in (({"version": 2}, "Upgrade"), ({"table": [[1.0]]}, "holds no offsets")):
+    for change, message in (({"version": 3}, "Upgrade"), ({"table": [[1.0]]}, "holds no offsets")):
         (tmp_path / "offsets.json").write_text(json.dumps(offsets.record() | change))
         with pytest.raises(sl.InputError, match=message):
             sl.Offsets.load(tmp_path / "offsets.json")
@@ -195,10 +195,10 @@ def test_offsets_by_attribute_read_bands_and_several_columns():
 @pytest.mark.parametrize(
     ("scores", "message"),
     [
-        ("q", "q is lower for swan"),
-        (["p", "q"], "p is lower for duck"),
+        ("q", "q does not look like the score of swan"),
+        (["p", "q"], "p does not look like the score of duck"),
         (["p", "q", "core"], "a column for each class"),
-        ("percent", "Give probabilities"),
+        ("percent", "Set threshold, or give probabilities"),
         ("gaps", "is no score"),
     ],
 )

@@ -252,7 +252,7 @@ def test_a_column_called_text_hides_no_other(tmp_path, recwarn):
 @pytest.mark.parametrize("chosen", [[1], slice(1, 2)])
 def test_a_position_that_means_another_column_is_named(chosen, tmp_path):
     model = make_pipeline(make_column_transformer(("passthrough", chosen)), LogisticRegression())
-    with pytest.warns(DataWarning, match="takes v, where your table has u"):
+    with pytest.raises(sl.InputError, match="takes v, where your table has u"):
         pilot(table()[["attribute", "u", "v", "label"]], tmp_path, model)
 
 

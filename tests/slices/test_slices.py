@@ -123,7 +123,7 @@ def test_rows_that_belong_together_are_no_further_evidence(joined):
 
 def test_the_test_split_is_left_alone():
     table, weak = planted()
-    assert sl.find_slices(table.assign(split=np.where(weak, "test", "train")), **GIVEN).empty
+    assert sl.find_slices(table.assign(split=np.where(weak, "test", "validation")), **GIVEN).empty
 
 
 def test_a_learner_is_scored_out_of_fold_and_a_hidden_column_leads_to_a_fix():

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from html import escape
+from textwrap import shorten
 from typing import Any
 
 import holoviews as hv
@@ -101,7 +102,7 @@ class Fixer(pn.viewable.Viewer):
         self._shown = trade_off
         curve = trade_off_curve(trade_off.curve, trade_off.as_is.figures, height=220, responsive=True)
         with pn.io.hold():
-            self._chart.object = hv.render(curve)
+            self._chart.object, self._chart.visible = hv.render(curve), not trade_off.chosen.thin.any()
             self._about.object = f'<p class="note">{trade_off.model.about}</p>'
             self._needs.object = f'<p class="note">{_NEEDS[trade_off.by]}</p>'
             self._follow()
@@ -135,6 +136,8 @@ class Fixer(pn.viewable.Viewer):
 def _summary(before: dict[str, float], after: dict[str, float]) -> str:
     tiles = "".join(
         tile(f"fixed_{name}", title, f"{after[name]:.1%}", f"From <b>{before[name]:.1%}</b> as it is")
+        if not np.isnan(after[name] + before[name])
+        else tile(f"fixed_{name}", title, "Cannot tell", "Some groups have too few rows")
         for name, title in _TILES.items()
     )
     return f'<div class="tiles">{tiles}</div>'
@@ -163,7 +166,10 @@ def _groups(trade_off: TradeOff, fix: Candidate) -> str:
     if len(listed) < np.count_nonzero(count):
         notes.append(f"These are the lowest {_LISTED} of {np.count_nonzero(count):,} groups.")
     doubts = []
-    if trade_off.chosen.name == "as is":
+    if fix.thin.any():
+        lacking = (f"{FEW_ROWS - count[g]} more of {names[g]}" for g in np.flatnonzero(fix.thin))
+        doubts.append(shorten(f"To tell how the worst group does, add about {', '.join(lacking)}.", 400))
+    elif trade_off.chosen.name == "as is":
         doubts.append("Keep the model as it is. These offsets gain no more than noise.")
     if fix.path.weighted:
         doubts.append("These figures are for the model trained again, with every group weighted equally.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import shiftlens as sl
 from shiftlens.cli import learning
-from shiftlens.cli.learning import score_columns, write_table
+from shiftlens.cli.learning import csv_bytes
 from shiftlens.cli.options import count, path, print_json, proportion
 from shiftlens.errors import InputError
 
@@ -21,7 +21,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--out", metavar="SHEET", type=path, help="a new .csv or .xlsx file")
     add("--sheets", metavar="SHEET", type=path, nargs="+", action="extend", help="all earlier sheets")
     add("--labelled", metavar="FILE.csv", type=path, help="a new file for DATA with the sheets' labels")
-    add("--scores", metavar="A,B", type=score_columns, help="in place of a learner, columns of the pool")
+    learning.add_score_arguments(choose)
     add("--random-share", metavar="SHARE", type=proportion, help="(default: 0.2 if a group is small)")
     add("--show-guess", action="store_true", help="add the model's guess, which may sway the labeller")
     learning.add_arguments(choose)
@@ -53,12 +53,17 @@ def _choose(arguments: argparse.Namespace) -> None:
 
 
 def _read_back(arguments: argparse.Namespace) -> dict[str, Any]:
-    grown = sl.add_labels(arguments.data, arguments.pool, **learning.settings_of(arguments, "sheets"))
+    from shiftlens.labelling.choose import grown_table
+
+    grown = grown_table(
+        arguments.data, arguments.pool, arguments.sheets, True, **learning.settings_of(arguments)
+    )
     added, blank = grown.attrs["added"], grown.attrs["blank"]
     print(f"The sheets add {added:,} labels. Their {blank:,} blank rows are not offered again.")
     if arguments.labelled:
-        write_table(grown, arguments.labelled)
-        print(f"It has all {len(grown):,} labelled rows, for fix or pilot.")
+        arguments.labelled.parent.mkdir(parents=True, exist_ok=True)
+        arguments.labelled.write_bytes(csv_bytes(grown))
+        print(f"{arguments.labelled} has all {len(grown):,} labelled rows, for fix or pilot.")
     return {"added": added, "blank": blank}
 
 
@@ -67,7 +72,7 @@ def _new_sheet(arguments: argparse.Namespace) -> dict[str, Any]:
     from shiftlens.datasets.picks import RANDOM
     from shiftlens.fixing.result import WIDTH
 
-    own = "budget", "out", "sheets", "scores", "random_share", "show_guess"
+    own = "budget", "out", "sheets", "scores", "threshold", "random_share", "show_guess"
     batch = sl.choose_rows(arguments.data, arguments.pool, **learning.settings_of(arguments, *own))
     drawn, small = int((batch[PICK] == RANDOM).sum()), batch.attrs["small_groups"]
     lines = [

@@ -1,21 +1,22 @@
 """`fix`."""
 
 import argparse
+import json
 import warnings
-from pathlib import Path
 from pickle import PicklingError
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import shiftlens as sl
 from shiftlens.cli import learning
-from shiftlens.cli.learning import score_columns, write_table
+from shiftlens.cli.learning import csv_bytes
 from shiftlens.cli.options import path, print_json
+from shiftlens.cli.outputs import Outputs
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from shiftlens.labelling.pool import Unlabelled
 
-_TABLES = ("groups.csv", "curve.csv", "predictions.csv")
+_FILES = ("model.pkl", "offsets.json", "groups.csv", "curve.csv", "predictions.csv")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -24,53 +25,59 @@ def register(commands: argparse._SubParsersAction) -> None:
     fix = commands.add_parser("fix", help=about, description=f"{about}. {more}")
     add = fix.add_argument
     add("data", metavar="DATA", help="a table, an .npz, an image folder, or a dataset's name")
-    add("--scores", metavar="A,B", type=score_columns, help="in place of a learner: A,B or cat=A,dog=B")
+    learning.add_score_arguments(fix)
     add("--out", metavar="DIR", type=path, help="for the model, its offsets and the tables")
-    add("--predict", metavar="FILE", type=path, help="new rows, to predict into DIR/predictions.csv")
+    add(
+        "--predict", metavar="FILE", type=path, help="new rows or photos, to predict into DIR/predictions.csv"
+    )
     learning.add_arguments(fix, goal=True)
     fix.set_defaults(run=_fix)
 
 
 def _fix(arguments: argparse.Namespace) -> int:
+    from shiftlens.labelling.pool import read_new_rows
+
     if arguments.predict and not arguments.out:
         raise InputError("--predict needs --out, the folder to write predictions.csv in.")
-    given = {Path(file).expanduser().resolve() for file in (arguments.data, arguments.predict) if file}
-    if arguments.out and given & {(arguments.out / name).resolve() for name in _TABLES}:
-        raise InputError(f"The results would replace a table that you gave in {arguments.out}; change --out.")
-    settings = learning.settings_of(arguments, "scores")
+    settings, new, outputs = learning.settings_of(arguments, "scores", "threshold"), None, None
     with learning.reporting(arguments):
-        new = arguments.predict and learning.new_rows(arguments.predict, settings)
-        if arguments.out:  # a fault in either should show before the training
-            arguments.out.mkdir(parents=True, exist_ok=True)
+        # A fault in the folder or the new rows should show before the training.
+        if arguments.out:
+            learning.refuse_own_input(arguments.out, _FILES, arguments.data, arguments.predict)
+            outputs = Outputs(arguments.out, _FILES)
+        if arguments.predict:
+            new = read_new_rows(arguments.predict, learning.file_settings(settings))
         warnings.filterwarnings("ignore", "The goal cannot be met")  # the summary leads with that
         fixed = sl.fix(arguments.data, **settings)
         print(fixed)
-        if arguments.out:
-            _write(fixed, new, arguments.out)
+        if outputs:
+            print()
+            contents = _contents(fixed)
+            try:
+                if new:
+                    contents["predictions.csv"] = _predictions(fixed, new, settings)
+            finally:  # new rows that do not fit must not cost the model
+                outputs.write(contents)
     if arguments.json:
         print_json(fixed.record())
     return 0 if fixed.met else 1
 
 
-def _write(fixed: "sl.Fix", new: "pd.DataFrame | None", out: Path) -> None:
-    import cloudpickle
+def _contents(fixed: "sl.Fix") -> dict[str, bytes]:
+    from shiftlens.fixing.saving import pickled
 
-    from shiftlens.storage import replacing
-
-    print()
-    write_table(fixed.table.reset_index(), out / "groups.csv")
-    write_table(fixed.curve, out / "curve.csv")
-    for name in ("offsets.json", "model.pkl"):  # an earlier fix's must not pass for this one's
-        (out / name).unlink(missing_ok=True)
+    contents = {"groups.csv": csv_bytes(fixed.table.reset_index()), "curve.csv": csv_bytes(fixed.curve)}
     if fixed.offsets:
-        fixed.offsets.save(out / "offsets.json")
-        print(f"Wrote {out / 'offsets.json'}")
+        contents["offsets.json"] = json.dumps(fixed.offsets.record()).encode()
     try:
-        with replacing(out / "model.pkl") as partial:
-            partial.write_bytes(cloudpickle.dumps(fixed.model))
-        print(f"Wrote {out / 'model.pkl'}")
-    except (TypeError, PicklingError) as error:
-        warnings.warn(f"The learner cannot be pickled, so there is no model.pkl: {error}", stacklevel=1)
-    if new is not None:
-        column = "fixed_prediction" if "prediction" in new else "prediction"
-        write_table(new.assign(**{column: fixed.predict(new)}), out / "predictions.csv")
+        contents["model.pkl"] = pickled(fixed.model)
+    except (InputError, TypeError, PicklingError) as error:
+        warnings.warn(f"The model cannot be pickled, so there is no model.pkl. {error}", stacklevel=1)
+    return contents
+
+
+def _predictions(fixed: "sl.Fix", new: "Unlabelled", settings: dict[str, Any]) -> bytes:
+    """Beside the rows' own cells, as they were typed."""
+    predicted = fixed.predict(new.to_predict(fixed.takes_images, settings.get("file_column")))
+    column = "fixed_prediction" if "prediction" in new.rows else "prediction"
+    return csv_bytes(new.rows.drop(columns=list(new.unshown)).assign(**{column: predicted}))

@@ -4,12 +4,12 @@ import argparse
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftlens.cli.options import add_json_argument, path, proportion
+from shiftlens.cli.options import add_json_argument, number, path, proportion
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,10 +26,11 @@ _COLUMNS = {
 _DATA = {
     "feature_columns": ("A,B", str, "the features (default: all other columns)"),
     "ignore_columns": ("A,B", str, "columns that are no features"),
+    "keep_columns": ("A,B", str, "features that look like identifiers or time stamps, and are sound"),
     "column_names": ("A,B", str, "for a table with no header row"),
     "missing_values": ("A,B", str, "the spellings that mean unknown, in place of the usual"),
     "tag_sheet": ("FILE", path, "a table with the attribute of some images"),
-    "split_by": ("NAME", str, "rows that share this column's value are held out together"),
+    "split_by": ("NAME", str, "rows that share this column's value are held out together, or none"),
     "positive_label": ("CLASS", str, "this class against all the others"),
     "bands": ("AGE=30,50", str, "where to cut numeric attributes; several between semicolons"),
 }
@@ -80,7 +81,15 @@ def settings_of(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
     return settings | given | {"plugins": arguments.plugin}
 
 
-def score_columns(typed: str) -> list[str] | dict[str, str]:
+def add_score_arguments(parser: argparse.ArgumentParser) -> None:
+    meaning = "in place of a learner, the columns of a trained model's scores, or cat=A,dog=B"
+    parser.add_argument("--scores", metavar="A,B", type=_score_columns, help=meaning)
+    parser.add_argument(
+        "--threshold", type=number, help="from which a lone column's class is predicted today"
+    )
+
+
+def _score_columns(typed: str) -> list[str] | dict[str, str]:
     """An argument type."""
     names = [name.strip() for name in typed.split(",")]
     by_class = dict(name.rsplit("=", 1) for name in names if "=" in name)  # a class may be "<=50K"
@@ -108,19 +117,18 @@ def _flag(setting: str) -> str:
     return "--" + setting.removesuffix("_column").replace("_", "-")
 
 
-def new_rows(file: Path, settings: dict[str, Any]) -> "pd.DataFrame":
-    from shiftlens.datasets import DataSettings
-    from shiftlens.datasets.own_files import own_path, read_own_table
-
-    named = {name: settings.get(name) for name in ("column_names", "label_column")}
-    reading = DataSettings.model_validate(named | {"data_path": str(file)})
-    return read_own_table(own_path(reading), reading)
-
-
-def write_table(table: "pd.DataFrame", file: Path) -> None:
-    from shiftlens.storage import write_text
+def csv_bytes(table: "pd.DataFrame") -> bytes:
     from shiftlens.table import export_csv
 
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_text(file, export_csv(table))
-    print(f"Wrote {file}")
+    return export_csv(table).encode()
+
+
+def refuse_own_input(out: Path, names: Iterable[str], *inputs: str | Path | None) -> None:
+    given = {Path(file).expanduser().resolve() for file in inputs if file}
+    if given & {(out / name).resolve() for name in names}:
+        raise InputError(f"The results would replace a table that you gave in {out}; change --out.")
+
+
+def file_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those by which a further file is read as the data is."""
+    return {name: settings[name] for name in ("column_names", *_COLUMNS) if name in settings}

@@ -134,6 +134,8 @@ class Columns:
     split: str | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns named like identifiers, and why
     doubtful: Mapping[str, str] = field(default_factory=dict)  # features that may be identifiers, and why
+    together: str | None = None  # rows that share its value are one unit
+    marks: tuple[str, ...] = ()  # the decimal marks of its text, so that new rows are read alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +162,7 @@ class Dataset:
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # the user's own rows
     columns: Columns = Columns()
     row_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # know a row again in other data
+    skipped: tuple[int, ...] = ()  # the positions in the user's table of rows that have no label
     from_frame: bool = False  # `table` is the user's DataFrame, with its cells as they were
     # Further groups that are only scored, each as a mask of rows. They may overlap.
     overlapping: Mapping[str, NDArray[np.bool_]] | None = None
@@ -215,6 +218,10 @@ class Dataset:
     def group_names(self) -> list[str]:
         """As column suffixes. `groups.names` are the ones to print."""
         return self.groups.codes
+
+    def in_source(self, rows: Ints) -> Ints:
+        """The positions of these rows in the user's whole table."""
+        return np.delete(np.arange(len(self.y) + len(self.skipped)), np.array(self.skipped, int))[rows]
 
     def rows(self, split: int) -> Ints:
         return np.flatnonzero(self.split == split)

@@ -22,9 +22,17 @@ _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 _FEWEST_MEASUREMENTS = 10  # fewer numbers beside a word are categories, such as 0, 1, 2 and 3+
 
 
-def typed_table(table: pd.DataFrame, missing: Collection[str], features: Collection[str]) -> pd.DataFrame:
-    """Missing cells become NaN. Outside `features`, only plain numbers are read, so 007 stays a name."""
-    marks = _marks(table.iloc[:1000, [isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]])
+def typed_table(
+    table: pd.DataFrame,
+    missing: Collection[str],
+    features: Collection[str],
+    marks: Collection[str] | None = None,
+) -> pd.DataFrame:
+    """Missing cells become NaN. Outside `features`, only plain numbers are read, so 007 stays a name.
+
+    `marks` are the decimal marks, if this is only a part of the table that shows them.
+    """
+    marks = marks_of(table) if marks is None else marks
     codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna().tolist()  # such as -999
     columns, features = [], set(features)
     for name, cells in table.items():
@@ -47,10 +55,13 @@ def _carried_along(text: pd.Series, marks: Collection[str]) -> pd.Series:
     return text if values.dtype.kind == "f" and values.nunique() < text.nunique() else values
 
 
-def _marks(text: pd.DataFrame) -> set[str]:
-    """Without a comma anywhere, no column needs the others to say which the decimal mark is."""
+def marks_of(table: pd.DataFrame, otherwise: Collection[str] = ()) -> tuple[str, ...]:
+    """The decimal marks that its cells prove, or `otherwise`."""
+    text = table.iloc[:1000, [isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]]
     has_comma = any(cells.str.contains(",", regex=False).any() for _, cells in text.items())
-    return decimal_marks(text) if has_comma else set()
+    if not has_comma and "," not in otherwise:  # then no column needs the others to say which it is
+        return tuple(otherwise)
+    return tuple(sorted(decimal_marks(text) or otherwise))
 
 
 def holds_text(cells: pd.Series) -> bool:
@@ -65,8 +76,12 @@ def holds_vectors(cells: pd.Series) -> bool:
 
 
 def _typed(cells: pd.Series, missing: Collection[str], marks: Collection[str]) -> pd.Series:
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        cells = pd.Series(pa.array(cells).to_pandas().array, cells.index, name=cells.name)
     if cells.dtype == object:
         cells = cells.infer_objects()
+    if cells.dtype == object and types.infer_dtype(cells) == "decimal":
+        return cells.astype(float)
     if cells.dtype == object and types.infer_dtype(cells) == "date":
         return pd.to_datetime(cells)
     if not holds_text(cells):

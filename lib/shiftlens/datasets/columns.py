@@ -1,6 +1,7 @@
 """Which columns of a user's own table hold the label, the attribute and the split."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,14 @@ def cells_for(role: str, table: pd.DataFrame, settings: DataSettings) -> pd.Seri
     return text_of(table[column])
 
 
+def split_by_column(table: pd.DataFrame, settings: DataSettings) -> str | None:
+    if settings.split_by is None or (
+        column_key(settings.split_by) == "none" and settings.split_by not in table
+    ):
+        return None
+    return find_column(table, settings.split_by)
+
+
 def text_of(cells: pd.Series) -> pd.Series:
     if cells.dtype == object and any(isinstance(cell, dict | list | np.ndarray) for cell in cells):
         raise InputError(f"Column {cells.name} holds lists or records, where each row needs one value.")
@@ -75,6 +84,8 @@ def columns_of(table: pd.DataFrame, settings: DataSettings) -> Columns:
     if label in attributes:
         raise InputError(f"label_column and attribute_column are both {label}; choose two columns.")
     split = column_for("split_column", table, settings)
+    if settings.split_column is None and split in (settings.feature_columns or ()):
+        split = None
     if split is None:
         taken = {label, *attributes, *(settings.feature_columns or ()), *(settings.ignore_columns or ())}
         others = (str(name) for name, cells in table.items() if name not in taken and _holds_splits(cells))
@@ -105,8 +116,12 @@ def split_codes(cells: pd.Series) -> Ints:
     return codes.to_numpy(np.int64)
 
 
+def named_like_splits(names: Iterable[str]) -> list[str]:
+    return [name for name in names if _LIKE_A_SPLIT.fullmatch(column_key(name))]
+
+
 def warn_of_ignored_splits(names: list[str]) -> None:
-    if alike := [name for name in names if _LIKE_A_SPLIT.fullmatch(column_key(name))]:
+    if alike := named_like_splits(names):
         notice(
             f"No split was found, so every row may be trained on. If {' or '.join(alike):.100} marks test "
             "rows, give split_column, with train, validation or test (or 0, 1, 2) for each row."

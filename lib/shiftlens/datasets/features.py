@@ -8,7 +8,7 @@ import pandas as pd
 
 from shiftlens.datasets.base import Columns, notice
 from shiftlens.datasets.cell_types import holds_text
-from shiftlens.datasets.columns import USUAL_NAMES, column_for
+from shiftlens.datasets.columns import USUAL_NAMES, column_for, split_by_column
 from shiftlens.datasets.picks import our_columns
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
@@ -17,8 +17,9 @@ from shiftlens.table.files import column_key, find_column
 
 ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|idx)($|[\W_]))|[a-z](ID|Id)$")
-_FEW = 20  # a column with no more values than this is a category or a count, whatever it is called
-_NAMED, _OWN_TEXT = "it is named like one", "most rows have a text of their own"
+FEW_VALUES = 20  # a column with no more values than this is a category or a count, whatever it is called
+_NAMED, OWN_TEXT = "it is named like one", "most rows have a text of their own"
+DOUBT = "Kept as features, but perhaps identifiers:"
 
 
 def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSettings) -> list[str]:
@@ -30,10 +31,13 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
     else:
         taken |= {columns.label, *columns.attributes, columns.split, *our_columns(table)}
         taken |= {column_for(role, table, settings) for role in USUAL_NAMES if role != "attribute_column"}
-        taken.add(settings.split_by and find_column(table, settings.split_by))
-        names = [name for name in table if column_key(name) not in ROW_NAMES]
+        taken.add(split_by_column(table, settings))
+        names = list(table)
     names = [name for name in names if name not in taken]
-    if not names or columns.label in names:
+    is_empty = not names or (
+        settings.feature_columns is None and ROW_NAMES.issuperset(map(column_key, names))
+    )
+    if is_empty or columns.label in names:
         raise InputError(
             f"The features must be one or more columns other than {columns.label}; set feature_columns."
         )
@@ -65,33 +69,37 @@ def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
         )
     if doubtful:
         listed = ", ".join(f"{name} ({why})" for name, why in doubtful.items())
-        prose = " To train on a column of prose, set text_column." if _OWN_TEXT in doubtful.values() else ""
+        prose = " To train on a column of prose, set text_column." if OWN_TEXT in doubtful.values() else ""
         notice(
-            f"Kept as features, but perhaps identifiers: {listed:.300}. An identifier can give the label "
-            f"away, so name any in ignore_columns.{prose}"
+            f"{DOUBT} {listed:.300}. An identifier can give the label away, so name any "
+            f"in ignore_columns.{prose}"
         )
     kept = tuple(name for name in columns.features if name not in left_out)
     return replace(columns, features=kept, left_out=left_out, doubtful=doubtful)
 
 
 def _why_identifier(cells: pd.Series, labels: Ints) -> str | None:
+    if column_key(cells.name) in ROW_NAMES:
+        return _NAMED
     if cells.hasnans:
         cells, labels = cells.dropna(), labels[cells.notna().to_numpy()]
     is_text = holds_text(cells)
     if not (is_text or (cells.dtype.kind in "iuf" and np.all(np.modf(cells.to_numpy(float))[0] == 0))):
         return None
     codes, values = cells.factorize(sort=True)
-    if len(values) <= _FEW:
+    if len(values) <= FEW_VALUES:
         return None
     if ID_NAME.search(str(cells.name)):
         return _NAMED
     if is_text and len(values) > len(cells) / 2:
-        return _OWN_TEXT
+        return OWN_TEXT
     # Measurements that lie this close together would also coincide.
     is_distinct = not is_text and len(values) == len(cells)
-    if is_distinct and (np.count_nonzero(np.diff(values) == 1) >= _FEW or cells.is_monotonic_increasing):
+    if is_distinct and (
+        np.count_nonzero(np.diff(values) == 1) >= FEW_VALUES or cells.is_monotonic_increasing
+    ):
         return "it numbers the rows"
-    if len(values) >= max(5 * _FEW, len(cells) / 50) and _gives_away(codes, labels):
+    if len(values) >= max(5 * FEW_VALUES, len(cells) / 50) and _gives_away(codes, labels):
         return "its many values give the label away"
     return None
 
@@ -102,4 +110,4 @@ def _gives_away(codes: Ints, labels: Ints) -> bool:
     changes, same_value = np.diff(labels[order]) != 0, np.diff(codes[order]) == 0
     by_chance = 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
     contests = (changes, changes[same_value])
-    return any(by_chance * len(pairs) >= _FEW and pairs.mean() < by_chance / 20 for pairs in contests)
+    return any(by_chance * len(pairs) >= FEW_VALUES and pairs.mean() < by_chance / 20 for pairs in contests)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -66,16 +67,26 @@ def find_images(names: pd.Series, root: Path) -> pd.Series:
     lost = names[[not (root / name).is_file() for name in names]]
     if lost.empty:
         return names
-    wanted, endings = set(lost.map(str.casefold)), defaultdict(set)
+    # A labelling tool puts its own address before a file's path.
+    tails = {name: _tails(name) for name in lost}
+    wanted, endings = {tail for own in tails.values() for tail in own}, defaultdict(set)
     for file in files_under(root):
         for spelling in (file, file.rpartition(".")[0]) if "." in file else ():
             # macOS stores accents decomposed, and neither it nor Windows minds letter case.
             parts = unicodedata.normalize("NFC", spelling).casefold().split("/")
             for ending in wanted.intersection("/".join(parts[start:]) for start in range(len(parts))):
                 endings[ending].add(file)
-    matches = lost.map(lambda name: endings[name.casefold()] or {name})
+    matches = lost.map(lambda name: next(filter(None, map(endings.get, tails[name])), {name}))
     refuse_cells(lost, matches.map(len) > 1, f"matches several files under {root}; give its whole path")
     return names.mask(names.index.isin(lost.index), matches.map(min))
+
+
+def _tails(name: str) -> list[str]:
+    """The name, and if it is a link then its ever shorter ends."""
+    if "?" not in name and ":/" not in name:
+        return [name.casefold()]
+    parts = unquote(name.rpartition("?d=")[2].partition("?")[0]).casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def folder_table(root: Path, settings: DataSettings) -> pd.DataFrame:

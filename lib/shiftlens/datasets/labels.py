@@ -1,19 +1,27 @@
 """A dataset from the cells of a user's label, attribute and split columns."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shiftlens.datasets.base import TRAIN, UNKNOWN, UNUSED, Columns, Dataset, Features, Images, Texts, notice
-from shiftlens.datasets.columns import cells_for, refuse_leak, text_of, warn_of_ignored_splits
+from shiftlens.datasets.columns import (
+    cells_for,
+    refuse_leak,
+    split_by_column,
+    text_of,
+    warn_of_ignored_splits,
+)
 from shiftlens.datasets.picks import picks_of, splits_with_picks
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.datasets.splits import default_split
 from shiftlens.errors import InputError
 from shiftlens.groups import JOIN, Ints
 from shiftlens.table.categories import MISSING, encode, is_missing
-from shiftlens.table.files import column_key, find_column
+from shiftlens.table.files import column_key
 from shiftlens.table.numbers import decimals, read_numbers, refuse_cells
 
 MAX_GROUPS = 10_000
@@ -25,14 +33,21 @@ def missing_spellings(settings: DataSettings) -> tuple[str, ...]:
     return MISSING if settings.missing_values is None else ("", *settings.missing_values)
 
 
-def with_labels(table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """Without the rows labelled "-", on which the annotators of SNLI and MultiNLI did not agree."""
+def unlabelled(table: pd.DataFrame, settings: DataSettings) -> NDArray[np.bool_]:
+    """The rows to skip: those with a blank label, or the "-" of SNLI and MultiNLI for no agreement."""
     labels = cells_for("label_column", table, settings)
-    undecided = labels == "-"
-    if not undecided.any() or (labels == "+").any() or "-" not in missing_spellings(settings):
-        return table
-    notice(f"{undecided.sum():,} of {len(table):,} rows were skipped, because their {labels.name} is '-'.")
-    return table[~undecided]
+    is_skipped = labels == ""
+    if "-" in missing_spellings(settings) and not (labels == "+").any():
+        is_skipped |= labels == "-"
+    if is_skipped.all():
+        raise InputError(f"No row has a {labels.name}. To pick rows to label, use choose_rows or `choose`.")
+    if is_skipped.any():
+        written = " or ".join(repr(cell) if cell else "blank" for cell in labels[is_skipped].unique())
+        notice(
+            f"{is_skipped.sum():,} of {len(table):,} rows were skipped, because their "
+            f"{labels.name} is {written}."
+        )
+    return is_skipped.to_numpy()
 
 
 def labelled_dataset(
@@ -47,10 +62,8 @@ def labelled_dataset(
     y, class_names = _categories(
         labels, settings, "Numeric targets are not supported: make classes of them, or check label_column."
     )
-    unlabelled = pd.Series(y == UNKNOWN, table.index)
-    fix = "fill it in or remove the row. To pick which of such rows to label, use choose_rows or `choose`"
-    refuse_cells(labels, unlabelled & (labels == ""), f"is not a label; {fix}")
-    refuse_cells(labels, unlabelled, "stands for a missing label. Remove the row, or set missing_values")
+    is_unknown = pd.Series(y == UNKNOWN, table.index)
+    refuse_cells(labels, is_unknown, "stands for a missing label. Empty the cell, or set missing_values")
     a, attribute_names = _attribute_codes(table, columns.attributes, settings)
     if len(class_names) < 2 or not attribute_names or len(class_names) * len(attribute_names) > MAX_GROUPS:
         raise InputError(
@@ -60,13 +73,14 @@ def labelled_dataset(
             "check label_column and attribute_column."
         )
 
-    if settings.split_by is not None:
-        units = text_of(table[find_column(table, settings.split_by)])
+    if together := split_by_column(table, settings):
+        units, columns = text_of(table[together]), replace(columns, together=together)
         refuse_cells(units, units == "", "cannot say which rows belong together; fill it in")
     unit = None if units is None else units.factorize()[0]
     picks_of(table)  # refuses a misspelt one
     if columns.split is None:
-        warn_of_ignored_splits([name for name in table if name not in (columns.label, *columns.attributes)])
+        named = {columns.label, *columns.attributes, *(settings.feature_columns or ())}
+        warn_of_ignored_splits([name for name in table if name not in named])
         split = default_split(y, a, unit)
     else:
         split = splits_with_picks(table, columns.split, unit)

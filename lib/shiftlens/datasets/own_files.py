@@ -9,12 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from shiftlens.datasets.base import notice
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.datasets.settings import DataSettings
 from shiftlens.errors import InputError
 from shiftlens.table.files import PACKED, column_key, read_table
 
 MAX_JSON_BYTES = 600_000_000  # MultiNLI's training file has 493 MB
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 _JSON_BLOCK = 20_000_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".data")
 
@@ -73,7 +75,19 @@ def read_own_table(path: Path, settings: DataSettings) -> pd.DataFrame:
             f"{path.name} seems to have no header, and no {settings.label_column or 'label'} column. Its "
             f"first row is {', '.join(map(str, table)):.80}. Set column_names, or label_column."
         )
-    return table
+    return _without_totals(table, path)
+
+
+def _without_totals(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """A spreadsheet's last row, if its first cell calls it a total and no other row is called so."""
+    filled = [
+        place for place, cell in enumerate(table.iloc[-1]) if not (isinstance(cell, str) and cell == "")
+    ]
+    cells = table.iloc[:, filled[0]]
+    if len(table) < 2 or not _TOTAL.fullmatch(str(cells.iloc[-1])) or (cells == cells.iloc[-1]).sum() > 1:
+        return table
+    notice(f"Row {table.index[-1]} of {path.name} holds totals, and was left out.")
+    return table.iloc[:-1]
 
 
 def _json_lines(path: Path) -> pd.DataFrame:

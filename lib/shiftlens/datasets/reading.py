@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from shiftlens.datasets._encoding import as_pandas, encoded
 from shiftlens.datasets._public import NEGATION_NAMES, has_negation
 from shiftlens.datasets.base import Columns, Dataset, Features, Texts, notice
-from shiftlens.datasets.cell_types import typed_table
+from shiftlens.datasets.cell_types import marks_of, typed_table
 from shiftlens.datasets.columns import USUAL_NAMES, cells_for, column_for, columns_of
-from shiftlens.datasets.features import candidate_features, without_identifiers
+from shiftlens.datasets.features import ROW_NAMES, candidate_features, without_identifiers
 from shiftlens.datasets.image_folders import (
     files_under,
     find_images,
@@ -24,7 +24,7 @@ from shiftlens.datasets.image_folders import (
 )
 from shiftlens.datasets.images import ImageFiles
 from shiftlens.datasets.keys import with_keys
-from shiftlens.datasets.labels import labelled_dataset, missing_spellings, with_labels
+from shiftlens.datasets.labels import labelled_dataset, missing_spellings, unlabelled
 from shiftlens.datasets.own_files import given_path, own_path, read_own_table, tables_in
 from shiftlens.datasets.registry import LOADERS, loaded, register_dataset, relabelled_and_held_out
 from shiftlens.datasets.settings import DataSettings
@@ -184,7 +184,12 @@ def table_file(settings: DataSettings) -> Dataset:
 
 def table_dataset(table: pd.DataFrame, settings: DataSettings, root: Path) -> Dataset:
     """Of the kind that `settings.dataset` names. Its `table` keeps this one's index."""
-    table = with_labels(table, settings)
+    is_skipped = unlabelled(table, settings)
+    dataset = _labelled_table(table[~is_skipped] if is_skipped.any() else table, settings, root)
+    return replace(dataset, skipped=tuple(np.flatnonzero(is_skipped).tolist()))
+
+
+def _labelled_table(table: pd.DataFrame, settings: DataSettings, root: Path) -> Dataset:
     if settings.dataset == "image_table":
         files = find_images(cells_for("file_column", table, settings), root)
         if not any((root / name).is_file() for name in files):
@@ -226,8 +231,13 @@ def _warn_of_unlisted_images(files: pd.Series, labels: pd.Series, root: Path) ->
 
 def _features(table: pd.DataFrame, settings: DataSettings) -> Dataset:
     columns = columns_of(table, settings)
-    columns = replace(columns, features=tuple(candidate_features(table, columns, settings)))
-    typed = typed_table(table, missing_spellings(settings), columns.features)
+    columns = replace(
+        columns, features=tuple(candidate_features(table, columns, settings)), marks=marks_of(table)
+    )
+    numbering = (
+        [] if settings.feature_columns else [n for n in columns.features if column_key(n) in ROW_NAMES]
+    )
+    typed = typed_table(table, missing_spellings(settings), set(columns.features).difference(numbering))
     if settings.feature_columns is None:
         columns = without_identifiers(typed, columns)
     inputs = Features(encoded(typed[list(columns.features)]))

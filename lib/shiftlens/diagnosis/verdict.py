@@ -153,7 +153,10 @@ def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewes
     if fewest < FEW or (not helps and won + 2 * gain.error > left):
         return "unclear", f"There are too few samples to tell whether the last layer is the limit: {change}."
     if helps and won > left / 2:
-        return "both", f"The features are the larger limit, and the last layer is one too: {change}."
+        return "both", (
+            f"Both are limits: for the last layer, {change}. That is {100 * won:.0f} points above "
+            f"both the model and guessing, and the features leave {100 * left:.0f}."
+        )
     if max(base.value, dfr.value) >= GOOD_ENOUGH:
         return "neither", f"Neither is much of a limit: worst-group accuracy is {both}."
     return "features", (

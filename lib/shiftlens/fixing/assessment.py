@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from shiftlens.datasets import TRAIN, VALIDATION, Dataset, Features, Texts
 from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.datasets.columns import named_like_splits
 from shiftlens.datasets.copies import copies
+from shiftlens.datasets.features import FEW_VALUES
 from shiftlens.datasets.labels import cut_points
 from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
@@ -21,7 +23,8 @@ from shiftlens.fixing.guess import guess_attribute
 from shiftlens.fixing.offsets import HASHED_WORDS, Attribute, Offsets, Table, Words
 from shiftlens.fixing.remedies import Candidate, Goal, HeldOut, Path, choose
 from shiftlens.fixing.score_columns import ScoreColumns
-from shiftlens.groups import FEW_ROWS, Floats, Ints, balanced_weights
+from shiftlens.fixing.search import in_tiny_class
+from shiftlens.groups import FEW_ROWS, Floats, Groups, Ints, balanced_weights
 from shiftlens.groups.scores import Scores
 from shiftlens.learners import (
     Estimator,
@@ -34,8 +37,9 @@ from shiftlens.learners import (
     folds_of,
     make_features,
 )
-from shiftlens.table.numbers import as_text
+from shiftlens.table.numbers import as_text, natural_type
 
+_ROWS_A_VALUE = 10  # a column with fewer, on average, may well name people
 FOLDS = 5  # with and without weights, and the final fit, that makes 11
 
 
@@ -104,8 +108,8 @@ def assess(
         scores = [learner.scores(data.table.iloc[scored])]
     else:
         weightings = [np.ones(len(counts))]
-        if goal.fix and not np.allclose(group_weights(counts), 1):
-            weightings.append(group_weights(counts))
+        if goal.fix and not np.allclose(group_weights(counts, data.groups), 1):
+            weightings.append(group_weights(counts, data.groups))
         scores = out_of_fold(
             learner, options, workers, train, scored, folds if in_folds else None, weightings
         )
@@ -119,9 +123,12 @@ def assess(
 def train_and_validation(data: Dataset, options: Options, is_trained: bool) -> tuple[Ints, Ints]:
     """The rows to train on, and those to score: the very same array, if it is to be divided into folds."""
     train, validation = (np.flatnonzero(given_split(data) == part) for part in (TRAIN, VALIDATION))
-    enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
     evaluate_on = options.reading.get("evaluate_on")
-    if evaluate_on is None and len(validation) and (enough.all() or is_trained):
+    if is_trained:
+        _require_unseen(data, options, has_validation=len(validation) > 0)
+        evaluate_on = "validation" if data.split_given else "fold"
+    enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
+    if evaluate_on is None and len(validation) and enough.all():
         evaluate_on = "validation"
     scored = validation if evaluate_on == "validation" else train
     if not is_trained and not len(train):
@@ -134,9 +141,32 @@ def train_and_validation(data: Dataset, options: Options, is_trained: bool) -> t
     return train, scored
 
 
-def group_weights(counts: Ints) -> Floats:
-    """The weight of one row of each group that makes the groups count equally; 1 for an empty group."""
-    return np.where(counts > 0, balanced_weights(counts), 1)
+def _require_unseen(data: Dataset, options: Options, has_validation: bool) -> None:
+    """A trained model's scores say nothing on the rows that it trained on."""
+    if data.split_given and (not has_validation or options.reading.get("evaluate_on") == "fold"):
+        raise InputError(
+            "Scores are judged on validation rows alone, since a model has seen its training rows, and a fix "
+            "would use up the test rows. Mark rows that it did not train on as "
+            f"validation in {data.columns.split}."
+        )
+    settings = options.data_settings
+    settled = {
+        *data.columns.attributes,
+        data.columns.label,
+        *(settings.ignore_columns or ()),
+        *data.columns.features,
+    }
+    if not data.split_given and (alike := named_like_splits(set(data.table) - settled)):
+        raise InputError(
+            f"Does {alike[0]} mark rows that the model trained on? If so, give only the others. If not, name "
+            "it in ignore_columns."
+        )
+
+
+def group_weights(counts: Ints, groups: Groups) -> Floats:
+    """The weight of one row of each group that makes the groups count equally; 1 where there is no such."""
+    counts = counts * ~in_tiny_class(counts.reshape(groups.shape)).ravel()
+    return np.where(counts > 0, balanced_weights(counts), 1) if counts.any() else np.ones(len(counts))
 
 
 def weighted_task(data: Dataset, weights: Floats, train: Ints, asked: Ints, seed: int) -> Task:
@@ -179,8 +209,13 @@ def bases_of(
     """What offsets can go by, for these `rows`. A row's guess is learnt from the other `folds`."""
     labels = [own if isinstance(own, int | float) else str(own) for own in sorted_labels(data)[0].tolist()]
 
+    bound = None
+    if isinstance(learner, ScoreColumns):
+        bound = replace(learner, classes=np.argsort(sorted_labels(data)[1])[learner.classes].tolist())
+
     def zeros(by: Any, values: list[str], **reading: Any) -> Offsets:
-        return Offsets(labels, by, values, np.zeros((len(values), len(labels))).tolist(), True, **reading)
+        table = np.zeros((len(values), len(labels))).tolist()
+        return Offsets(labels, by, values, table, True, scores=bound, **reading)
 
     bases = {"class": Basis(np.ones((len(rows), 1)), zeros("class", ["all"]))}
     values, a = list(data.attribute_names), data.a[rows]
@@ -206,7 +241,7 @@ def _features_to_guess_from(
     if isinstance(learner, ScoreColumns) and set(data.columns.features) == set(learner.names):
         return None
     if isinstance(data.inputs, Features):
-        return data.inputs.subset(rows).values, Table.of(encoding_reader(data, options.missing)), None
+        return _table_to_guess_from(data, options, rows)
     encoder = getattr(learner, "features", None) or getattr(learner, "source", None)
     if options.encoders and not isinstance(encoder, FixedFeatures):
         encoder = make_features(data, options)
@@ -220,12 +255,33 @@ def _features_to_guess_from(
     return None
 
 
+def _table_to_guess_from(data: Dataset, options: Options, rows: Ints) -> tuple[Any, Table, None] | None:
+    """Without columns of names or prose, whose cells would be stored with the offsets."""
+    reader = encoding_reader(data, options.missing)
+    categories = reader.encoding.categories if reader.encoding else {}
+    private = [
+        name
+        for name in categories
+        if data.table[name].nunique() > max(len(data.y) / _ROWS_A_VALUE, FEW_VALUES)
+    ]
+    if isinstance(data.inputs, Features) and not private:
+        return data.inputs.subset(rows).values, Table.of(reader), None
+    if not (features := tuple(name for name in data.columns.features if name not in private)):
+        return None
+    reader = encoding_reader(replace(data, columns=replace(data.columns, features=features)), options.missing)
+    return reader(data.table.iloc[rows]), Table.of(reader), None
+
+
 def sorted_labels(data: Dataset) -> tuple[NDArray, Ints]:
     """The classes as the user's table has them, sorted as scikit-learn sorts them, and the number of each."""
     present, first = np.unique(data.y, return_index=True)
     labels = pd.Series(data.table[data.columns.label].iloc[first].tolist()).to_numpy()
     if len(present) < len(data.class_names) or pd.api.types.infer_dtype(labels).startswith("mixed"):
-        labels = np.array(data.class_names, dtype=object)
+        labels = (
+            natural_type(pd.Series(data.class_names)).to_numpy()
+            if labels.dtype.kind in "iu"
+            else np.array(data.class_names, dtype=object)
+        )
     if data.name == "embeddings" and all(name.removeprefix("-").isdecimal() for name in data.class_names):
         labels = labels.astype(np.int64)  # an .npz file's table spells its numbers as text
     order = np.argsort(labels, kind="stable")

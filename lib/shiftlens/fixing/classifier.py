@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -29,14 +31,24 @@ from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
 from shiftlens.fixing.search import logits_of
 from shiftlens.groups import Ints
 from shiftlens.groups.scores import Scores
-from shiftlens.learners import Learner, Options, Task, Workers, make_learner, read_rows, require_bands
+from shiftlens.learners import (
+    Estimator,
+    Learner,
+    Options,
+    Task,
+    Workers,
+    make_learner,
+    read_rows,
+    require_bands,
+)
 
 _LABEL, _ATTRIBUTE = "the label", "the attribute"
+_FOLDED = 256  # columns that stand for a sparse matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A fixed model. It holds none of the data, unless the learner is a function, which must train again."""
+    """A fixed model. It holds none of the data, unless the learner is a function that must train again."""
 
     classes: NDArray  # the user's own labels, sorted
     order: Ints  # the data's number for each of them
@@ -80,7 +92,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         max_false_positive_rate: float | None = None,
         offsets_by: str = "guess",
         positive_label: Any = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.learner, self.metric, self.offsets_by = learner, metric, offsets_by
         self.min_overall, self.max_false_positive_rate = min_overall, max_false_positive_rate
@@ -88,12 +100,17 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
         """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
-        if isinstance(X := as_pandas(X), pd.DataFrame):
-            table, y = X.rename(columns=str), check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
+        X, given, columns = as_pandas(X), None, dict[str, Any]()
+        if _are_texts(X):
+            table, y = pd.DataFrame({"text": list(X)}), _checked_labels(X, y)
+            columns = {"text_column": "text"}
+        elif isinstance(X, pd.DataFrame):
+            table, y = X.rename(columns=str), _checked_labels(X, y)
             validate_data(self, X, skip_check_array=True)
         else:
-            X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
-            table = pd.DataFrame(X).add_prefix("x")
+            given, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite="allow-nan")
+            is_ours = not hasattr(self.learner, "fit")  # so it reads the table, which must be whole
+            table = pd.DataFrame(_dense(given, given.shape[1] if is_ours else _FOLDED)).add_prefix("x")
         check_classification_targets(y)
         if len(np.unique(y)) < 2:
             raise InputError("y has only one class; a classifier needs two or more.")
@@ -102,18 +119,16 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(named, list | tuple) or len(named) == len(table):
             if self.offsets_by == "attribute":
                 raise InputError("Offsets by attribute need it in new rows too, so name its columns in X.")
-            given = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
-            table, named = pd.concat([table, given], axis=1), list(given)
-        features = [name for name in features if name not in named]
-        columns: dict[str, Any] = {
-            "label_column": _LABEL,
-            "attribute_column": list(named),
-            "feature_columns": features,
-        }
+            values = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
+            table, named = pd.concat([table, values], axis=1), list(values)
+        columns = columns or {"feature_columns": [name for name in features if name not in named]}
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(2**31))
         options = Options.of(
-            self.learner, progress=False, missing_values=[], seed=self.random_state, **columns
+            self.learner, _LABEL, list(named), progress=False, missing_values=[], seed=seed, **columns
         )
-        self.fit_source(table.assign(**{_LABEL: y}), options)
+        self.fit_source(table.assign(**{_LABEL: y}), options, given=given)
         return self
 
     @property
@@ -121,9 +136,17 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         return Goal(str(self.metric).lower(), self.min_overall, self.max_false_positive_rate, self.offsets_by)
 
     def fit_source(
-        self, source: Any, options: Options, scores: Named | None = None
+        self,
+        source: Any,
+        options: Options,
+        scores: Named | None = None,
+        threshold: float | None = None,
+        given: Any = None,
     ) -> tuple[Dataset, Assessment, Learner | ScoreColumns]:
-        """`fit` for any data that `fix` takes. Returns the data as read, the assessment and the learner."""
+        """`fit` for any data that `fix` takes. Returns the data as read, the assessment and the learner.
+
+        `given` is an array or a sparse matrix, which an estimator gets in place of the table's features.
+        """
         goal = self.goal
         if self.positive_label is not None:
             options = options.reading_with(positive_label=str(self.positive_label))
@@ -137,11 +160,23 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
         train, scored = train_and_validation(data, options, is_trained=scores is not None)
         learner: Learner | ScoreColumns
+        if scores is None and threshold is not None:
+            raise InputError(
+                "threshold is for a column of scores. Give a learner its own, as "
+                "FixedThresholdClassifier does."
+            )
         if scores is None:
             learner = make_learner(data, options)
+            needs_encoding = getattr(getattr(learner, "source", None), "form", None) == "encoded"
+            if (
+                given is not None
+                and isinstance(learner, Estimator)
+                and (issparse(given) or not needs_encoding)
+            ):
+                learner = Estimator.on(given, options.learner, data)
             workers = learner.start_workers(options.workers, options.scheduler)
         else:
-            learner = ScoreColumns.of(scores, data, scored[~data.train_only[scored]])
+            learner, data = ScoreColumns.bound(scores, data, scored[~data.train_only[scored]], threshold)
             workers = Workers(1, None)
         with workers:
             assessment = assess(data, learner, options, goal, workers)
@@ -149,13 +184,19 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
         model, read = learner, None
         if isinstance(learner, Learner):
-            weights = group_weights(assessment.counts) if chosen.path.weighted else np.ones(len(data.groups))
+            weights = (
+                group_weights(assessment.counts, data.groups)
+                if chosen.path.weighted
+                else np.ones(len(data.groups))
+            )
             model, read = _trained(learner, weighted_task(data, weights, train, train[:0], options.seed))
         self.classes_, order = sorted_labels(data)
         self.offsets_, self.remedy_ = assessment.offsets(chosen), chosen.name
         self.has_scores_ = chosen.path.logits is not None
         applied = None if chosen.position is None else self.offsets_
         encode = assessment.basis(goal.offsets_by).encode
+        if issparse(given):
+            encode = partial(_dense, most=len(data.columns.features))
         self._predictor = Predictor(self.classes_, order, model, read, applied, encode)
         self._probabilities = applied is None and chosen.path.scores.are_probabilities
         return data, assessment, learner
@@ -181,15 +222,32 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Any) -> Scores:
         check_is_fitted(self)
         if hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_"):
-            X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        if not len(X := as_pandas(X)):
+            X = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite="allow-nan")
+        if not issparse(X) and not len(X := as_pandas(X)):
             return Scores(np.empty(0, np.int64), np.empty((0, len(self.classes_)), np.float32))
         return self._predictor.scores(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _are_texts(X: Any) -> bool:
+    is_flat = isinstance(X, list | tuple | pd.Series) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    return is_flat and isinstance(next(iter(X), None), str)
+
+
+def _checked_labels(X: Any, y: Any) -> NDArray:
+    return check_X_y(np.empty((len(X), 1)), y, ensure_all_finite=False)[1]
+
+
+def _dense(X: Any, most: int) -> NDArray:
+    """A wide sparse matrix is summed into `most` columns, which are enough to know copies and guess from."""
+    if not issparse(X) or X.shape[1] <= most:
+        return X.toarray() if issparse(X) else X
+    columns = np.arange(X.shape[1])
+    return (X @ csr_array((np.ones(len(columns)), (columns, columns % most)))).toarray()
 
 
 def _trained(learner: Learner, task: Task) -> tuple[Any, Callable[[Any], Any] | None]:

@@ -10,10 +10,11 @@ from shiftlens.groups import Floats, GroupAccuracy, Ints
 RATES = ("recall", "false_positive_rate", "precision", "auc")
 _NINETY = float(ndtri(0.95))
 _BY_CHANCE = 0.025  # for all attribute values together, and again for the most uneven one
-# These four were set on the development settings of the trial.
+# These were set on the development settings of the trials.
 _OWN_NOISE = 1.3  # times a group's binomial variance, since its rows also shaped the fix
 _REFIT_NOISE = 0.8  # times that of an average group, since the final model is none of those measured
 _BORROWED = 80  # rows that the estimate from a group's neighbours is worth
+_BORROWED_A_ROW = 3  # at most, since the scores are least to be trusted where a group had few rows
 _POOLED = 2  # rows that the mean of all groups is worth, since a tiny group's neighbours are few too
 
 
@@ -33,7 +34,7 @@ def beta_parameters(measured: GroupAccuracy, suggested: Floats | None) -> tuple[
     """
     count = measured.count
     hits = np.nan_to_num(measured.accuracy) * count
-    borrowed = 0 if suggested is None else _BORROWED
+    borrowed = 0 if suggested is None else np.minimum(_BORROWED, _BORROWED_A_ROW * count)
     rows = count + borrowed + 1
     centre = (hits + 0.5 + (0 if suggested is None else borrowed * suggested)) / rows
     centre = (count * centre + _POOLED * centre[count > 0].mean()) / (count + _POOLED)

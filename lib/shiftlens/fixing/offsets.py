@@ -12,21 +12,23 @@ from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from shiftlens.datasets import Encoding
+from shiftlens.datasets import Encoding, as_pandas
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.labels import in_bands
 from shiftlens.errors import InputError
 from shiftlens.fixing.guess import guessed
+from shiftlens.fixing.score_columns import ScoreColumns, class_in, of_both_classes
 from shiftlens.fixing.search import logits_of
 from shiftlens.groups import Floats
 from shiftlens.groups.scores import Scores
-from shiftlens.learners import Reader, read_answer
+from shiftlens.learners import Reader, read_answer, respelt_headers
 from shiftlens.storage import require_version, write_text
 from shiftlens.table.categories import category_key
 from shiftlens.table.numbers import as_text
 
-VERSION = 1
+VERSION = 2
 HASHED_WORDS = 1024
+_ENOUGH_TO_REFUSE = 5  # rows
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -45,6 +47,7 @@ class Table:
     marked: list[str]
     categories: dict[str, list[str]]
     with_rest: list[str]
+    marks: tuple[str, ...] = ()  # the decimal marks of the training file
 
     @classmethod
     def of(cls, reader: Reader) -> Self:
@@ -57,6 +60,7 @@ class Table:
             marked=sorted(own.marked),
             categories={name: values.tolist() for name, values in own.categories.items()},
             with_rest=sorted(own.with_rest),
+            marks=reader.marks,
         )
 
     def __call__(self, rows: Any) -> NDArray:
@@ -64,7 +68,8 @@ class Table:
         categories = {n: pd.Index(self.categories[n]) for n in self.columns if n in self.categories}
         encoding = Encoding(medians, set(self.marked), categories, set(self.with_rest))
         like = pd.DataFrame(columns=self.columns).astype(self.types)
-        return Reader(like, tuple(self.missing), "encoded", encoding=encoding)(rows)
+        known = {name: values for name, values in self.categories.items() if name not in self.with_rest}
+        return Reader(like, tuple(self.missing), "encoded", None, encoding, self.marks, known)(rows)
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -91,6 +96,8 @@ class Attribute:
     def __call__(self, rows: Any) -> Floats:
         found = self._keys(_columns(rows, list(self.parts)))
         codes = self._keys(pd.DataFrame(self.parts)).get_indexer(found)
+        if len(codes) >= _ENOUGH_TO_REFUSE and (codes < 0).all():
+            raise InputError(f"No row has a value of {' and '.join(self.parts)} that the offsets know.")
         if unknown := np.count_nonzero(codes < 0):
             notice(f"{unknown:,} rows have no known {' and '.join(self.parts)}, and get the average offsets.")
         return np.vstack([np.eye(len(self.usual)), self.usual])[codes]
@@ -117,6 +124,10 @@ class Offsets:
     The chances are softmax(features @ guess[:-1] + guess[-1]), and `reads` says what the features are.
     For a table, in the order of its `columns`: each number, with its `medians` for a blank, and if `marked`
     then 1 for a blank; after those, 1 or 0 for each of the `categories`, and for all others if `with_rest`.
+
+    If the fix was made from columns of scores, `scores` has their `names` and the place of each in `classes`.
+    With a `threshold`, the lone column s gives its class (s − threshold) / 2 and the other class minus that,
+    in log odds if it holds probabilities.
     """
 
     classes: list[bool | int | float | str]
@@ -127,6 +138,7 @@ class Offsets:
     guess: list[list[float]] | None = None
     reads: Table | Words | Attribute | None = None
     version: int = VERSION
+    scores: ScoreColumns | None = None
 
     def __post_init__(self) -> None:
         widths = {len(row) for row in self.guess or []} | {len(self.table)}
@@ -138,26 +150,55 @@ class Offsets:
             raise ValueError(f"it lacks what offsets by {self.by} need")
 
     def __repr__(self) -> str:
-        return f"Offsets by {self.by}\n{pd.DataFrame(self.table, self.values, self.classes).round(3)}"
+        shown = f"Offsets by {self.by}\n{pd.DataFrame(self.table, self.values, self.classes).round(3)}"
+        return f"{shown}\n{self.scores.describe(self.classes)}" if self.scores else shown
 
     def apply(self, scores: Any, rows: Any = None) -> NDArray:
         """The class of each new row.
 
-        scores: of the kind that the fix was made for, in the order of `classes`, or as a DataFrame whose
-            columns name the classes. With two classes, those of the second are enough.
+        scores: of the kind that the fix was made for. If that was from columns, give the same ones. Otherwise
+            give them in the order of `classes`, or as a table whose columns name the classes; with two
+            classes, those of the second are enough.
         rows: the rows themselves, unless the offsets go by class; for a guess from an encoder, its features.
         """
-        if np.ndim(scores) == 1 and len(self.classes) == 2:
-            scores = of_both_classes(np.asarray(scores, float), self.probabilities)
-        if np.ndim(scores) != 2 or np.shape(scores)[1] != len(self.classes):
+        scores = as_pandas(scores)
+        if np.ndim(scores) and not len(scores):
+            return np.array(self.classes)[:0]
+        return np.array(self.classes)[shifted(self, self._read(scores), as_pandas(rows)).argmax(axis=1)]
+
+    def _read(self, scores: Any) -> Scores:
+        """In the order of `classes`."""
+        names, bound = tuple(map(str, self.classes)), self.scores
+        if (
+            isinstance(scores, pd.DataFrame)
+            and bound
+            and set(bound.names) <= set(respelt_headers(scores, bound.names))
+        ):
+            return bound.scores(scores)
+        if isinstance(scores, pd.DataFrame) and scores.shape[1] == 1:
+            scores = scores.iloc[:, 0]
+        if np.ndim(scores) == 1 and len(names) == 2:
+            named = class_in(str(getattr(scores, "name", None) or ""), names)
+            if bound and len(bound.names) == 1 and named in (None, names[bound.classes[0]]):
+                return bound.scores(np.asarray(scores)[:, None])
+            if named is None and bound and bound.classes != [0, 1]:
+                raise InputError(f"Whose scores are these? Give the columns {', '.join(bound.names)}.")
+            both = of_both_classes(np.asarray(scores, float), self.probabilities)
+            scores = both[:, ::-1] if named == names[0] else both
+        elif np.ndim(scores) != 2 or np.shape(scores)[1] != len(names):
             raise InputError(
                 f"The scores need a column for each of {self.classes!s:.200}; got shape {np.shape(scores)}."
             )
-        if not len(scores):
-            return np.array(self.classes)[:0]
-        names = tuple(map(str, self.classes))
-        read = read_answer(scores, len(scores), names, np.arange(len(names)))
-        return np.array(self.classes)[shifted(self, read, rows).argmax(axis=1)]
+        elif isinstance(scores, pd.DataFrame) and not isinstance(scores.columns, pd.RangeIndex):
+            scores = scores.rename(columns=lambda column: class_in(str(column), names) or column)
+        elif bound and len(bound.names) > 1 and bound.classes != sorted(bound.classes):
+            raise InputError(
+                "The columns of an array could be in two orders; give a table with "
+                f"{', '.join(bound.names):.200}."
+            )
+        if bound and bound.threshold is not None:
+            raise InputError(f"The offsets start from a threshold on {bound.names[0]}, so give that column.")
+        return read_answer(scores, len(scores), names, np.arange(len(names)))
 
     def record(self) -> dict[str, Any]:
         """As plain values. `Offsets(**record)` gives it back."""
@@ -179,10 +220,6 @@ class Offsets:
             raise InputError(
                 f"{path} holds no offsets ({cause:.160}); give a file that a fix saved."
             ) from None
-
-
-def of_both_classes(second: NDArray, are_probabilities: bool) -> NDArray:
-    return np.c_[1 - second, second] if are_probabilities else np.c_[-second / 2, second / 2]
 
 
 def shifted(offsets: Offsets, scores: Scores, rows: Any) -> Floats:

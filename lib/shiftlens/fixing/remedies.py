@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shiftlens.errors import InputError
 from shiftlens.fixing.figures import beta_parameters, classes_differ
-from shiftlens.fixing.search import OffsetSearch, logits_of
+from shiftlens.fixing.search import HANDFUL, OffsetSearch, in_tiny_class, logits_of
 from shiftlens.groups import Floats, GroupAccuracy, Groups, Ints, accuracy_by_group, checked
 from shiftlens.groups.scores import Scores
 
@@ -21,6 +21,8 @@ _POSITIONS = np.linspace(0, LAST_POSITION, 3 * len(_PRICES) - 2)
 _DRAWS = 2000
 _HALVINGS = 6  # of the step in which a bound is crossed
 _NEGATIVE_AND_POSITIVE = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")}
+_HOPELESS = 0.1  # if the others' worst is this low, a thin group cannot be much worse
+_MOST_THIN = 0.15  # of the groups, for their mean to be given
 _LEAST_GAIN = 0.005  # that is worth changing a model for
 
 
@@ -145,7 +147,9 @@ class Candidate:
     def draws(self) -> dict[str, Floats]:
         """Plausible values of each metric on new rows."""
         groups = np.random.default_rng(0).beta(*self.posterior, (_DRAWS, self.path.aim.size))
-        groups[:, self.measured.count == 0] = np.nan
+        count = self.measured.count
+        is_left_out = (count == 0) | in_tiny_class(count.reshape(self.held.groups.shape)).ravel()
+        groups[:, count == 0 if is_left_out.all() else is_left_out] = np.nan
         draws = {"wga": np.nanmin(groups, axis=1), "aa": np.nanmean(groups, axis=1)}
         if self.goal.metric == "recall":
             draws["recall"] = np.nanmin(groups[:, self.path.aim.ravel()], axis=1)
@@ -163,12 +167,25 @@ class Candidate:
     def false_positive_rate(self) -> float:
         return float(np.mean(self.predicted[self.held.y == 0] == 1))
 
+    @cached_property
+    def thin(self) -> NDArray[np.bool_]:
+        """The groups that could well be the worst, and have too few rows to say."""
+        count, shape = self.measured.count, self.held.groups.shape
+        is_rare = (count.reshape(shape).sum(axis=1) < 2 * HANDFUL).repeat(shape[1])
+        return ((count < HANDFUL) | is_rare) & (self.draws["wga"].mean() > _HOPELESS)
+
     @property
     def figures(self) -> dict[str, float]:
-        """A mean needs no protection from small groups' luck, so AA is as measured."""
+        """NaN where the rows cannot support one. A mean evens luck out, so AA is as measured."""
         figures = {"wga": self.draws["wga"].mean(), "aa": self.measured.adjusted, "overall": self.overall}
         if self.goal.metric == "recall":
             figures |= {"recall": self.value, "false_positive_rate": self.false_positive_rate}
+            if (self.thin & self.path.aim.ravel()).any():
+                figures["recall"] = np.nan
+        if self.thin.any():
+            figures["wga"] = np.nan
+        if self.thin.mean() > _MOST_THIN:
+            figures["aa"] = np.nan
         return figures
 
     @cached_property
@@ -224,10 +241,13 @@ def unbeaten(chosen: Candidate, kinds: list[Candidate]) -> list[Candidate]:
     def cost(remedy: Candidate) -> float:
         return remedy.false_positive_rate if metric == "recall" else -remedy.overall
 
+    def value(remedy: Candidate) -> float:
+        return remedy.measured.adjusted if metric == "aa" else remedy.value
+
     others = [own for kind in kinds if kind.position is None for own in kind.path.candidates()]
     found: list[Candidate] = []
-    for remedy in sorted([chosen, *others], key=lambda own: (cost(own), -own.figures[metric])):
-        if not found or remedy.figures[metric] > found[-1].figures[metric]:
+    for remedy in sorted([chosen, *others], key=lambda own: (cost(own), -value(own))):
+        if not found or value(remedy) > value(found[-1]):
             found.append(remedy)
     return found
 

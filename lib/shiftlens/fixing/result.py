@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftlens.datasets import Dataset
+from shiftlens.datasets import Dataset, ImageFiles
 from shiftlens.fixing.assessment import Assessment, group_weights
 from shiftlens.fixing.classifier import FixedClassifier
 from shiftlens.fixing.figures import RATES, interval, rates
 from shiftlens.fixing.remedies import Candidate, unbeaten
-from shiftlens.fixing.score_columns import Named
-from shiftlens.groups import FEW_ROWS
+from shiftlens.fixing.score_columns import Named, ScoreColumns
+from shiftlens.fixing.search import HANDFUL
+from shiftlens.groups import FEW_ROWS, accuracy_by_group
 from shiftlens.learners import Options
 
 WIDTH = 110  # of printed text
@@ -40,6 +41,7 @@ def fix(
     attribute: str | Sequence[str] | None = None,
     learner: Any = None,
     scores: Named | None = None,
+    threshold: float | None = None,
     metric: str = "wga",
     min_overall: float | None = None,
     max_false_positive_rate: float | None = None,
@@ -52,7 +54,8 @@ def fix(
 
     data, label, attribute, learner: as for `run_pilot`.
     scores: in place of a learner, the columns of a trained model's scores for rows that it did not train on:
-        one for each class, a mapping from class to column, or for two classes that of the second.
+        one for each class, a mapping from class to column, or for two classes a lone one.
+    threshold: from which that model predicts the class of a lone column today, if not 0.5 or a logit of 0.
     metric: what to raise. "wga" is the worst group's accuracy and "aa" the mean of the groups'. "recall" is
         the least recall of `positive_label` over the attribute's values, and needs `max_false_positive_rate`.
     min_overall, max_false_positive_rate: bounds, as shares of all rows and of all negative rows.
@@ -68,7 +71,9 @@ def fix(
         positive_label=settings.pop("positive_label", None),
         random_state=settings.setdefault("seed", 0),
     )
-    fixed = Fix(model, *model.fit_source(data, Options.of(learner, label, attribute, **settings), scores))
+    fixed = Fix(
+        model, *model.fit_source(data, Options.of(learner, label, attribute, **settings), scores, threshold)
+    )
     if not fixed.met:
         warnings.warn(fixed._shortfall(), stacklevel=2)
     return fixed
@@ -92,9 +97,11 @@ class Fix:
         self._chosen, self._kinds = chosen, kinds = assessment.choose(model.goal)
         self._assessment, self._groups, self._columns = assessment, data.groups, data.columns
         self._weighting = getattr(learner, "weighting", None)  # None for columns of scores
+        self._bound = learner.describe(data.class_names) if isinstance(learner, ScoreColumns) else None
         self._train_only = data.train_only.sum()
         self._both = {"before": kinds[0], "after": chosen}
         self.model, self.offsets, self.remedy = model, model.offsets_, chosen.name
+        self.takes_images = isinstance(data.inputs, ImageFiles)
         self.met = bool(chosen.slack >= 0)
         self.remedies = pd.DataFrame({own.name: own.figures for own in kinds}).T.rename_axis("remedy")
         low, high = interval(chosen.measured, assessment.refitted)
@@ -106,7 +113,7 @@ class Fix:
             after=chosen.measured.accuracy,
             low=low,
             high=high,
-            weight=group_weights(assessment.counts) if chosen.path.weighted else 1.0,
+            weight=group_weights(assessment.counts, data.groups) if chosen.path.weighted else 1.0,
         )
 
     def predict(self, rows: Any) -> NDArray:
@@ -115,7 +122,7 @@ class Fix:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """`before` and `after`, for wga, aa, overall and auc, which is a mean if there are many classes."""
+        """`before` and `after`, for wga, aa, overall and auc. NaN where the rows cannot support a figure."""
         everyone = np.full(len(self._chosen.held.y), True)
         return pd.DataFrame(
             {
@@ -208,8 +215,13 @@ class Fix:
         chosen, named = self._chosen, " and ".join(self._columns.attributes)
         before, after = (own.figures for own in self._both.values())
         metric = chosen.goal.metric
+        yield from filter(None, [self._cannot_tell(), self._no_better_than_a_constant()])
         if not self.met:
             yield self._shortfall()
+        is_told = not np.isnan([before[metric], after[metric]]).any()
+        if self.remedy == "as is" and not is_told:
+            yield "No remedy shows a gain on the other groups, so the model is left as it is for now."
+            return
         if self.remedy == "as is":
             tried = "Nothing" if chosen.slack == np.inf or not self.met else "Nothing within the bounds"
             did = f"raised the {self._word(metric)}" if self.met else "came closer"
@@ -217,10 +229,17 @@ class Fix:
             return
         cost = "false_positive_rate" if metric == "recall" else "overall"
         moves = {name: f"from {before[name]:.1%} to {after[name]:.1%}" for name in (metric, cost)}
-        yield (
-            f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
-            f"and the {self._word(cost)} {moves[cost]}."
-        )
+        if is_told:
+            yield (
+                f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
+                f"and the {self._word(cost)} {moves[cost]}."
+            )
+        else:
+            yield (
+                f"Use {self.remedy}, which did best on the rows that there are. Expect "
+                f"the {self._word(cost)} "
+                f"to go {moves[cost]}."
+            )
         if self.offsets is None or chosen.position is None:
             return
         if self.offsets.by == "attribute":
@@ -236,6 +255,36 @@ class Fix:
                 f"of rows. New rows need {'only the features' if is_read else 'no attribute'}."
             )
 
+    def _no_better_than_a_constant(self) -> str | None:
+        chosen, sizes = self._chosen, np.bincount(self._chosen.held.y)
+        y, commonest = chosen.held.y, f"always giving {self._groups.classes[sizes.argmax()]}"
+        recall = accuracy_by_group(chosen.predicted == y, y, len(sizes))
+        present = sizes >= np.clip(np.sort(sizes)[-2:].min(), 1, HANDFUL)  # at least two classes
+        noise = np.sqrt(np.sum(0.25 / sizes[present])) / present.sum()
+        shares = f"{chosen.overall:.1%} overall, against {sizes.max() / len(y):.1%}"
+        if chosen.overall > sizes.max() / len(y) + np.sqrt(0.25 / len(y)):
+            return None
+        if recall.accuracy[present].mean() < 1 / present.sum() + 2 * noise:
+            return f"This model does no better than {commonest}: {shares}. Its features may say too little."
+        if chosen.overall <= sizes.max() / len(y):
+            return (
+                f"In overall accuracy this model does no better than {commonest}: {shares}. It "
+                "does find the other classes."
+            )
+        return None
+
+    def _cannot_tell(self) -> str | None:
+        thin = self._both["before"].thin | self._chosen.thin
+        if not thin.any():
+            return None
+        rows = self.table["rows"][thin]
+        lacking = shorten(", ".join(f"{FEW_ROWS - own} more of {name}" for name, own in rows.items()), 400)
+        return (
+            f"Cannot tell how the {self._word('wga')} does, because too few rows show some that could be it. "
+            f"To settle that, add about {lacking}. If such a one is a slip, or never occurs, "
+            "merge or remove its value."
+        )
+
     def _shortfall(self) -> str:
         chosen, found = self._chosen, []
         if (floor := chosen.goal.min_overall) is not None:
@@ -247,13 +296,20 @@ class Fix:
     def _notes(self) -> Iterator[str]:
         rows, path, features = self.table["rows"], self._chosen.path, self._columns.features
         count = f"{len(path.held.y):,}"
-        if not self._weighting:
-            yield f"Measured on {count} rows. The figures hold only if your model did not train on them."
+        if self._bound:
+            rows_of = "validation rows" if self._columns.split else "rows"
+            yield f"Measured on {count} {rows_of}. The figures hold only if your model did not train on them."
+            yield shorten(self._bound, 400)
         elif not self._assessment.refitted:
             yield f"Trained on the training split, and measured on the validation split's {count} rows."
         else:
             kind = "training rows" if self._columns.split else "rows"
             yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
+        if self._columns.together:
+            yield (
+                f"Rows with the same {self._columns.together} were held out together, so "
+                "figures are for new ones."
+            )
         if self._assessment.copies:
             yield f"Copies of other rows were not counted: {self._assessment.copies:,}."
         if self._train_only:
@@ -266,6 +322,11 @@ class Fix:
             )
         if (empty := rows[rows == 0]).size:
             yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."
+        if (is_tiny := self.table.groupby("label")["rows"].sum().between(1, HANDFUL - 1)).any():
+            yield (
+                f"A class of under {HANDFUL} rows does not steer the fix: "
+                f"{shorten(', '.join(is_tiny.index[is_tiny]), 300)}."
+            )
         if path.logits is None:
             yield (
                 "The learner gives no scores, so only weights were tried. Scores would allow offsets, which "

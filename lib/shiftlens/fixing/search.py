@@ -15,6 +15,7 @@ from shiftlens.groups import Floats, Ints
 
 FLOOR = 1e-6  # added before the log, since a forest's probabilities can be exactly 0
 _MOST_ROWS, _MOST_SCORES = 40_000, 2_000_000  # in one fit; large groups are sampled down, and small ones kept
+HANDFUL = 5  # rows. Fewer say too little of a group to vouch for it, and of a class to steer by it
 _STEPS = 50  # of each search. More changed no accuracy
 # These were chosen on the development settings of the trial, where halving or doubling any costs little.
 _USUAL_SIZE = 40  # rows in a group. The next two are for that size, and shrink as groups grow
@@ -24,7 +25,12 @@ _BORROWED = 100  # a group of this many rows rests half on its own rows, and hal
 
 
 def logits_of(values: NDArray, are_probabilities: bool) -> NDArray:
-    return np.log(values + FLOOR) if are_probabilities else values
+    return np.log(values.clip(0) + FLOOR) if are_probabilities else values
+
+
+def in_tiny_class(counts: Ints) -> NDArray[np.bool_]:
+    """For counts of shape (classes, attribute values)."""
+    return np.broadcast_to(counts.sum(axis=1, keepdims=True) < HANDFUL, counts.shape)
 
 
 def sample_of(group: Ints, most: int) -> tuple[Ints, Floats]:
@@ -55,6 +61,11 @@ class OffsetSearch:
         self.y, self.a = y[self.rows], a[self.rows]
         self.values, self.starts = np.unique(self.a, return_index=True)
         self.shares = np.ascontiguousarray(shares[self.rows].T, np.float32)
+        self.is_judged = (self.counts > 0) & ~in_tiny_class(self.counts)
+        # Nothing says what an offset does to the others, so those leave them as well off as any class.
+        is_by_value = len(self.shares) == n_attributes
+        is_idle = ~self.is_judged if is_by_value else ~self.is_judged.any(axis=1, keepdims=True)
+        self.is_idle = np.broadcast_to(is_idle, (classes, len(self.shares)))
         self.own = (np.arange(classes)[:, None] == self.y) * self.stands_for
 
         scores = logits[self.rows].T
@@ -76,7 +87,7 @@ class OffsetSearch:
         They raise the `least` or else the mean accuracy of the groups in the mask `aim`, plus `price` times
         the accuracy that `guard` weights. Both have the shape (classes, attribute values).
         """
-        aim, care = aim & (self.counts > 0), 1 / (1 + price)
+        aim, care = aim & self.is_judged, 1 / (1 + price)
         if not aim.any():
             return np.zeros((len(self.shares), len(aim)))
         size = 1 / np.mean(1 / self.counts[aim]) / _USUAL_SIZE
@@ -94,7 +105,7 @@ class OffsetSearch:
             apart, rows = _centred(offsets - self._balanced), self.counts.sum()
             return np.sum(apart**2) / (2 * rows) - value, apart / rows - gradient
 
-        return _centred(_minimum(loss, self._balanced).T.astype(np.float64) / self.scale)
+        return _centred(self._best(loss, self._balanced).T.astype(np.float64) / self.scale)
 
     def expected_accuracy(self, predicted: Ints) -> Floats:
         """Each group's accuracy as all rows with its attribute value suggest it, in the order of groups."""
@@ -132,7 +143,7 @@ class OffsetSearch:
     @cached_property
     def _balanced(self) -> NDArray:
         """The offsets with the least log loss when groups count equally: a sure start, since it is convex."""
-        mass, penalty = self.mass / np.count_nonzero(self.counts), 1e-4
+        mass, penalty = self.mass * self.is_judged[:, self.a] / np.count_nonzero(self.is_judged), 1e-4
         of_row = mass.sum(axis=0)
 
         def loss(offsets: NDArray) -> tuple[float, NDArray]:
@@ -140,7 +151,27 @@ class OffsetSearch:
             value = penalty * np.sum(apart**2) / 2 - np.sum(mass * np.log(fitted), dtype=np.float64)
             return value, (fitted * of_row - mass) @ self.shares.T + penalty * apart
 
-        return _minimum(loss, np.zeros((len(mass), len(self.shares))))
+        return self._best(loss, np.zeros((len(mass), len(self.shares))))
+
+    def _best(self, loss: Callable[[NDArray], tuple[float, NDArray]], start: NDArray) -> NDArray:
+        """The offsets with the least loss, among those whose idle ones equal the largest of their share."""
+        if not self.is_idle.any():
+            return _minimum(loss, start)
+        shares = np.arange(len(self.shares))
+
+        def leaders(offsets: NDArray) -> Ints:
+            return np.where(self.is_idle, -np.inf, offsets).argmax(axis=0)
+
+        def tied(offsets: NDArray) -> NDArray:
+            return np.where(self.is_idle, offsets[leaders(offsets), shares], offsets)
+
+        def tied_loss(offsets: NDArray) -> tuple[float, NDArray]:
+            value, gradient = loss(tied(offsets))
+            own = np.where(self.is_idle, 0, gradient)
+            own[leaders(offsets), shares] += (gradient - own).sum(axis=0)
+            return value, own
+
+        return tied(_minimum(tied_loss, start))
 
     def _summed(self, values: NDArray) -> Floats:
         """From (classes, rows) to (classes, attribute values)."""

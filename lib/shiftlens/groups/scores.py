@@ -12,6 +12,8 @@ from shiftlens.errors import InputError
 from shiftlens.groups.arrays import Floats, Ints
 from shiftlens.groups.naming import Groups
 
+ROUNDING = 0.001  # by which a probability may lie outside 0 to 1
+
 
 class PredictedByGroup:
     """The two summaries of any theory's accuracies. Folding over the groups beats reducing a short axis."""
@@ -98,7 +100,7 @@ class Scores:
 
 def _add_up_to_one(values: NDArray) -> bool:
     """To within what a file with two decimals loses."""
-    return bool((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.05))
+    return bool((values >= -ROUNDING).all() and np.allclose(values.sum(axis=1), 1, atol=0.05))
 
 
 def figures(correct: NDArray, group: Ints, groups: Groups) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from shiftlens.datasets.columns import text_of
 from shiftlens.datasets.picks import GUESS, KEY, RANDOM, picks_of
 from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
-from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names, lone_holds_probabilities
+from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
 from shiftlens.groups import FEW_ROWS, Floats, Ints, checked
 from shiftlens.labelling import pool as pools
 from shiftlens.labelling import sheets as label_sheets
@@ -28,6 +28,7 @@ from shiftlens.table import find_column
 
 _RANDOM_SHARE = 0.2  # of a batch, while some group is too small to measure
 _CELLS_AT_A_TIME, _MOST_ROWS_AT_A_TIME = 16_000_000, 250_000
+_TO_FIND_A_THRESHOLD = 2000  # rows
 _IMAGES_AT_A_TIME = 4096  # or texts
 
 
@@ -40,6 +41,7 @@ def choose_rows(
     attribute: str | Sequence[str] | None = None,
     learner: Any = None,
     scores: Named | None = None,
+    threshold: float | None = None,
     out: str | Path | None = None,
     sheets: Sheets = (),
     random_share: float | None = None,
@@ -56,7 +58,7 @@ def choose_rows(
     pool: a table, an array or .npz file of features, or a folder of images. By default it is the rows of
         `data` whose label is blank.
     scores: in place of a learner, the pool's columns of a trained model's probabilities or logits: one for
-        each class, or for two classes just one.
+        each class, or for two classes just one. Then no row needs a label yet. `threshold` is as for `fix`.
     out: a new .csv or .xlsx file, for a person to fill in.
     sheets: earlier sheets, however far they are filled in. Their labels are used, and no row returns.
     random_share: the part to draw at random. By default it is 0.2 if a group has under 30 rows, or else 0.
@@ -70,7 +72,9 @@ def choose_rows(
         label_sheets.require_new_sheet(out := Path(out).expanduser())
     options = Options.of(learner, label, attribute, **settings)
 
-    labelled = pools.labelled_part(data, options.reading)
+    labelled = pools.labelled_part(
+        data, options.reading, pool is not None, may_be_empty=scores is not None and not sheets
+    )
     unlabelled = pools.read_pool(pool, labelled, options.reading)
     header = unlabelled.rows.iloc[:0].rename(columns=str)
     score_names = [find_column(header, name) for name in column_names(scores, options.learner)]
@@ -85,10 +89,10 @@ def choose_rows(
 
     vectors = Vectors(known, options.missing)
     vectors.read(inputs(slice(0, 1)))  # a missing column should show before the training
-    is_open = _still_open(known, unlabelled.rows, labelled.offered, score_names, vectors, options)
+    is_open = _still_open(known, unlabelled.rows, labelled.offered, score_names, vectors)
     is_open[offered.index.to_numpy(np.int64)] = False
     if score_names:
-        predicted, margins = None, _margins_of_columns(unlabelled.rows, score_names, known.class_names)
+        predicted, margins = None, _margins_of_columns(unlabelled.rows, score_names, known, threshold)
     else:
         predicted, margins = _margins_of_learner(known, options, inputs, len(is_open), show_guess)
     small = _small_groups(known)
@@ -105,7 +109,8 @@ def choose_rows(
         sheet = label_sheets.sheet_of(unlabelled, positions, known, added, score_names, show_guess)
         # A labeller names the data's own classes, even if one is set against the rest.
         own_classes = pools.as_labelled(labelled) if "positive_label" in options.reading else known
-        label_sheets.write_sheet(sheet, Path(out), known.columns.label, own_classes.class_names)
+        classes = () if labelled.is_stand_in else own_classes.class_names
+        label_sheets.write_sheet(sheet, Path(out), known.columns.label, classes)
     batch = unlabelled.typed(positions)
     if not known.columns.features and "path" not in batch:
         added["path"] = inputs(positions)["path"].to_numpy()
@@ -129,14 +134,23 @@ def add_labels(
     The arguments are those that told `choose_rows` how to read the data. New rows have the pool's own cells,
     in the data's columns. The result's `attrs` count the sheets' rows that were `added` and left `blank`.
     """
-    settings.pop("learner", None)
-    reading = Options.of(None, label, attribute, **settings).reading
-    labelled = pools.labelled_part(data, reading)
-    grown, offered = label_sheets.with_sheets(labelled, pools.read_pool(pool, labelled, reading), sheets)
+    return grown_table(data, pool, sheets, as_typed=False, label=label, attribute=attribute, **settings)
+
+
+def grown_table(data: Any, pool: Any, sheets: Sheets, as_typed: bool, **settings: Any) -> pd.DataFrame:
+    """`add_labels`. With `as_typed`, the cells of files stay text, to be written again as they came."""
+    reading = Options.of(**settings | {"learner": None}).reading
+    labelled = pools.labelled_part(data, reading, has_pool=pool is not None)
+    unlabelled = pools.read_pool(pool, labelled, reading)
+    grown, offered = label_sheets.with_sheets(labelled, unlabelled, sheets)
     if grown is labelled:
         raise InputError("sheets must name one or more sheets that choose_rows wrote.")
-    grown.source.attrs = {"added": int((offered["y"] >= 0).sum()), "blank": int((offered["y"] < 0).sum())}
-    return grown.source
+    table, is_filled = grown.source, offered["y"] >= 0
+    if labelled.cells is not None:
+        new = unlabelled.rows.iloc[offered.index[is_filled]]
+        table = pools.with_own_cells(table, labelled.cells, new, as_typed and unlabelled.from_file)
+    table.attrs = {"added": int(is_filled.sum()), "blank": int((~is_filled).sum())}
+    return table
 
 
 def _small_groups(data: Dataset) -> list[str]:
@@ -152,7 +166,6 @@ def _still_open(
     waiting: pd.DataFrame | None,
     score_names: list[str],
     vectors: Vectors,
-    options: Options,
 ) -> NDArray[np.bool_]:
     """The pool's `rows` that the data neither has nor is `waiting` for. The picker finds mere copies."""
     is_open = np.full(len(rows), True) if PICK not in rows else (picks_of(rows) == "").to_numpy(copy=True)
@@ -166,19 +179,19 @@ def _still_open(
             is_open &= ~np.isin(label_sheets.cell_hashes(cells[shared]), known)
         elif KEY not in table:
             is_open &= ~rows.index.isin(table.index[picks_of(table) != ""])
-    if (name := options.data_settings.split_by) in rows and data.split_given:
+    if (name := data.columns.together) in rows and data.split_given:
         held_out = data.table[name][np.isin(data.split, (VALIDATION, TEST))]
         is_open &= ~text_of(rows[name]).isin(text_of(held_out)).to_numpy()
     return is_open
 
 
-def _margins_of_columns(rows: pd.DataFrame, names: list[str], classes: tuple[str, ...]) -> Floats:
-    if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
-        raise InputError(f"scores needs a column for each class: {', '.join(classes):.200}.")
-    values = ScoreColumns(names, []).numbers(rows)
-    if len(names) > 1:
-        return margins_of(values)
-    return np.abs(values[:, 0] - (0.5 if lone_holds_probabilities(names[0], values) else 0))
+def _margins_of_columns(
+    rows: pd.DataFrame, names: list[str], data: Dataset, threshold: float | None
+) -> Floats:
+    """The model may know more classes than the labelled rows have."""
+    if max(len(names), 2) < len(data.class_names):
+        raise InputError(f"scores needs a column for each class: {', '.join(data.class_names):.200}.")
+    return margins_of(np.asarray(ScoreColumns.unbound(names, rows, threshold).scores(rows).values))
 
 
 def _margins_of_learner(
@@ -193,11 +206,13 @@ def _margins_of_learner(
     read, task = learner.reader(), Task(train, np.ones(len(train)), options.seed, train[:0], as_is=True)
     model = learner.call(learner.training(task), on="the labelled rows")
 
+    has_threshold = True  # it may, until its first answers show otherwise
+
     def score(rows: pd.DataFrame) -> tuple[Ints | None, NDArray | None]:
         if isinstance(learner, Function):  # it gets the data's columns, and no labels
             rows = rows.drop(columns=data.columns.label, errors="ignore")
             rows = rows.reindex(columns=list(learner.inputs(train[:0])))
-        if hasattr(model, "bare_values") and not with_classes:
+        if hasattr(model, "bare_values") and not (with_classes or has_threshold):
             return None, model.bare_values(read(rows))
         scores = model.scores(read(rows))
         return scores.predicted, scores.values
@@ -207,6 +222,9 @@ def _margins_of_learner(
         step = size
     elif width := width_of(data):
         step = min(_CELLS_AT_A_TIME // width + 1, _MOST_ROWS_AT_A_TIME)
+    if not isinstance(learner, Function):
+        first, values = learner.call(partial(score, inputs(slice(0, _TO_FIND_A_THRESHOLD))), on="the pool")
+        has_threshold = values is not None and bool((values.argmax(axis=1) != first).any())
     classes, margins = [], []
     with options.progress_bar("Scoring the pool", size, "row") as bar:
         for start in range(0, size, step):
@@ -219,9 +237,18 @@ def _margins_of_learner(
                     "with predict_proba or decision_function, or return a score for each class."
                 )
             classes.append(predicted)
-            margins.append(margins_of(values))
+            is_lead = has_threshold and values.shape[1] == 2
+            margins.append(values[:, 1] - values[:, 0] if is_lead else margins_of(values))
             bar.update(len(values))
-    return np.concatenate(classes) if with_classes else None, np.concatenate(margins)
+    margin = np.concatenate(margins)
+    if is_lead:
+        margin = np.abs(margin - _boundary(margin, np.concatenate(classes)))
+    return np.concatenate(classes) if with_classes else None, margin
+
+
+def _boundary(lead: Floats, predicted: Ints) -> float:
+    """The `lead` of the second class's score from which a model predicts it, going by how often it does."""
+    return float(np.quantile(lead, np.mean(predicted == 0))) if ((lead > 0) != predicted).any() else 0.0
 
 
 def _pick(

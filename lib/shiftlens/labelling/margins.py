@@ -64,7 +64,9 @@ class Vectors:
         if isinstance(data.inputs, Features):
             like = data.table.iloc[:0][list(data.columns.features)]
             if like.select_dtypes("number").shape[1] == data.inputs.values.shape[1]:
-                numbers = Reader(like, missing, "array")  # an encoding is slow to learn on a wide table
+                numbers = Reader(
+                    like, missing, "array", marks=data.columns.marks
+                )  # an encoding is slow to learn on a wide table
                 self.read = lambda rows: np.nan_to_num(numbers(rows), posinf=0, neginf=0)
             else:
                 self.read = encoding_reader(data, missing)

@@ -1,5 +1,6 @@
 """A user's labelled rows and their pool of unlabelled ones, from wherever they are."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from shiftlens.datasets import TRAIN, Dataset, DataSettings, ImageFiles, as_pandas, read_data
 from shiftlens.datasets.cell_types import typed_table
-from shiftlens.datasets.columns import SPLIT_WORDS, cells_for, column_for, columns_of, text_of
+from shiftlens.datasets.columns import SPLIT_WORDS, USUAL_NAMES, cells_for, column_for, columns_of, text_of
 from shiftlens.datasets.embeddings import matrix, read_arrays
 from shiftlens.datasets.features import candidate_features
 from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
@@ -21,9 +23,10 @@ from shiftlens.datasets.picks import our_columns, picks_of
 from shiftlens.datasets.reading import kind_of_table, own_table, parsed_settings
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.learners import Reader, codes_of
+from shiftlens.learners import Reader, codes_of, respelt_headers
 from shiftlens.table.categories import category_key, is_missing
-from shiftlens.table.files import column_key
+from shiftlens.table.files import MAX_CELLS, column_key
+from shiftlens.table.numbers import as_text, refuse_cells
 
 CONSTANT = "no feature"  # a column that lets a table of only ids and labels be read, to go with scores
 
@@ -52,19 +55,25 @@ class Unlabelled:
 
     def for_learner(self, positions: Ints | slice, data: Dataset, settings: DataSettings) -> pd.DataFrame:
         """With blanks as NaN, and for images the column `path`."""
-        rows = self.rows.iloc[positions]
-        if not all(isinstance(name, str) for name in rows.columns.tolist()):
-            rows = rows.rename(columns=str)
-        if lacking := {column_key(name): name for name in data.columns.features if name not in rows}:
-            rows = rows.rename(columns=lambda name: lacking.get(column_key(name), name))
+        rows = respelt_headers(self.rows.iloc[positions], list(data.table))
+        return self._readable(rows, isinstance(data.inputs, ImageFiles), settings.file_column)
+
+    def to_predict(self, images: bool, file_column: str | None) -> pd.DataFrame:
+        """All the rows likewise, under the numbers by which messages name them."""
+        rows = self._readable(self.rows, images, file_column)
+        return rows if self.lines is None else rows.set_axis(self.lines)
+
+    def _readable(self, rows: pd.DataFrame, images: bool, file_column: str | None) -> pd.DataFrame:
         if self.from_file:
-            rows = rows.assign(**{n: c.mask(c == "") for n, c in rows.items() if c.dtype == "str"})
-        if isinstance(data.inputs, ImageFiles):
-            named = settings.file_column if settings.file_column in rows else None
-            files = cells_for(
-                "file_column", rows, DataSettings(file_column="path" if "path" in rows else named)
+            rows = rows.assign(
+                **{name: cells.mask(cells == "") for name, cells in rows.items() if cells.dtype == "str"}
             )
-            found = find_images(files.reset_index(drop=True), self.root)
+        if images:
+            named = "path" if "path" in rows else file_column if file_column in rows else None
+            found = find_images(
+                cells_for("file_column", rows, DataSettings(file_column=named)).reset_index(drop=True),
+                self.root,
+            )
             rows = rows.assign(path=[str(self.root / name) for name in found])
         return rows
 
@@ -75,9 +84,11 @@ class Labelled:
     reading: dict[str, Any]
     blank: Unlabelled | None = None  # None if the data is no table
     offered: pd.DataFrame | None = None  # blank rows that came from a batch
+    cells: pd.DataFrame | None = None  # of `source` as a file had them, without the label, which is read
+    is_stand_in: bool = False  # there are no labelled rows, and `source` only has their form
 
 
-def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
+def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_empty: bool = False) -> Labelled:
     table, settings = as_pandas(data), parsed_settings(reading)
     root, from_file = Path(settings.data_path or ".").expanduser().absolute(), False
     if not isinstance(table, pd.DataFrame):
@@ -88,9 +99,24 @@ def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
             return Labelled(data, reading)
         root, from_file = path if path.is_dir() else path.parent, True
     named = table.rename(columns=str)
-    is_blank = is_missing(cells_for("label_column", named, settings), missing_spellings(settings)).to_numpy()
+    labels = cells_for("label_column", named, settings)
+    is_blank = is_missing(labels, missing_spellings(settings)).to_numpy()
+    if settings.missing_values is None and (has_pool or labels[is_blank].nunique() > 1):
+        problem = "may be a class, or a missing label. Empty the cell, or set missing_values"
+        refuse_cells(labels, is_blank & (labels != ""), problem)
     if is_blank.all():
-        raise InputError("No row has a label, so there is no model to choose by. Label random rows first.")
+        if not may_be_empty:
+            raise InputError(
+                "No row has a label, so there is no model to choose by. Label random rows, or give "
+                "a filled sheet as the data."
+            )
+        rows = (
+            Unlabelled(table.reset_index(drop=True), root, table.index)
+            if from_file
+            else Unlabelled(table, root)
+        )
+        stand_in = pd.DataFrame({labels.name: ["0", "1"], CONSTANT: 0})
+        return Labelled(stand_in, {"label_column": labels.name}, rows, is_stand_in=True)
     is_offered = is_blank & (picks_of(named) != "").to_numpy()
     is_open = is_blank & ~is_offered
     if is_blank.any() and (split := columns_of(named[~is_blank], settings).split):
@@ -98,12 +124,14 @@ def labelled_part(data: Any, reading: dict[str, Any]) -> Labelled:
         is_open &= (kinds.isin(["", "0"]) | (kinds.map(SPLIT_WORDS) == TRAIN)).to_numpy()
     known = table[~is_blank] if is_blank.any() else table
     lines = table.index[is_open] if from_file else None
+    cells = None
     if from_file:
+        cells = known.drop(columns=labels.name)
         reading = reading | {"data_path": str(root)}
         features = as_labelled(Labelled(known, reading)).columns.features  # messages give the file's rows
         table = table.reset_index(drop=True)
         known = typed_table(table[~is_blank], missing_spellings(settings), features)
-    return Labelled(known, reading, Unlabelled(table[is_open], root, lines), named[is_offered])
+    return Labelled(known, reading, Unlabelled(table[is_open], root, lines), named[is_offered], cells)
 
 
 def as_labelled(labelled: Labelled) -> Dataset:
@@ -126,6 +154,17 @@ def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabel
         if labelled.blank is None or labelled.blank.rows.empty:
             raise InputError("Give a pool of unlabelled rows, or a table in which some labels are blank.")
         return labelled.blank
+    if issparse(pool):
+        if math.prod(pool.shape) > MAX_CELLS:
+            raise InputError(
+                f"A sparse pool may have {MAX_CELLS:,} cells, zeros included; give a part of it."
+            )
+        pool = pool.toarray()
+    return read_new_rows(pool, reading)
+
+
+def read_new_rows(pool: Any, reading: dict[str, Any]) -> Unlabelled:
+    """Rows to choose from or to predict: a table, an array of features, or a folder of images."""
     if isinstance(pool, np.ndarray):
         found = _of_arrays({"features": pool})
     elif isinstance(pool, pd.DataFrame):
@@ -133,7 +172,7 @@ def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabel
     elif not isinstance(pool, str | Path):
         raise InputError(f"The pool must be a DataFrame, an array or a path; got a {type(pool).__name__}.")
     elif not (path := Path(pool).expanduser().absolute()).exists():
-        raise InputError(f"The pool {path} does not exist; check the path.")
+        raise InputError(f"{path} does not exist; check the path.")
     elif path.suffix.lower() == ".npz":
         found = _of_arrays(read_arrays(path))
     elif path.is_dir():
@@ -143,7 +182,7 @@ def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabel
     if found.rows.empty:
         raise InputError("The pool has no rows.")
     if (twice := found.rows.columns[found.rows.columns.duplicated()]).size:
-        raise InputError(f"The pool has the column {twice[0]!r} twice; rename or remove one.")
+        raise InputError(f"The new rows have the column {twice[0]!r} twice; rename or remove one.")
     return found
 
 
@@ -173,7 +212,7 @@ def _of_folder(root: Path) -> Unlabelled:
     files = [name for name in files_under(root) if name.lower().endswith(IMAGE_SUFFIXES)]
     if not files:
         fix = "give the path of the table itself" if tables_in(root) else "check the path"
-        raise InputError(f"The pool {root} holds no images; {fix}.")
+        raise InputError(f"{root} holds no images; {fix}.")
     return Unlabelled(pd.DataFrame({"file": files}), root)
 
 
@@ -199,15 +238,34 @@ def grown(data: Dataset, new: pd.DataFrame, settings: DataSettings) -> pd.DataFr
         )
     features = [name for name in data.columns.features if name in table and name in new]
     if features:
-        new = new.assign(**Reader(_open_ended(table[features]), missing_spellings(settings))(new))
+        reader = Reader(_open_ended(table[features]), missing_spellings(settings), marks=data.columns.marks)
+        new = new.assign(**reader(new))
     new = new[[name for name in new if name in table or name in our_columns(new)]]
     for name in set(table.select_dtypes("number")).intersection(new).difference(features):
-        numbers = pd.to_numeric(new[name], errors="coerce")
+        numbers = pd.to_numeric(new[name], errors="coerce", dtype_backend="numpy_nullable")
         if numbers.count() == new[name].count():
-            new = new.assign(**{name: numbers})
-    both = pd.concat([table, new])
+            new = new.assign(**{name: numbers.to_numpy() if not numbers.hasnans else numbers})
+    # A blank would make floats of whole numbers, which merges long ids.
+    gain_blanks = [name for name in table.select_dtypes("integer") if name not in new or new[name].hasnans]
+    both = pd.concat([table.astype(dict.fromkeys(gain_blanks, "Int64")), new])
     kinds = dict.fromkeys(table.select_dtypes("category"), "category")
     return both.astype(kinds).set_axis(both.index if both.index.is_unique else range(len(both)))
+
+
+def with_own_cells(grown: pd.DataFrame, old: pd.DataFrame, new: pd.DataFrame, every: bool) -> pd.DataFrame:
+    """With the text of the `old` and `new` rows for codes such as 01234, or in `every` column that has it."""
+    new = respelt_headers(new, list(old))
+    for name in old.columns[
+        (old.dtypes == "str") & old.columns.isin(grown.columns) & ~old.columns.duplicated(keep=False)
+    ]:
+        is_path = column_key(name) in USUAL_NAMES["file_column"]  # those have been made whole
+        is_code = old[name].str.fullmatch("0[0-9]+").any() and grown[name].dtype.kind in "if"
+        if (every or is_code) and not is_path:
+            read = as_text(grown[name].iloc[len(old) :]).to_numpy()
+            written = as_text(new[name]).to_numpy() if name in new else read
+            cells = np.r_[old[name].to_numpy(), np.where(written == "", read, written)]
+            grown = grown.assign(**{name: pd.Series(cells, grown.index, dtype="str").mask(cells == "")})
+    return grown
 
 
 def _open_ended(features: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The sheet that a labeller fills in. Only labels and attributes are read back, since Excel alters cells."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -32,7 +31,6 @@ VERSION = 1
 _OF_THE_FILE = {"dataset", "data_path", "column_names", "tag_sheet", "test_per_group", "validation_per_group"}
 # The version, the pick, the position in the pool, and a hash of the cells that finds a row that has moved.
 _KEY = rf"v(?P<version>\d+)-(?P<pick>{CHOSEN}|{RANDOM})-(?P<position>\d{{1,12}})-(?P<hash>[0-9a-f]{{12}})"
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?")
 _LONGEST_NUMBER = 1e15  # Excel drops further digits
 _HASHES = 16**12
 
@@ -103,12 +101,8 @@ def write_sheet(sheet: pd.DataFrame, path: Path, label: str, classes: Sequence[s
         if path.suffix.lower() == ".xlsx":
             _workbook(sheet, label, classes).save(partial)
         else:  # Excel needs the byte-order mark to read UTF-8
-            safe = sheet.astype(object).map(_inert_unless_a_number).rename(columns=inert)
+            safe = sheet.astype(object).map(inert).rename(columns=inert)
             safe.to_csv(partial, index=False, encoding="utf-8-sig", lineterminator="\n")
-
-
-def _inert_unless_a_number(cell: Any) -> Any:
-    return cell if isinstance(cell, str) and _NEGATIVE_NUMBER.fullmatch(cell) else inert(cell)
 
 
 def _workbook(sheet: pd.DataFrame, label: str, classes: Sequence[str]) -> Any:
@@ -134,6 +128,8 @@ def _workbook(sheet: pd.DataFrame, label: str, classes: Sequence[str]) -> Any:
     page = book.worksheets[0]
     page.title, page.freeze_panes = "rows", "A2"
     fill(page, [list(sheet), *sheet.astype(object).to_numpy()])
+    if not classes:
+        return book
     fill(book.create_sheet("classes"), [[name] for name in classes])
     choices = DataValidation("list", formula1=f"classes!$A$1:$A${len(classes)}", allow_blank=True)
     letter = get_column_letter(list(sheet).index(label) + 1)
@@ -196,7 +192,13 @@ def _read_sheet(path: Any, pool: pd.DataFrame, data: Dataset, missing: tuple[str
     is_blank = is_missing(labels, missing) & (codes_of(labels, data.class_names) < 0)
     is_read = (keys != "") | ~is_blank  # a remark below the rows has neither
     if KEY in data.table:
-        is_read &= ~keys.isin(data.table[KEY].dropna())
+        is_there = keys.isin(data.table[KEY].dropna())
+        taken = keys.map(dict(zip(data.table[KEY], data.y, strict=True)))
+        differs = is_there & ~is_blank & (codes_of(labels, data.class_names) != taken)
+        refuse_cells(
+            labels, differs, "is not the label that this row has in the data. Correct one of the two"
+        )
+        is_read &= ~is_there
     sheet, keys, labels, is_blank = (own[is_read] for own in (sheet, keys, labels, is_blank))
     for version in keys.str.extract(r"^v(\d+)-")[0].dropna().unique():
         require_version("it", int(version), VERSION)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftlens.datasets import as_pandas
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.groups.scores import Scores
@@ -31,6 +32,7 @@ def read_answer(answer: Any, rows: int, classes: tuple[str, ...], usual_order: I
 
     A DataFrame's columns name their classes. Those of an array are the classes in `usual_order`.
     """
+    answer = as_pandas(answer)
     values = np.asarray(answer.detach().cpu().float() if hasattr(answer, "detach") else answer)
     if values.ndim not in (1, 2) or len(values) != rows:
         got = "None" if answer is None else f"shape {values.shape}"

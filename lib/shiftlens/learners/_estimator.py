@@ -4,12 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.base import RegressorMixin
@@ -45,13 +46,15 @@ def require_classifier(estimator: Any) -> None:
         )
     if not _parts.predicts(last):
         raise InputError(f"The learner must be a classifier, and {name} has no predict.")
+    _parts.require_untrained(estimator)
 
 
 class Estimator(Learner):
     """`source` is how it reads the table, or a frozen encoder's features of images or texts."""
 
     def __init__(self, estimator: Any, data: Dataset, source: Reader | FixedFeatures) -> None:
-        self.estimator, self.data, self.source = _parts.unfitted(estimator), data, source
+        self.data, self.source = data, source
+        self.estimator = deepcopy(_parts.unfitted(estimator))  # a clone may share parts with the user's own
         self.columns = {"learner": type(_parts.last_step(estimator)).__name__}
         self.config = get_config()  # another process would start with the defaults
         self.routed = _parts.routes_weights(self.estimator)
@@ -71,6 +74,13 @@ class Estimator(Learner):
             f"It was given {given}, with weights by {self.weighting}. Check that it fits those directly. "
             "feature_columns chooses the columns, and a function can prepare anything else."
         )
+
+    @classmethod
+    def on(cls, given: Any, estimator: Any, data: Dataset) -> Self:
+        """For an array or a sparse matrix of the rows of `data`, which reaches the estimator as it is."""
+        learner = cls(estimator, data, Reader(pd.DataFrame(), (), "given"))
+        learner.prepared, learner.advice = given, "It was given X as it is. Check that it fits that directly."
+        return learner
 
     def inputs(self, rows: Ints) -> Any:
         if isinstance(self.source, FixedFeatures):
@@ -172,7 +182,11 @@ class _Fitted:
             columns = codes_of(getattr(self.model, "classes_", []), self.classes)
         with config_context(**self.config):
             values, scores = self._values(inputs), None
-            if values is not None and values.shape == (len(inputs), len(columns)) and (columns >= 0).all():
+            if (
+                values is not None
+                and values.shape == (inputs.shape[0], len(columns))
+                and (columns >= 0).all()
+            ):
                 if np.isnan(values).any():
                     raise InputError("The model's scores hold NaN; it may have diverged.")
                 scores = Scores.of_some_classes(values, columns, len(self.classes))
@@ -180,7 +194,7 @@ class _Fitted:
                     return scores
             answer = np.asarray(self.model.predict(inputs))
         if self.coded is None:
-            predicted = read_answer(answer, len(inputs), self.classes, columns).predicted
+            predicted = read_answer(answer, inputs.shape[0], self.classes, columns).predicted
         else:
             predicted = self.coded[answer.ravel().astype(np.int64)]
         return Scores(predicted, scores.values if scores else None)
@@ -210,14 +224,17 @@ def _predicts_the_likeliest(model: Any) -> bool:
 
 def _least_pairwise_margins(model: Any, inputs: Any) -> NDArray | None:
     """The usual decision values of a support vector machine with many classes are mostly counts of votes."""
-    model = getattr(model, "best_estimator_", model)
-    machine = _parts.last_step(model)
+    machine, before = model, []
+    while isinstance(machine, Pipeline) or hasattr(machine, "best_estimator_"):
+        if isinstance(machine, Pipeline):
+            *steps, machine = (step for _, step in machine.steps)
+            before += [step for step in steps if hasattr(step, "transform")]
+        else:
+            machine = machine.best_estimator_
     if not isinstance(machine, SVC | NuSVC) or (size := len(machine.classes_)) < 3:
         return None
-    while model is not machine:
-        for _, step in model.steps[:-1]:
-            inputs = step.transform(inputs) if hasattr(step, "transform") else inputs
-        model = model.steps[-1][1]
+    for step in before:
+        inputs = step.transform(inputs)
     pairwise = copy(machine).set_params(decision_function_shape="ovo").decision_function(inputs)
     margins = np.full((len(pairwise), size), np.inf)
     for column, (first, second) in enumerate(zip(*np.triu_indices(size, 1), strict=True)):

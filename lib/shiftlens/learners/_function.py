@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
@@ -30,8 +30,8 @@ class Function(Learner):
     weighting = "weight column"
     workers = 1  # it may well use the GPU or every core itself
     advice = (
-        "It is called with two DataFrames of your rows and a seed, and must return a class, or a table of "
-        "scores, for each row of the second."
+        "It is called with DataFrames of your rows and a seed, and must give a class, or a table of scores, "
+        "for each row that it is asked about."
     )
 
     def __init__(self, function: Callable[..., Any], data: Dataset, missing: tuple[str, ...]) -> None:
@@ -50,24 +50,49 @@ class Function(Learner):
         return self.data.table.iloc[rows].drop(columns=our_columns(self.data.table))
 
     def reader(self) -> Reader:
-        features = self.data.table[list(self.data.columns.features)]
-        return Reader(features.iloc[:0], self.missing, "whole table")
+        data = self.data
+        table = data.table.drop(columns=our_columns(data.table))
+        table = table.loc[:, ~table.columns.duplicated()]
+        needed = data.columns.features or ("path",)
+        # Any other column goes on as it comes, and the reader keeps none of its values.
+        others = tuple(name for name in table if name not in needed)
+        like = table.assign(**dict.fromkeys(others, None)).astype(dict.fromkeys(others, object))
+        names = [name for name in like.select_dtypes("category") if like[name].nunique() > len(like) / 2]
+        like = like.astype(dict.fromkeys(names, str))  # such a type would list them
+        return Reader.of(like, data, self.missing, optional=others)
 
     def training(self, task: Task) -> Callable[[], Model]:
         train = self.inputs(task.train).assign(weight=task.weights)
-        return partial(_Deferred, self.function, train, task.seed, self.data.class_names, self.usual_order)
+        kind = _Returned.of if returns_a_model(self.function) else _Deferred
+        return partial(kind, self.function, train, task.seed, self.data.class_names, self.usual_order)
+
+
+def returns_a_model(function: Any) -> bool:
+    """One that may take a third argument, such as an option, is told by the name of its second."""
+    if not _takes(function, "train", "seed"):
+        return False
+    return not _takes(function, "train", "evaluation", "seed") or list(
+        inspect.signature(function).parameters
+    )[1:2] == ["seed"]
+
+
+def _takes(function: Any, *arguments: str) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def checked_name(function: Any, table: pd.DataFrame) -> str:
     """Its name, if it can be called as a learner on this table."""
     name = getattr(function, "__name__", type(function).__name__)
-    try:
-        inspect.signature(function, follow_wrapped=False).bind("train", "evaluation", "seed")
-    except (TypeError, ValueError):
+    if not (returns_a_model(function) or _takes(function, "train", "evaluation", "seed")):
         raise InputError(
-            "The learner must be a scikit-learn estimator, or a function of (train, evaluation, seed) "
-            f"that returns predictions; got {function!r:.60}."
-        ) from None
+            "The learner must be a scikit-learn estimator, a function of (train, "
+            "evaluation, seed) that returns "
+            f"predictions, or one of (train, seed) that returns a function of new rows; got {function!r:.60}."
+        )
     if "weight" in table:
         raise InputError(
             f"The data has a column called weight, which is where {name} is given each row's training "
@@ -87,17 +112,46 @@ class _Deferred:
     usual_order: Ints | None
 
     def scores(self, inputs: pd.DataFrame) -> Scores:
-        index, answer = inputs.index, self.function(self.train.copy(), inputs, self.seed)
-        is_indexed = isinstance(answer, pd.Series | pd.DataFrame) and len(answer) == len(index)
-        # A fresh index says nothing of which row is which, even if the table's own has the same numbers.
-        if is_indexed and not _is_fresh(answer.index) and set(answer.index) == set(index):
-            if not (index.is_unique or answer.index.equals(index)):
-                raise InputError(
-                    "The predictions are in another order than the rows, and the table's index repeats, so "
-                    "they cannot be matched. Keep the order, or give the table reset_index(drop=True)."
-                )
-            answer = answer.reindex(index)
-        return read_answer(answer, len(index), self.classes, self.usual_order)
+        return _read(
+            self.function(self.train.copy(), inputs, self.seed), inputs.index, self.classes, self.usual_order
+        )
+
+    def __getstate__(self) -> None:
+        raise InputError(
+            "A function of (train, evaluation, seed) trains for each prediction, so a pickle would carry "
+            "your training rows. Write it as one of (train, seed) that returns a function of new rows."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Returned:
+    predict: Callable[[pd.DataFrame], Any]
+    classes: tuple[str, ...]
+    usual_order: Ints | None
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], train: pd.DataFrame, seed: int, *classes: Any) -> Self:
+        if not callable(predict := function(train, seed)):
+            raise InputError(
+                f"A learner of (train, seed) must return a function of new rows; got {predict!r:.60}."
+            )
+        return cls(predict, *classes)
+
+    def scores(self, inputs: pd.DataFrame) -> Scores:
+        return _read(self.predict(inputs), inputs.index, self.classes, self.usual_order)
+
+
+def _read(answer: Any, index: pd.Index, classes: tuple[str, ...], usual_order: Ints | None) -> Scores:
+    is_indexed = isinstance(answer, pd.Series | pd.DataFrame) and len(answer) == len(index)
+    # A fresh index says nothing of which row is which, even if the table's own has the same numbers.
+    if is_indexed and not _is_fresh(answer.index) and set(answer.index) == set(index):
+        if not (index.is_unique or answer.index.equals(index)):
+            raise InputError(
+                "The predictions are in another order than the rows, and the table's index repeats, so "
+                "they cannot be matched. Keep the order, or give the table reset_index(drop=True)."
+            )
+        answer = answer.reindex(index)
+    return read_answer(answer, len(index), classes, usual_order)
 
 
 def _is_fresh(index: pd.Index) -> bool:

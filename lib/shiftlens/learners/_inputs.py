@@ -1,43 +1,68 @@
 """What an estimator is given of a table: the user's columns as they are, unless it could only refuse them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
+from scipy.sparse import issparse
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import StackingClassifier
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
-from shiftlens.datasets import Dataset, Encoding, Texts, as_pandas
-from shiftlens.datasets.cell_types import holds_text, typed_table
+from shiftlens.datasets import Dataset, Encoding, Features, Texts, as_pandas
+from shiftlens.datasets.base import notice
+from shiftlens.datasets.cell_types import holds_text, marks_of, typed_table
 from shiftlens.errors import InputError
+from shiftlens.learners._answers import codes_of
 from shiftlens.learners._parts import library_of, parameters_of, parts_of, predicts
 from shiftlens.table.categories import MISSING, is_missing
+from shiftlens.table.files import column_key
 from shiftlens.table.numbers import as_text, refuse_cells
 
-Form = Literal["table", "whole table", "column", "array", "encoded"]
+Form = Literal["table", "whole table", "column", "array", "encoded", "given"]
 
+_ENOUGH_TO_REFUSE = 5  # rows; fewer may all have a new value by chance
 _MOST_CATEGORIES = 255  # that histogram boosting takes
-_NAMING_COLUMNS = ("cat_features", "text_features", "categorical_features")
+_NAMING_COLUMNS = ("cat_features", "text_features", "embedding_features", "categorical_features")
 _TAKE_NO_TEXT = {"sklearn", "imblearn", "lightgbm", "xgboost", "catboost"}
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Gives rows the columns, types and form of a learner's training rows."""
+    """Gives new rows the columns, types, spellings and form of a learner's training rows."""
 
     like: pd.DataFrame  # without rows
     missing: tuple[str, ...]  # the spellings that were read as blanks
     form: Form = "table"
     blank: str | None = None  # what a blank text becomes, for a learner that takes none
     encoding: Encoding | None = None
+    marks: tuple[str, ...] = ()  # the training file's decimal marks, for new rows that prove none
+    known: dict[str, list[Any]] | None = None  # the values of each column of categories
+    optional: tuple[str, ...] = ()  # columns that new rows may lack
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, data: Dataset, missing: tuple[str, ...], **fields: Any) -> Self:
+        """For rows like those of `table`, which has some of the columns of `data`."""
+        known = {}
+        for name in set(table).intersection(data.columns.features + data.columns.attributes):
+            if holds_text(table[name]) and isinstance(data.inputs, Features):
+                values = table[name].dropna().unique()
+                if len(values) <= min(_MOST_CATEGORIES, len(table) / 2):  # more are names, or prose
+                    known[name] = list(values)
+        return cls(table.iloc[:0].copy(), missing, marks=data.columns.marks, known=known, **fields)
 
     def __call__(self, rows: Any) -> Any:
-        table = self._columns(as_pandas(rows))
-        table = table.assign(**{name: self._typed(table[name]) for name in self._to_convert(table)})
+        if self.form == "given":  # an array or a sparse matrix, which scikit-learn has checked
+            return rows
+        rows = as_pandas(rows)
+        table = self._columns(rows)
+        if names := self._to_convert(table):
+            marks = marks_of(rows if isinstance(rows, pd.DataFrame) else table, self.marks)
+            table = table.assign(**{name: self._typed(table[name], marks) for name in names})
         if self.encoding is not None:
             return self.encoding(table)[np.arange(len(table))]
         if self.form == "array":
@@ -45,26 +70,54 @@ class Reader:
         return table.iloc[:, 0] if self.form == "column" else table
 
     def _columns(self, rows: Any) -> pd.DataFrame:
-        names = list(self.like)
+        names = [name for name in self.like if name not in self.optional]
         if not isinstance(rows, pd.DataFrame):
-            rows = pd.DataFrame(rows)
+            rows = pd.DataFrame(rows.toarray() if issparse(rows) else rows)
             if rows.shape[1] != len(names):
                 raise InputError(f"The new rows have {rows.shape[1]:,} columns, and need {len(names):,}.")
             return rows.set_axis(names, axis=1)
-        rows = rows.rename(columns=str)
+        rows = respelt_headers(rows, list(self.like))
         if lacking := [name for name in names if name not in rows]:
             raise InputError(
                 f"The new rows lack the column {', '.join(lacking):.200}, which the model reads."
             )
-        return rows if self.form == "whole table" else rows[names]
+        if twice := set(rows.columns[rows.columns.duplicated()]).intersection(self.like):
+            raise InputError(f"The new rows have the column {min(twice)!r} twice; rename or remove one.")
+        if self.form == "whole table":  # which only the models of release 0.1 have
+            return rows
+        return rows[[name for name in self.like if name in rows]]
 
     def _to_convert(self, table: pd.DataFrame) -> list[str]:
         numbers = (set(t.select_dtypes(["number", "bool"])) for t in (table, self.like))
         ready = set.intersection(*numbers)
-        return [name for name in self.like if name not in ready]
+        return [name for name in self.like if name in table and name not in ready]
 
-    def _typed(self, cells: pd.Series) -> pd.Series:
+    def _respelt(self, cells: pd.Series, known: list[Any]) -> pd.Series:
+        """In the training rows' own spelling and type. Values that those lacked are counted aloud."""
+        codes, distinct = cells.factorize()
+        text, values = as_text(pd.Series(distinct, dtype=object)), pd.Series(known, dtype=object)
+        places = codes_of(text, tuple(as_text(values)))
+        is_new = (places < 0) & ~is_missing(text, self.missing or ("",)).to_numpy()
+        if unseen := np.append(is_new, False)[codes].sum():
+            examples = ", ".join(map(repr, text[is_new][:3]))
+            if (places < 0).all() and unseen >= _ENOUGH_TO_REFUSE:
+                raise InputError(
+                    f"No value of {cells.name} is one that the model was trained on. It has {examples:.100}, "
+                    f"where those rows had {', '.join(map(repr, as_text(values)[:3])):.100}."
+                )
+            notice(
+                f"{unseen:,} rows have a value of {cells.name} that no training row had, "
+                f"such as {examples:.100}."
+            )
+        if self.encoding is not None or (np.asarray(values[places.clip(0)] == distinct) | (places < 0)).all():
+            return cells
+        respelt = np.where(places < 0, np.asarray(distinct, object), values.to_numpy()[places])
+        return pd.Series(np.array([*respelt, None], object)[codes], cells.index, name=cells.name)
+
+    def _typed(self, cells: pd.Series, marks: tuple[str, ...]) -> pd.Series:
         kind = self.like[cells.name].dtype
+        if known := (self.known or {}).get(str(cells.name)):
+            cells = self._respelt(cells, known)
         if isinstance(kind, pd.CategoricalDtype) and not isinstance(kind.categories.dtype, pd.StringDtype):
             return cells.where(cells.isin(kind.categories)).astype(kind)
         if isinstance(kind, pd.StringDtype | pd.CategoricalDtype):
@@ -81,7 +134,7 @@ class Reader:
             return dates
         if kind.kind == "O" and self.encoding is None:
             return cells
-        typed = typed_table(cells.to_frame(), self.missing or ("",), [str(cells.name)]).iloc[:, 0]
+        typed = typed_table(cells.to_frame(), self.missing or ("",), [str(cells.name)], marks).iloc[:, 0]
         if holds_text(typed):
             numbers = pd.to_numeric(typed, errors="coerce")
             refuse_cells(typed, typed.notna() & numbers.isna(), "is not a number, as in the training rows")
@@ -93,7 +146,20 @@ def encoding_reader(data: Dataset, missing: tuple[str, ...]) -> Reader:
     """For learners that get `data.inputs`."""
     names = list(data.columns.features)
     typed = typed_table(data.table[names], missing, names)
-    return Reader(typed.iloc[:0], missing, "encoded", encoding=Encoding.of(typed))
+    encoding = Encoding.of(typed)
+    known = {
+        name: list(values) for name, values in encoding.categories.items() if name not in encoding.with_rest
+    }
+    return Reader(typed.iloc[:0].copy(), missing, "encoded", None, encoding, data.columns.marks, known)
+
+
+def respelt_headers(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """With these `names` for the headers that differ from them only in letter case or spaces."""
+    if not all(isinstance(name, str) for name in rows.columns.tolist()):
+        rows = rows.rename(columns=str)
+    if not (lacking := {column_key(name): name for name in names if name not in rows}):
+        return rows
+    return rows.rename(columns=lambda name: name if name in names else lacking.get(column_key(name), name))
 
 
 def chosen_columns(estimator: Any, kind: Any = object) -> list[Any]:
@@ -139,7 +205,7 @@ def shifted_positions(estimator: Any, data: Dataset, given: list[str]) -> str | 
 
 def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arrays: bool) -> Reader:
     table = data.table[columns_for(estimator, data)]
-    as_is, parts = Reader(table.iloc[:0], missing), parts_of(estimator)
+    as_is, parts = Reader.of(table, data, missing), parts_of(estimator)
     libraries = {library_of(part) for part in parts}
     picks = bool(chosen_columns(estimator, str))
     others = [name for name, kind in table.dtypes.items() if not is_numeric_dtype(kind)]
@@ -162,9 +228,18 @@ def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arr
     models = [part for part in parts if len(parts_of(part)) == 1 and predicts(part) and id(part) not in last]
     takes_categories = others and all(_takes_categories(model, table[others]) for model in models)
     if takes_categories and all(_holds_categories(table[name]) for name in others):
-        return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0])
+        return replace(as_is, like=table.astype(dict.fromkeys(others, "category")).iloc[:0].copy())
     has_blanks = table.isna().any(axis=None) and not all(map(_takes_blanks, models))
     return replace(as_is, form="encoded") if others or has_blanks else as_is
+
+
+def prepares_text(learner: Any) -> bool:
+    """Whether a user's learner may make something of a column of prose."""
+    if not hasattr(learner, "fit"):
+        return learner is not None
+    parts = parts_of(learner)
+    is_theirs = any(library_of(part) not in _TAKE_NO_TEXT | {"skorch"} for part in parts)
+    return is_theirs or bool(chosen_columns(learner)) or _vectorizes(learner)
 
 
 def _prepares(part: Any) -> bool:

@@ -1,6 +1,7 @@
 """Inside a user's estimator: its parts, and the way by which weights reach the model."""
 
 import inspect
+import re
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
+from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 
 _LIBRARIES = ("lightgbm", "xgboost", "catboost", "skorch")
@@ -19,10 +21,40 @@ WEIGHT = "sample_weight"
 
 
 def unfitted(estimator: Any) -> Any:
-    try:
+    with suppress(TypeError, RuntimeError):
         return clone(estimator)
-    except (TypeError, RuntimeError):  # it does not follow scikit-learn's rules for parameters
-        return deepcopy(estimator)
+    # It does not follow scikit-learn's rules for parameters, as CatBoost with cat_features does not.
+    if isinstance(estimator, Pipeline):
+        steps = [(name, unfitted(step) if hasattr(step, "fit") else step) for name, step in estimator.steps]
+        return type(estimator)(**parameters_of(estimator) | {"steps": steps})
+    if library_of(estimator) == "catboost":
+        return type(estimator)(**deepcopy(estimator.get_params()))
+    return deepcopy(estimator)
+
+
+def require_untrained(estimator: Any) -> None:
+    """A model that cloning does not reset may have seen the rows that are held out."""
+    trained = [part for part in parts_of(unfitted(estimator)) if predicts(part) and _stays_trained(part)]
+    for part in parts_of(estimator):
+        if library_of(part) == "skorch" and part.initialized_ and not isinstance(part.module, type):
+            trained.append(part)
+    if trained:
+        raise InputError(
+            f"The learner's {type(trained[0]).__name__} is already trained, and cannot "
+            "be reset. Give one that "
+            "has not been fitted, or name the columns of its scores for rows that it did not train on."
+        )
+
+
+def _stays_trained(part: Any) -> bool:
+    if type(part).__name__ == "FrozenEstimator" or str(parameters_of(part).get("cv")) == "prefit":
+        return True
+    if library_of(part) == "catboost":
+        return part.is_fitted()
+    learnt = (
+        value for name, value in getattr(part, "__dict__", {}).items() if re.fullmatch("[a-z].*[^_]_", name)
+    )
+    return library_of(part) != "skorch" and any(value is not None for value in learnt)
 
 
 def parameters_of(part: Any) -> dict[str, Any]:

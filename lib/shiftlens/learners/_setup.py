@@ -11,13 +11,23 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from shiftlens.datasets import MIX_FIELDS, Dataset, DataSettings, Features, Texts, as_pandas, read_data
+from shiftlens.datasets import (
+    MIX_FIELDS,
+    Dataset,
+    DataSettings,
+    DataWarning,
+    Features,
+    Texts,
+    as_pandas,
+    read_data,
+)
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.cell_types import holds_text
+from shiftlens.datasets.features import DOUBT, OWN_TEXT
 from shiftlens.datasets.labels import cut_points, missing_spellings, suggested_bands
 from shiftlens.errors import InputError
 from shiftlens.groups import FEW_ROWS, MAX_GROUPS
-from shiftlens.learners import _inputs
+from shiftlens.learners import _inputs, _leaks
 from shiftlens.learners._base import Learner
 from shiftlens.learners._estimator import Estimator, require_classifier
 from shiftlens.learners._function import Function, load_learner
@@ -25,6 +35,7 @@ from shiftlens.learners._network import Network
 from shiftlens.learners._probe import FixedFeatures, Probe, width_of, with_defaults
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.settings import parse_settings
+from shiftlens.table import find_column
 
 MAX_ROWS = 5_000_000
 _MANY_VALUES = 20  # of a numeric attribute
@@ -43,6 +54,7 @@ class Options:
     device: str | None = None
     plugins: Sequence[str] = ()
     progress: bool = True
+    keep_columns: Sequence[str] = ()  # features that would be left out as identifiers, or stop the call
 
     @classmethod
     def of(cls, learner: Any = None, label: Any = None, attribute: Any = None, **given: Any) -> Self:
@@ -61,8 +73,10 @@ class Options:
 
         encoders = given.pop("encoders", ())
         encoders = [encoders] if isinstance(encoders, str) else list(dict.fromkeys(encoders))
-        names = ("workers", "scheduler", "device", "plugins", "progress")
+        names = ("workers", "scheduler", "device", "plugins", "progress", "keep_columns")
         running = {name: given.pop(name) for name in names if name in given}
+        if isinstance(running.get("keep_columns"), str):
+            running["keep_columns"] = [name.strip() for name in running["keep_columns"].split(",")]
         reading = {name: given.pop(name) for name in DataSettings.model_fields if name in given}
         import_plugins(running.get("plugins", ()))
         parse_settings(given)
@@ -103,17 +117,43 @@ class Options:
 
 
 def read_rows(source: Any, options: Options) -> Dataset:
-    """A user's data, with any column that their estimator names among its features."""
+    """A user's data, with the features that their learner is to get, and no column that leaks."""
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
         _require_few_rows(len(source))
     with warnings.catch_warnings(record=True, action="always") as caught:
         data = read_data(source, **options.reading)
-    if features := _features_with_named_columns(data, options):
-        options = options.reading_with(feature_columns=features, ignore_columns=None, dataset="feature_table")
-        data, caught = read_data(source, **options.reading), []
+    settings, usual = options.data_settings, list(data.columns.features)
+    kept = [
+        find_column(data.table, name) for name in [*options.keep_columns, *(settings.feature_columns or ())]
+    ]
+    named = _features_with_named_columns(data, options)
+    if hasattr(options.learner, "fit"):
+        kept += [name for name in _inputs.chosen_columns(options.learner, str) if name not in usual]
+    ids = _leaks.identifiers(data, kept)
+    features = named or list(usual)
+    if isinstance(data.inputs, Features) and settings.feature_columns is None:
+        features += [
+            name for name in dict.fromkeys(kept) if name in data.columns.left_out and name not in features
+        ]
+        features = _without_private(data, options, features, ids, kept)
+    if features != usual:
+        changed = options.reading_with(feature_columns=features, ignore_columns=None, dataset="feature_table")
+        doubts = {name: getattr(data.columns, name) for name in ("left_out", "doubtful")}
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            data = read_data(source, **changed.reading)
+        data = replace(data, columns=replace(data.columns, **doubts))
     for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
+        is_outdated = str(warning.message).startswith(("Only", "Named like")) and not set(features) <= set(
+            usual
+        )
+        if not (is_outdated or str(warning.message).startswith(DOUBT)):  # what follows settles those doubts
+            warnings.warn(warning.message, stacklevel=3)
+    if settings.split_by is None and data.draw_order is None:
+        data = _leaks.kept_together(data, ids)
+    if isinstance(data.inputs, Features) and data.name != "embeddings":
+        _leaks.refuse_giveaways(data, kept)
+        _leaks.refuse_unread_splits(data, kept)
     _require_few_rows(len(data.y))
     if len(data.groups) > MAX_GROUPS:
         raise InputError(
@@ -123,6 +163,23 @@ def read_rows(source: Any, options: Options) -> Dataset:
     if not data.groups.classes:
         raise InputError(f"Groups must be pairs of class and attribute here, and {data.name}'s are not.")
     return data
+
+
+def _without_private(
+    data: Dataset, options: Options, features: list[str], ids: list[str], kept: list[str]
+) -> list[str]:
+    """Less identifiers, and texts that hardly repeat. As categories they would only be stored."""
+    private = set(ids)
+    if not _inputs.prepares_text(options.learner):
+        private |= {name for name, why in data.columns.doubtful.items() if why == OWN_TEXT}
+    left_out = [name for name in features if name in private and name not in kept]
+    if not left_out or len(left_out) == len(features):  # the learner then says what prose needs
+        return features
+    notice(
+        f"Left out of the features, as identifiers or texts that hardly repeat: {', '.join(left_out):.300}. "
+        "Set keep_columns to keep one, or text_column to train on prose."
+    )
+    return [name for name in features if name not in left_out]
 
 
 def _require_few_rows(number: int) -> None:
@@ -192,7 +249,7 @@ def make_learner(
         reader = replace(reader, missing=options.missing)
     doubt = _inputs.shifted_positions(given, data, list(reader.like))
     if doubt and "feature_columns" not in options.reading:
-        notice(doubt)
+        raise InputError(doubt)
     return Estimator(given, data, reader)
 
 

@@ -73,17 +73,22 @@ class _Packer(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _packed(job: Job) -> Job:
+def packed(value: Any) -> tuple[bytes, bytes]:
+    """For `unpacked`: the user's own classes and functions that `value` needs, and then the value."""
     packer = _Packer(file := io.BytesIO())
-    packer.dump((job, packer.own))  # the list has filled by the time that it is reached
-    return partial(_unpack_and_run, file.getvalue())
+    packer.dump(value)
+    return cloudpickle.dumps(packer.own), file.getvalue()
 
 
-def _unpack_and_run(packed: bytes) -> Any:
-    job, own = pickle.loads(packed)
-    for value in own:  # where the user's own pickle or torch.save will look for them
-        setattr(sys.modules.setdefault(value.__module__, ModuleType(value.__module__)), value.__name__, value)
-    return job()
+def unpacked(own: bytes, value: bytes) -> Any:
+    for part in pickle.loads(own):  # where the user's own pickle or torch.save will look for them
+        module = sys.modules.setdefault(part.__module__, ModuleType(part.__module__))
+        setattr(module, part.__name__, part)
+    return pickle.loads(value)
+
+
+def _unpack_and_run(own: bytes, job: bytes) -> Any:
+    return unpacked(own, job)()
 
 
 class Workers(ExitStack):
@@ -157,7 +162,7 @@ class Workers(ExitStack):
 
 def _submitted(job: Job, executor: Executor) -> Future:
     try:
-        return executor.submit(attempt, _packed(job))
+        return executor.submit(attempt, partial(_unpack_and_run, *packed(job)))
     except Exception as error:
         future: Future = Future()
         future.set_exception(

@@ -90,7 +90,7 @@ class Elsewhere(Learner):
             (out / name).mkdir(exist_ok=True)
         listing = _Listing(
             **{name: getattr(truth, name).tolist() for name in ("keys", "y", "group")},
-            row=rows.evaluated.tolist(),
+            row=rows.data.in_source(rows.evaluated).tolist(),
             groups={"classes": rows.data.groups.classes, "attributes": rows.data.groups.attributes},
             truth=truth.name,
         )

@@ -19,6 +19,15 @@ from shiftlens.storage import replacing, require_version, write_npz
 
 VERSION, ARRAYS_VERSION = 2, 1
 STATE, PLAN, CHECKS, RUNS = "pilot.json", "plan.json", "checks.json", "runs.csv"
+_REPLACED = (
+    PLAN,
+    CHECKS,
+    "features*.npz",
+    "design.csv",
+    "design",
+    "evaluation.csv",
+    "inferred_attributes.csv",
+)
 
 Columns = dict[str, Any]  # what all the runs of one learner share in the runs table
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -93,6 +102,16 @@ def write_arrays(path: Path, **arrays: Any) -> None:
 
 def damaged(path: Path) -> InputError:
     return InputError(f"{path} is missing, damaged or not a pilot's; restore it, or use a new folder.")
+
+
+def refuse_foreign(out: Path, source: object) -> None:
+    """A folder that no pilot has used may hold the user's own files under the names of ours."""
+    if (out / "runs").is_dir():
+        return
+    given = Path(source).expanduser().resolve() if isinstance(source, str | Path) else None
+    for file in (file for name in _REPLACED for file in out.glob(name)):
+        if file.resolve() != given or file.name != "features.npz":  # that one is then left alone
+            raise InputError(f"A pilot would replace {file}. Move it, or use another folder.")
 
 
 def folder_of(path: str | Path) -> Path:

@@ -68,7 +68,7 @@ def read_as_before(source: Any, options: Options, features: Sequence[Sequence[st
     """Version 1 left out columns that merely behave like identifiers. `features` are those of its studies."""
     for before in map(set, features):
         with warnings.catch_warnings(action="ignore"):
-            columns = read_rows(source, options).columns
+            columns = datasets.read_data(source, **options.reading).columns
         if before < set(columns.features) <= before.union(columns.doubtful):
             kept = [name for name in columns.features if name in before]
             return read_rows(source, options.reading_with(feature_columns=kept, ignore_columns=None))

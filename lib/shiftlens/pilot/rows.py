@@ -119,7 +119,7 @@ class Rows:
 
     def listing(self, rows: Ints) -> pd.DataFrame:
         """How a file names these rows: by position from 0, and images also by path."""
-        listed = pd.DataFrame({"row": rows})
+        listed = pd.DataFrame({"row": self.data.in_source(rows)})
         if isinstance(self.data.inputs, ImageFiles):
             listed["file"] = np.array(self.data.inputs.names)[rows]
         return listed

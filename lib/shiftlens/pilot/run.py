@@ -60,8 +60,8 @@ def run_pilot(
 
     data: a table of pandas, Polars or Arrow, a table's or .npz file's path, an image folder, or a dataset.
     label, attribute: the columns of the class, and of the attribute or attributes that make the groups.
-    learner: a scikit-learn estimator, a function `(train, evaluation, seed) -> classes or scores`, or
-        either by name ("mine.py:model"). By default it is a linear probe, or the `method` in `settings`.
+    learner: a scikit-learn estimator, a function `(train, seed) -> predict` or `(train, evaluation, seed) ->
+        scores`, or any by name ("mine.py:model"). By default it is a linear probe, or the `method` in `settings`.
     fix: False pilots the learner as it is, with no weights or offsets. It is True by default, unless the
         folder's last pilot had none.
     metric, min_overall, max_false_positive_rate, offsets_by: as for `fix`. Plans keep to them.
@@ -84,6 +84,7 @@ def run_pilot(
     if design_only and (learner is not None or "method" in settings):
         raise InputError("A design is for training elsewhere; ask for that, or give a learner.")
     out, options = Path(out).expanduser().absolute(), Options.of(learner, label, attribute, **settings)
+    files.refuse_foreign(out, data)
     studies = State.of(out).studies
     read = migration.read_as_before(data, options, [own.features for own in studies if own.begun_in == 1])
     if options.reading.get("evaluate_on") == "validation" and not len(validation_split(read)):

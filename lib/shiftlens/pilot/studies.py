@@ -96,7 +96,10 @@ def _continued(
         raise _OtherData(_gone(gone, len(chosen), known, found) + cause)
     pool = np.isin(found.keys, files.read_keys(out, study.pool))
     if data.unit is not None and np.isin(data.unit[pool], data.unit[evaluated]).any():
-        raise _OtherData("split_by joins evaluation rows with rows that the earlier runs trained on")
+        raise _OtherData(
+            f"{data.columns.together} joins evaluation rows with rows that the earlier runs trained on, "
+            "unless split_by is none"
+        )
 
     notes = []
     if found.rounded:

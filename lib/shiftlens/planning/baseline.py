@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shiftlens.errors import InputError
 from shiftlens.fixing.assessment import Assessment
@@ -24,11 +24,14 @@ METRICS = {"wga": WGA, "aa": AA, "overall": OVERALL, "recall": RECALL}  # by the
 class Figures(BaseModel):
     """One remedy's figures. The lists are by group."""
 
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     rows: list[int]
     right: list[int]
     alpha: list[float]  # with `beta`, the beta distribution of the accuracy on new rows
     beta: list[float]
-    summary: dict[str, float]  # by metric
+    summary: dict[str, float]  # by metric; NaN where the rows cannot support it
+    thin: list[int] = []  # the groups that are why
 
     @classmethod
     def of(cls, remedy: Candidate) -> Self:
@@ -38,7 +41,10 @@ class Figures(BaseModel):
             summary[SPECIFICITY] = 1 - remedy.false_positive_rate
         right = np.rint(np.nan_to_num(measured.accuracy) * measured.count).tolist()
         alpha, beta = ([float(f"{value:.4g}") for value in part] for part in remedy.posterior)
-        return cls(rows=measured.count.tolist(), right=right, alpha=alpha, beta=beta, summary=summary)
+        thin = np.flatnonzero(remedy.thin).tolist()
+        return cls(
+            rows=measured.count.tolist(), right=right, alpha=alpha, beta=beta, summary=summary, thin=thin
+        )
 
     @property
     def measured(self) -> GroupAccuracy:
@@ -58,6 +64,8 @@ class Figures(BaseModel):
 
 
 class Baseline(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     version: int = VERSION
     goal: Goal
     have: list[int]  # each group's rows in the pilot's data

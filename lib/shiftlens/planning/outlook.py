@@ -85,6 +85,8 @@ class Outlook:
         if self.baseline and self.figures:  # adding the correction back may have cost the last digit
             is_assessed = (counts == self.baseline.counts).all(axis=1)
             table.loc[is_assessed, self._assessed.index] = self._assessed.to_numpy()
+            for name in (name for name in self.metrics if np.isnan(self._assessed[name])):
+                table[[name, f"{name}_low", f"{name}_high"]] = np.nan
         return table
 
     def _modelled(self, counts: Floats) -> pd.DataFrame:

@@ -42,7 +42,7 @@ def make_plan(
     if before[metric] > free[metric] and not shortfall(before.to_frame().T, floors).any():
         free, outlook = before, replace(as_is, calibration=calibration.unfixed)  # the fix is no help here
 
-    obstacle = _obstacle(calibration)
+    obstacle = "unmeasured" if np.isnan(free[metric]) else _obstacle(calibration)
     most = HORIZON * max(have.sum(), runs.sizes.max()) / offers.rates.sum(axis=1)
     is_open = (offers.rates @ outlook.scored > 0) & (obstacle is None)
     purchases = Purchases.of(
@@ -58,13 +58,13 @@ def make_plan(
         status = _for_budget(outlook, offers, have, question, purchases, best, missed)
     else:
         best, status = _for_target(outlook, have, question, purchases, missed)
-    if obstacle and status != "met":
+    if obstacle and (status != "met" or np.isnan(free[metric])):
         status = obstacle
     row = best if status == "collect" else 0
 
     units, added, spend = purchases.units[row], purchases.added[row], float(purchases.spend[row])
     after = outlook.table((have + added)[None]).iloc[0]
-    paid_gain = float(after[metric] - free[metric])
+    paid_gain = float(after[metric] - free[metric]) if row else 0.0
     gains = outlook.gains(have, have + added, metric) if row else np.zeros(1)
     low, high = interval(gains)
     stops_paying = float(purchases.spend[worth.argmax()])
@@ -180,6 +180,9 @@ def _for_target(
 def _rows_to_evaluate(outlook: Outlook, free: pd.Series, status: Status, metric: str) -> Ints:
     """What each group lacks to be measured, if that is what leaves the plan in doubt."""
     runs = outlook.calibration.runs
+    if status == "unmeasured" and outlook.figures and outlook.figures.thin:
+        is_thin = np.isin(np.arange(len(runs.groups)), outlook.figures.thin)
+        return (FEW_ROWS - outlook.figures.measured.count) * is_thin
     if status == "unmeasured":
         return FEW_ROWS * runs.filled_in
     tested = outlook.figures.measured.count if outlook.figures else runs.usual_test_counts

@@ -4,6 +4,7 @@ It depends on no budget or target. Those only filter it, so their answers cannot
 A mix is a row of logs: each offer's share, and last how many times the smallest group a pool may fill any.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -86,7 +87,7 @@ def _doubling_spends(offers: Offers) -> Floats:
     if not is_open.any():
         return np.empty(0)
     least, most = np.log2(LEAST_ORDER * offers.cost[is_open].min()), np.log2(offers.limit @ offers.cost)
-    return 2.0 ** np.arange(np.floor(least), np.ceil(most) + 1)
+    return 2.0 ** np.arange(math.floor(least), math.ceil(most) + 1)
 
 
 def _all_spends(rungs: Floats) -> Floats:

@@ -21,7 +21,7 @@ _CANNOT_TELL = {
     "doubtful": "the best purchase is about as likely to do harm as good",
     "no evidence": "these runs are too few, too alike or too noisy to show that accuracy rises with data",
     "guessing": "these runs do no better than guessing",
-    "unmeasured": "some group was measured by no run",
+    "unmeasured": "some group has too few rows to be measured",
 }
 
 
@@ -130,6 +130,8 @@ def _effect(plan: Plan) -> str:
     def at_each_stage(metric: str) -> str:
         return _listed([f"{row[metric]:.1%} {when}" for when, row in stages.items()])
 
+    if np.isnan(plan.free[plan.metric]):
+        return f"On new data, expect overall accuracy of {at_each_stage(OVERALL)}."
     low, high = (plan.forecast[plan.metric + end] for end in ("_low", "_high"))
     effect = f"On new data, expect {metric_in_words(plan.metric)} of {at_each_stage(plan.metric)}"
     effect += f" (90% interval {low:.1%} to {high:.1%})."
@@ -153,6 +155,8 @@ def _rest(plan: Plan) -> str:
 def _next_step(plan: Plan) -> str:
     if plan.remedy is None:
         return "These runs had no fix, which often gains more than data does. A pilot plans on top of it."
+    if np.isnan(plan.free[plan.metric]):
+        return ""
     if plan.remedy == "as is":
         return f"The fix does not raise {metric_in_words(plan.metric)} here, so these figures are without it."
     return "Once you have collected, run fix again." if plan.spend else "Run fix to get the fixed model."

@@ -13,6 +13,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from shiftlens.datasets import Dataset, Features, Texts, as_pandas
+from shiftlens.datasets.cell_types import marks_of, typed_table
 from shiftlens.datasets.columns import USUAL_NAMES
 from shiftlens.datasets.copies import units
 from shiftlens.datasets.features import ID_NAME, ROW_NAMES
@@ -69,6 +70,7 @@ def find_slices(
     learner: Any = None,
     columns: str | Sequence[str] | None = None,
     scores: Named | None = None,
+    threshold: float | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Slices of one or two conditions, within a class, on which the learner does badly; the worst first.
@@ -86,11 +88,15 @@ def find_slices(
     accuracy, low, high, class_accuracy: on the latter, with a 90% interval for new rows.
     rule: the conditions as JSON, which `slice_attribute` reads.
     """
-    return search_slices(data, Options.of(learner, label, **settings), columns, scores)[0]
+    return search_slices(data, Options.of(learner, label, **settings), columns, scores, threshold)[0]
 
 
 def search_slices(
-    source: Any, options: Options, columns: str | Sequence[str] | None, scores: Named | None
+    source: Any,
+    options: Options,
+    columns: str | Sequence[str] | None,
+    scores: Named | None,
+    threshold: float | None,
 ) -> tuple[Slices, Dataset]:
     """`find_slices`, and the data as it was read."""
     data, missing = _read(source, options, scores), options.missing
@@ -103,7 +109,8 @@ def search_slices(
     if scores is None:
         predicted, unit = _predicted(data, options, train, judged)[is_drawn], units(data)
     else:
-        predicted = ScoreColumns.of(scores, data, rows).scores(data.table[scored].iloc[rows]).predicted
+        bound, data = ScoreColumns.bound(scores, data, rows, threshold)
+        predicted = bound.scores(data.table[scored].iloc[rows]).predicted
         unit = _units(data, [*scored, *offered])
 
     y, unit = data.y[rows], None if unit is None else unit[rows]
@@ -134,8 +141,11 @@ def search_slices(
     ]
     if scores is not None:
         notes.append("The figures hold only if your model did not train on these rows.")
-    if train is not judged:
+        notes.append(shorten(bound.describe(data.class_names), 400))
+    elif train is not judged:
         notes.append("Only the validation split was used. Set evaluate_on to fold for the training split.")
+    if data.columns.together:
+        notes.append(f"Rows with the same {data.columns.together} were held out together.")
     if skipped:
         notes.append(shorten(f"Not searched: {', '.join(skipped)}.", 400))
     slices = Slices(records, columns=_FIELDS)
@@ -172,8 +182,8 @@ def _columns(
             taken.update(data.columns.features)
         if not isinstance(data.inputs, Features):
             taken.update(name for name in table if column_key(name) in USUAL_NAMES["file_column"])
-        if joined := options.reading.get("split_by"):
-            taken.add(find_column(table, joined))
+        if options.reading.get("split_by"):
+            taken.add(data.columns.together)
         names = [find_column(table, name) for name in table if name not in taken]
         unfit = [name for name in names if _is_bookkeeping(table[name], has_scores=bool(scored))]
     if len(names) > MAX_COLUMNS or len(names) * len(rows) > MAX_CELLS:
@@ -272,13 +282,16 @@ def slice_attribute(slices: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
         raise InputError("The slices must be a table from find_slices, with its column rule.")
     if not isinstance(rows, pd.DataFrame):
         raise InputError(f"The rows must be a DataFrame; got a {type(rows).__name__}.")
-    rows = rows.rename(columns=str)
+    rows, marks = rows.rename(columns=str), marks_of(rows)
     names, free = np.full(len(rows), "other", object), np.full(len(rows), True)
     # The numbers keep the slices' order, and keep apart names that differ only in a sign.
     for number, rule in enumerate(dict.fromkeys(map(_rule, slices[find_column(slices, "rule")])), start=1):
         chosen = free.copy()
         for own in rule.conditions:
-            chosen &= own.holds(values_of(rows[find_column(rows, own.column)], own.kind, rule.missing))
+            cells = rows[find_column(rows, own.column)]
+            if own.kind == "number":  # the other columns may show the decimal mark
+                cells = typed_table(cells.to_frame(), rule.missing, [str(cells.name)], marks).iloc[:, 0]
+            chosen &= own.holds(values_of(cells, own.kind, rule.missing))
         names[chosen] = f"{number}: {' and '.join(map(str, rule.conditions))}"  # flags take commas for lists
         free &= ~chosen
     return pd.Series(names, rows.index, str, "slice")

@@ -27,6 +27,7 @@ MAX_BYTES = 200_000_000
 MAX_CELLS = 50_000_000
 _CELLS_AT_A_TIME = 200_000
 _FORMULA = r"(?:[=+\-@\t\r])"
+_SIGNED = re.compile(r"[+-][.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?%?")  # a number is no formula
 PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 Row = tuple[int, list[str]]  # the number that a spreadsheet would show, and the cells
 PREVIEW_ROWS = 100
@@ -75,6 +76,7 @@ def read_table(
     first = list(islice(filled(remaining), PREVIEW_ROWS))
     if header is None:
         top, titles = header_among(first, expect, name)
+        titles = [re.sub(f"^'('*{_FORMULA})", r"\1", title) for title in titles]
         first = [row for row in first if row[0] > top]
     else:
         titles = list(header)
@@ -94,11 +96,15 @@ def read_table(
 def export_csv(table: pd.DataFrame) -> str:
     """CSV in which no text can run as a formula: such cells get a leading apostrophe, which we read past."""
     safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(inert))
-    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    text = (safe := safe.rename(columns=inert)).to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # a lone one is quoted only if it may end a line
+        return safe.to_csv(index=False, lineterminator="\r\n")
+    return text
 
 
 def inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and re.match(f"'*{_FORMULA}", cell) else cell
+    could_run = isinstance(cell, str) and re.match(f"'*{_FORMULA}", cell) and not _SIGNED.fullmatch(cell)
+    return f"'{cell}" if could_run else cell
 
 
 def _contents(path: Path, max_bytes: int) -> bytes:
@@ -134,11 +140,25 @@ def _parquet(data: bytes, name: str, max_cells: int) -> pd.DataFrame:
         blocks = map(file.metadata.row_group, range(file.num_row_groups))
         cells = sum(block.column(i).num_values for block in blocks for i in range(block.num_columns))
         _require_cells(name, cells, max_cells)
-        table = file.read(use_threads=False).to_pandas(use_threads=False)
+        table = frame_of(file.read(use_threads=False))
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error!s:.100}).") from None
     table = table.reset_index(drop=not any(table.index.names))
     return table.set_axis(table.index + 1)
+
+
+def frame_of(arrow: pa.Table) -> pd.DataFrame:
+    """As floats, which blanks would make of them, long whole numbers such as ids would merge."""
+    table = arrow.to_pandas(use_threads=False)
+    for name, column in zip(arrow.column_names, arrow.columns, strict=True):
+        if (
+            pa.types.is_int64(column.type)
+            and column.null_count
+            and name in table
+            and table[name].abs().max() > 2**53
+        ):
+            table[name] = pd.array(column.to_pylist(), "Int64")
+    return table
 
 
 def _rows_of(data: bytes, name: str, expect: Collection[str], max_bytes: int) -> Iterator[Row]:
@@ -228,6 +248,7 @@ def lines_of(data: bytes, encoding: str) -> Iterator[str]:
 
 def delimiter_of(lines: Iterable[str]) -> str:
     sample = list(islice(lines, 10 * PREVIEW_ROWS))
+    csv.field_size_limit(MAX_BYTES)
 
     def regularity(delimiter: str) -> int:
         rows = islice(csv.reader(sample, delimiter=delimiter), PREVIEW_ROWS)
@@ -240,6 +261,7 @@ def delimiter_of(lines: Iterable[str]) -> str:
 
 
 def text_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
+    csv.field_size_limit(MAX_BYTES)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         yield from enumerate(reader, start=1)

@@ -158,6 +158,8 @@ def natural_type(cells: pd.Series, marks: Collection[str] = ()) -> pd.Series:
     if len(written) == len(cells) and written.str.lower().isin(["true", "false"]).all():
         return written.str.lower() == "true"
     if set(marks) == {","}:
+        if written.str.fullmatch(_TWO_WAYS).any() and _readable(written, ",").all():
+            return decimals(cells, marks)  # 7.804 has thousands here
         written = written.str.replace(",", ".")
     is_code = written.str.match(r"0[0-9]|[0-9]{16}|[0-9]+[eE][0-9]")
     if not written.str.fullmatch(_PLAIN).all() or is_code.any():
