@@ -230,3 +230,12 @@ def test_no_slices_mark_every_row_as_other():
     empty.to_csv("slices.csv", index=False)
     assert main(["slices", "people.csv", "--use", "slices.csv", "--out", "marked"]) == 0
     assert set(pd.read_csv("marked/rows.csv")["slice"]) == {"other"}
+
+
+@pytest.mark.slow
+def test_our_network_predicts_a_row_alike_whatever_comes_with_it():
+    rows = patients(400).assign(x=lambda own: 1000 + 50 * own["x"])
+    fixed = sl.fix(rows, method="erm", epochs=10, lr=0.03, **OURS)
+    whole, is_high = fixed.model.decision_function(rows), (rows["x"] > 1050).to_numpy()
+    assert np.mean(fixed.predict(rows) == rows["ill"]) > 0.7
+    assert fixed.model.decision_function(rows[is_high]) == pytest.approx(whole[is_high], abs=1e-4)

@@ -61,7 +61,7 @@ def run_pilot(
     data: a table of pandas, Polars or Arrow, a table's or .npz file's path, an image folder, or a dataset.
     label, attribute: the columns of the class, and of the attribute or attributes that make the groups.
     learner: a scikit-learn estimator, a function `(train, seed) -> predict` or `(train, evaluation, seed) ->
-        scores`, or any by name ("mine.py:model"). By default it is a linear probe, or the `method` in `settings`.
+        scores`, or any by name ("mine.py:model"). By default it is a linear probe, or the `method` given.
     fix: False pilots the learner as it is, with no weights or offsets. It is True by default, unless the
         folder's last pilot had none.
     metric, min_overall, max_false_positive_rate, offsets_by: as for `fix`. Plans keep to them.
