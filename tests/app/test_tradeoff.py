@@ -102,6 +102,10 @@ def test_offsets_are_advised_only_where_they_help(pilot):
     assert even_groups(values=3, rows=300, signal=1).chosen.name == "as is"
 
 
+def test_a_pilots_table_alone_brings_its_counts(pilot):
+    assert given_runs(pilot.runs).have.tolist() == pilot.groups["have"].tolist()
+
+
 def test_a_pilot_without_scores_says_what_it_lacks(tmp_path):
     def classes(train, evaluation, seed):
         return 9 + (evaluation.signal > 1)

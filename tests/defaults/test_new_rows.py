@@ -239,3 +239,33 @@ def test_our_network_predicts_a_row_alike_whatever_comes_with_it():
     whole, is_high = fixed.model.decision_function(rows), (rows["x"] > 1050).to_numpy()
     assert np.mean(fixed.predict(rows) == rows["ill"]) > 0.7
     assert fixed.model.decision_function(rows[is_high]) == pytest.approx(whole[is_high], abs=1e-4)
+
+
+def test_percent_and_shares_are_not_taken_for_each_other():
+    shares = patients(300).assign(x=lambda own: own["x"].rank(pct=True).round(2))
+    percent = shares.assign(x=shares["x"].map("{:.0%}".format))
+    for known, new in ((percent, shares), (shares, percent)):
+        known.to_csv("known.csv", index=False)
+        fixed = sl.fix("known.csv", **OURS)
+        assert np.mean(fixed.predict(known) == known["ill"]) > 0.7
+        with pytest.raises(sl.InputError, match="% sign"):
+            fixed.predict(new)
+
+
+def test_times_reach_a_function_in_the_training_rows_zone():
+    def by_hour(train, seed):
+        return lambda rows: (rows["when"].dt.hour < 8).astype(int)
+
+    when = pd.Series(pd.date_range("2024", periods=240, freq="h", tz="Asia/Tokyo"))
+    rows = pd.DataFrame({"when": when, "y": (when.dt.hour < 8).astype(int)})
+    fixed = sl.fix(rows, learner=by_hour, keep_columns="when", **QUIET)
+    for same in (when.dt.tz_convert("UTC"), when.dt.tz_convert("UTC").astype(str), when.dt.tz_localize(None)):
+        assert (fixed.predict(rows.assign(when=same)) == rows["y"]).all()
+
+
+def test_blanks_that_no_training_row_had_are_counted():
+    rows = patients(300).assign(ward=np.resize(["NA", "EU"], 300))
+    fixed = sl.fix(rows, learner=one_hot(), **OURS)
+    rows.to_csv("new.csv", index=False)
+    with pytest.warns(DataWarning, match="150 rows have a blank ward"):
+        fixed.predict(pd.read_csv("new.csv"))

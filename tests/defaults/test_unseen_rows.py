@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import shiftlens as sl
+from shiftlens import bundled
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftlens.datasets.DataWarning")
 MEMORISER = KNeighborsClassifier(1)
@@ -75,6 +76,7 @@ def test_scores_are_never_judged_on_training_rows(ask):
     for parts, cause in (
         ({"split": np.where(is_train, "train", "test")}, "validation rows alone"),
         ({"is_train": is_train}, "Does is_train mark"),
+        ({"usage": np.where(is_train, "train", "calibration")}, "Does usage mark"),
     ):
         with pytest.raises(sl.InputError, match=cause):
             ask(scored_by_a_forest(parts), label="ill", scores="p", **QUIET)
@@ -169,3 +171,25 @@ def test_a_search_inside_a_pipeline_gives_the_scores_of_one_outside():
     plain = make_pipeline(StandardScaler(), SVC())
     scores = [sl.fix(rows, learner=own, **OURS).model.decision_function(rows) for own in (inside, plain)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+
+def test_oversampled_rows_of_a_census_stay_in_one_fold():
+    census = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=6000)
+    known, new = census[:2000], census[2000:]
+    known = pd.concat([known, known.query("income == '>50K'").sample(600, replace=True, random_state=0)])
+    fixed = sl.fix(known, label="income", attribute="sex", learner=RandomForestClassifier(20), **QUIET)
+    true = (fixed.predict(new) == new["income"]).groupby([new["income"], new["sex"]]).mean().min()
+    assert fixed.summary.loc["wga", "after"] < true + 0.08
+
+
+def test_a_named_index_is_an_identifier_too():
+    fixed = sl.fix(visits("who").set_index("who"), learner=MEMORISER, **OURS)
+    assert fixed.summary.loc["overall", "before"] < 0.8
+
+
+@pytest.mark.parametrize("spell", [int, "K{}".format])
+def test_cases_whose_labels_only_mostly_agree_are_a_question(spell):
+    rows = visits("loan_ref", spell)
+    rows["ill"] ^= np.random.default_rng(4).random(len(rows)) < 0.1
+    with pytest.raises(sl.InputError, match="loan_ref gives the label away"):
+        sl.fix(rows, **OURS)

@@ -1,6 +1,8 @@
 """Pilots whose runs are scored after their fix, their one set of figures, and the check's verdicts."""
 
+import dataclasses
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -127,6 +129,7 @@ def require_the_fixes_figures(plan, fixed):
         {"learner": LogisticRegression(), "min_overall": 0.88},
         {"learner": LogisticRegression(), "offsets_by": "attribute", "seed": 3},
         {"learner": LogisticRegression(), "metric": "recall", "max_false_positive_rate": 0.1},
+        {"learner": LogisticRegression(), "min_overall": 0.85, "mix": [4, 1, 1, 4]},
         {"learner": LogisticRegression(), "split_column": "part"},
     ],
     ids=lambda settings: "-".join(settings),
@@ -152,6 +155,27 @@ def test_a_floor_in_the_question_makes_the_fix_again_without_training(people, pi
     plan = piloted.plan(1000, min_overall=0.88)
     require_the_fixes_figures(plan, sl.fix(people(SKEWED), min_overall=0.88, **ours))
     assert plan.forecast["overall_accuracy"] >= 0.88
+
+
+def test_so_does_another_metric(people, pilot):
+    ours = {"label": "answer", "attribute": "region", "learner": LogisticRegression(), "metric": "aa"}
+    plan = pilot(people(SKEWED), LogisticRegression()).plan(0, metric="aa")
+    require_the_fixes_figures(plan, sl.fix(people(SKEWED), **ours))
+
+
+def test_the_fix_that_a_plan_asks_for_keeps_its_floor_on_the_usual_mix(people, pilot):
+    plan = pilot(people(SKEWED), LogisticRegression(), runs=8).plan(1000, min_overall=0.88)
+    mix = json.loads(re.search(r"mix=(\[.*?\])", str(dataclasses.replace(plan, spend=1)))[1])
+    grown, new = (
+        pd.concat([people(SKEWED), people((0, 900, 900, 0), seed=1)]),
+        people(20 * np.array(SKEWED), 2),
+    )
+    ours = {"label": "answer", "attribute": "region", "learner": LogisticRegression()}
+    fixed = sl.fix(grown, min_overall=0.88, mix=mix, **ours)
+    assert fixed.met
+    assert np.mean(fixed.predict(new) == new["answer"]) == pytest.approx(
+        fixed.summary.loc["overall", "after"], abs=0.012
+    )
 
 
 def test_a_learner_without_scores_is_piloted_and_checked_with_the_fixes_weights(people, pilot):

@@ -351,3 +351,11 @@ def test_the_command_reads_a_pool_that_is_a_file_and_asks_about_unclear_offers(t
     assert capsys.readouterr().out.startswith("Label 400 items from pool.csv")
     assert main([*command, "--offers", str(CASES / "offers_na.csv")]) == 2
     assert "Does it mean none?" in capsys.readouterr().err
+
+
+def test_a_missed_floor_is_said_whatever_else_stops_a_purchase():
+    flat = made_up_runs(lambda counts: 0.7 + 0 * counts, 5000)
+    for runs in (flat, made_up_runs(lambda counts: 0.7 + 0 * counts, 20)[:5]):
+        assert "The floor of 90.0%" in str(
+            sl.calibrate(runs, backtest=False).plan(HAVE, 500, min_overall=0.9)
+        )

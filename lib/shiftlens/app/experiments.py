@@ -14,6 +14,7 @@ from shiftlens.forecasting.recorded import MANY_GROUP_SETTINGS, SETTINGS, pilot_
 from shiftlens.groups import Floats, Groups
 from shiftlens.pilot.files import folder_of
 from shiftlens.pilot.plans import counts_in_hand
+from shiftlens.planning.baseline import Baseline
 from shiftlens.table.runs import read_datasets
 
 EXAMPLES = {
@@ -47,6 +48,8 @@ class Experiment:
         """What the form starts with: the counts in hand if they are known, or else the largest run's."""
         if self.in_hand is not None:
             return self.groups.numbers("have", self.in_hand)
+        if baseline := Baseline.in_runs(self.runs, self.groups):  # a pilot's table, without its folder
+            return self.groups.numbers("have", baseline.have)
         counts = table.counts_of(self.runs)
         return counts[counts.sum(axis=1).argmax()]
 

@@ -192,6 +192,8 @@ def _code(trade_off: TradeOff, fix: Candidate) -> str:
         flags += f" --min-overall {floor:.3f}"
     elif fix.goal.min_overall is not None:
         flags += f" --min-overall {fix.goal.min_overall:g}"
+    if fix.goal.mix:
+        flags += " --mix " + ",".join(f"{share:g}" for share in fix.goal.mix)
     if fix.goal.metric != "wga":
         flags += f" --metric {fix.goal.metric}"
     if fix.goal.max_false_positive_rate is not None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftlens.cli.options import add_json_argument, number, path, proportion
+from shiftlens.cli.options import add_json_argument, number, numbers_by_group, path, proportion
 from shiftlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ _GOAL = {
     "metric": ("wga|aa|recall", str, "what to raise (default: wga)"),
     "min_overall": ("SHARE", proportion, "a floor on overall accuracy"),
     "max_false_positive_rate": ("SHARE", proportion, "the cap, for recall"),
+    "mix": ("COUNTS", numbers_by_group, "the groups' shares in use (default: those of the data)"),
     "offsets_by": ("guess|class|attribute", str, "what offsets go by (default: guess)"),
 }
 _FURTHER_FLAGS = ("keep_copies", "infer_attributes", "learner_id", "random_share")
@@ -99,7 +100,11 @@ def _score_columns(typed: str) -> list[str] | dict[str, str]:
 @contextmanager
 def reporting(arguments: argparse.Namespace) -> Iterator[None]:
     """Messages name flags in place of settings, and what a learner prints stays out of any JSON."""
-    names = {*_COLUMNS, *_DATA, *_GOAL, *_FURTHER_FLAGS}.intersection(vars(arguments)) - {"bands", "metric"}
+    names = {*_COLUMNS, *_DATA, *_GOAL, *_FURTHER_FLAGS}.intersection(vars(arguments)) - {
+        "bands",
+        "metric",
+        "mix",
+    }
 
     def reworded(text: object) -> str:
         return re.sub(rf"\b({'|'.join(names)})\b(?![=.]\w)", lambda found: _flag(found[0]), str(text))

@@ -136,6 +136,7 @@ class Columns:
     doubtful: Mapping[str, str] = field(default_factory=dict)  # features that may be identifiers, and why
     together: str | None = None  # rows that share its value are one unit
     marks: tuple[str, ...] = ()  # the decimal marks of its text, so that new rows are read alike
+    percent: tuple[str, ...] = ()  # the columns that it wrote with a % sign
 
 
 @dataclass(frozen=True, eq=False)

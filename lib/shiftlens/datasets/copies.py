@@ -90,7 +90,9 @@ def units(data: Dataset, rounded: bool = True) -> Ints | None:
     """A number that rows share if a split must keep them together: those of `split_by`, and copies."""
     rows, links = np.arange(len(data.y)), []
     _, first, inputs = np.unique(data.input_keys, return_index=True, return_inverse=True)
-    if len(first) < len(rows) and (rows_are_distinctive(data) or _repeated_in_bulk(inputs)):
+    # Where most kinds of row occur once, equal rows may be oversampled ones, and parting them gains little.
+    is_fine = np.mean(np.bincount(inputs) == 1) > 0.5 and len(first) > len(rows) / 4
+    if len(first) < len(rows) and (is_fine or rows_are_distinctive(data) or _repeated_in_bulk(inputs)):
         links.append((rows, first[inputs]))
     if rounded and len((pairs := rounded_pairs(data, first))[0]):
         links.append(pairs)

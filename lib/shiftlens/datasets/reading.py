@@ -238,6 +238,10 @@ def _features(table: pd.DataFrame, settings: DataSettings) -> Dataset:
         [] if settings.feature_columns else [n for n in columns.features if column_key(n) in ROW_NAMES]
     )
     typed = typed_table(table, missing_spellings(settings), set(columns.features).difference(numbering))
+    text = table.iloc[:1000].select_dtypes("str")
+    columns = replace(
+        columns, percent=tuple(str(name) for name, cells in text.items() if cells.str.endswith("%").any())
+    )
     if settings.feature_columns is None:
         columns = without_identifiers(typed, columns)
     inputs = Features(encoded(typed[list(columns.features)]))

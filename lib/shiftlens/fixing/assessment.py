@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shiftlens.datasets import TRAIN, VALIDATION, Dataset, Features, Texts
 from shiftlens.datasets.base import BuiltOnDemand
-from shiftlens.datasets.columns import named_like_splits
+from shiftlens.datasets.columns import SPLIT_WORDS, named_like_splits
 from shiftlens.datasets.copies import copies
 from shiftlens.datasets.features import FEW_VALUES
 from shiftlens.datasets.labels import cut_points
@@ -156,11 +156,20 @@ def _require_unseen(data: Dataset, options: Options, has_validation: bool) -> No
         *(settings.ignore_columns or ()),
         *data.columns.features,
     }
-    if not data.split_given and (alike := named_like_splits(set(data.table) - settled)):
+    others = data.table.loc[:, ~data.table.columns.isin(settled)]
+    alike = named_like_splits(others) + [str(name) for name, cells in others.items() if _says_train(cells)]
+    if alike and not data.split_given:
         raise InputError(
             f"Does {alike[0]} mark rows that the model trained on? If so, give only the others. If not, name "
             "it in ignore_columns."
         )
+
+
+def _says_train(cells: pd.Series) -> bool:
+    words = (
+        as_text(cells.iloc[:: len(cells) // 1000 + 1]).str.lower().unique() if cells.dtype.kind == "O" else []
+    )
+    return 1 < len(words) <= 5 and any(SPLIT_WORDS.get(word) == TRAIN for word in words)
 
 
 def group_weights(counts: Ints, groups: Groups) -> Floats:

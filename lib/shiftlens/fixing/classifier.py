@@ -83,6 +83,8 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
     The parameters are those of `fix`. Only `fit` takes the attribute, unless offsets go by it.
     """
 
+    mix: Any = None  # for models that were pickled without one
+
     def __init__(
         self,
         learner: Any = None,
@@ -91,12 +93,13 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         min_overall: float | None = None,
         max_false_positive_rate: float | None = None,
         offsets_by: str = "guess",
+        mix: Any = None,
         positive_label: Any = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.learner, self.metric, self.offsets_by = learner, metric, offsets_by
         self.min_overall, self.max_false_positive_rate = min_overall, max_false_positive_rate
-        self.positive_label, self.random_state = positive_label, random_state
+        self.mix, self.positive_label, self.random_state = mix, positive_label, random_state
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
         """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
@@ -178,6 +181,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         else:
             learner, data = ScoreColumns.bound(scores, data, scored[~data.train_only[scored]], threshold)
             workers = Workers(1, None)
+        self.goal_ = goal = goal.under(self.mix, data.groups)
         with workers:
             assessment = assess(data, learner, options, goal, workers)
         chosen, _ = assessment.choose(goal)

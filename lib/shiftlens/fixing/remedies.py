@@ -1,8 +1,9 @@
 """The choice among weights, offsets, both and neither, each measured on rows that did not fit it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ class Goal:
     max_false_positive_rate: float | None = None
     offsets_by: str = "guess"
     fix: bool = True  # False allows no remedy
+    mix: tuple[float, ...] | None = None  # the groups' shares in use, if they are not those of the data
 
     def __post_init__(self) -> None:
         if self.offsets_by not in ("guess", "class", "attribute"):
@@ -48,6 +50,14 @@ class Goal:
         for name in ("min_overall", "max_false_positive_rate"):
             if getattr(self, name) is not None:
                 checked(f"{name} (a share, as in 0.1)", getattr(self, name), 0, 1)
+
+    def under(self, mix: Any, groups: Groups) -> Self:
+        """`mix` has the groups' counts or shares, in order or by name, or is None."""
+        if mix is None:
+            return self
+        if (shares := groups.numbers("mix", mix)).ndim > 1 or not shares.any():
+            raise InputError("mix needs one number for each group, and one of them above 0.")
+        return replace(self, mix=tuple(shares.tolist()))
 
     def require_positive_class(self, classes: tuple[str, ...], named: object) -> None:
         """Recall needs a `named` positive_label, unless the classes' names say which is positive."""
@@ -81,9 +91,13 @@ class Path:
         self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
         self.aim = np.ones(held.groups.shape, bool)  # the groups to raise
         guard = np.bincount(held.group[held.a >= 0], minlength=self.aim.size).reshape(self.aim.shape)
+        self.stands_for = np.ones(len(held.y))  # of each row, in the overall figures
+        if goal.mix is not None:
+            counts, guard = guard, np.reshape(goal.mix, guard.shape) * (guard > 0)
+            self.stands_for = np.append(guard / counts.clip(1), 0)[held.group]
         if goal.metric == "recall":
             self.aim[0], guard[1] = False, 0
-        self.guard = guard / np.maximum(guard.sum(), 1)  # each group's share in the bounded figure
+        self.guard = guard / (guard.sum() or 1)  # each group's share in the bounded figure
         self._fitted: dict[int, Floats] = {}
 
     @cached_property
@@ -161,11 +175,11 @@ class Candidate:
 
     @cached_property
     def overall(self) -> float:
-        return float(np.mean(self.predicted == self.held.y))
+        return float(np.average(self.predicted == self.held.y, weights=self.path.stands_for))
 
     @cached_property
     def false_positive_rate(self) -> float:
-        return float(np.mean(self.predicted[self.held.y == 0] == 1))
+        return float(np.average(self.predicted == 1, weights=self.path.stands_for * (self.held.y == 0)))
 
     @cached_property
     def thin(self) -> NDArray[np.bool_]:
@@ -191,16 +205,17 @@ class Candidate:
     @cached_property
     def slack(self) -> float:
         """By how many standard errors it keeps the goal's bounds; below 0 if it breaks one."""
-        slacks, y = [np.inf], self.held.y
+        slacks, weights = [np.inf], self.path.stands_for
         if (floor := self.goal.min_overall) is not None:
-            slacks.append((self.overall - floor) / _standard_error(floor, len(y)))
+            slacks.append((self.overall - floor) / _standard_error(floor, weights))
         if (cap := self.goal.max_false_positive_rate) is not None:
-            negatives = int(np.sum(y == 0))
+            negatives = weights[self.held.y == 0]
             slacks.append((cap - self.false_positive_rate) / _standard_error(cap, negatives))
         return min(slacks)
 
 
-def _standard_error(share: float, rows: int) -> float:
+def _standard_error(share: float, weights: Floats) -> float:
+    rows = weights.sum() ** 2 / np.sum(weights**2)
     return float(np.sqrt(share * (1 - share) / rows) or 1 / rows)
 
 

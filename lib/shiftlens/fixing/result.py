@@ -46,6 +46,7 @@ def fix(
     min_overall: float | None = None,
     max_false_positive_rate: float | None = None,
     offsets_by: str = "guess",
+    mix: Any = None,
     **settings: Any,
 ) -> "Fix":
     """The best model that your data and learner give for nothing: as it is, with weights, offsets, or both.
@@ -60,6 +61,7 @@ def fix(
         the least recall of `positive_label` over the attribute's values, and needs `max_false_positive_rate`.
     min_overall, max_false_positive_rate: bounds, as shares of all rows and of all negative rows.
     offsets_by: "guess" of the attribute from the features, "class" alone, or the true "attribute".
+    mix: the groups' counts or shares in use, which the overall figures are under; by default, the data's.
     settings: as for `run_pilot`, such as encoders, workers, split_by, positive_label or seed.
     """
     model = FixedClassifier(
@@ -68,6 +70,7 @@ def fix(
         min_overall=min_overall,
         max_false_positive_rate=max_false_positive_rate,
         offsets_by=offsets_by,
+        mix=mix,
         positive_label=settings.pop("positive_label", None),
         random_state=settings.setdefault("seed", 0),
     )
@@ -94,7 +97,7 @@ class Fix:
     def __init__(
         self, model: FixedClassifier, data: Dataset, assessment: Assessment, learner: object
     ) -> None:
-        self._chosen, self._kinds = chosen, kinds = assessment.choose(model.goal)
+        self._chosen, self._kinds = chosen, kinds = assessment.choose(model.goal_)
         self._assessment, self._groups, self._columns = assessment, data.groups, data.columns
         self._weighting = getattr(learner, "weighting", None)  # None for columns of scores
         self._bound = learner.describe(data.class_names) if isinstance(learner, ScoreColumns) else None
@@ -257,16 +260,17 @@ class Fix:
 
     def _no_better_than_a_constant(self) -> str | None:
         chosen, sizes = self._chosen, np.bincount(self._chosen.held.y)
-        y, commonest = chosen.held.y, f"always giving {self._groups.classes[sizes.argmax()]}"
+        usual = np.bincount(chosen.held.y, chosen.path.stands_for) / chosen.path.stands_for.sum()
+        y, commonest = chosen.held.y, f"always giving {self._groups.classes[usual.argmax()]}"
         recall = accuracy_by_group(chosen.predicted == y, y, len(sizes))
         present = sizes >= np.clip(np.sort(sizes)[-2:].min(), 1, HANDFUL)  # at least two classes
         noise = np.sqrt(np.sum(0.25 / sizes[present])) / present.sum()
-        shares = f"{chosen.overall:.1%} overall, against {sizes.max() / len(y):.1%}"
-        if chosen.overall > sizes.max() / len(y) + np.sqrt(0.25 / len(y)):
+        shares = f"{chosen.overall:.1%} overall, against {usual.max():.1%}"
+        if chosen.overall > usual.max() + np.sqrt(0.25 / len(y)):
             return None
         if recall.accuracy[present].mean() < 1 / present.sum() + 2 * noise:
             return f"This model does no better than {commonest}: {shares}. Its features may say too little."
-        if chosen.overall <= sizes.max() / len(y):
+        if chosen.overall <= usual.max():
             return (
                 f"In overall accuracy this model does no better than {commonest}: {shares}. It "
                 "does find the other classes."

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from shiftlens.datasets import TRAIN, Dataset, DataSettings, ImageFiles, as_pandas, read_data
+from shiftlens.datasets.base import Columns
 from shiftlens.datasets.cell_types import typed_table
 from shiftlens.datasets.columns import SPLIT_WORDS, USUAL_NAMES, cells_for, column_for, columns_of, text_of
 from shiftlens.datasets.embeddings import matrix, read_arrays
@@ -86,6 +87,13 @@ class Labelled:
     offered: pd.DataFrame | None = None  # blank rows that came from a batch
     cells: pd.DataFrame | None = None  # of `source` as a file had them, without the label, which is read
     is_stand_in: bool = False  # there are no labelled rows, and `source` only has their form
+    in_file: Columns | None = None  # as read from a file's text
+
+    def as_written(self, data: Dataset) -> Dataset:
+        """`source` is typed already, so only the file knows how the pool's numbers are written."""
+        if self.in_file is None:
+            return data
+        return replace(data, columns=replace(data.columns, marks=self.in_file.marks, percent=self.in_file.percent))
 
 
 def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_empty: bool = False) -> Labelled:
@@ -124,14 +132,15 @@ def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_emp
         is_open &= (kinds.isin(["", "0"]) | (kinds.map(SPLIT_WORDS) == TRAIN)).to_numpy()
     known = table[~is_blank] if is_blank.any() else table
     lines = table.index[is_open] if from_file else None
-    cells = None
+    cells = in_file = None
     if from_file:
         cells = known.drop(columns=labels.name)
         reading = reading | {"data_path": str(root)}
-        features = as_labelled(Labelled(known, reading)).columns.features  # messages give the file's rows
+        in_file = as_labelled(Labelled(known, reading)).columns  # messages give the file's rows
         table = table.reset_index(drop=True)
-        known = typed_table(table[~is_blank], missing_spellings(settings), features)
-    return Labelled(known, reading, Unlabelled(table[is_open], root, lines), named[is_offered], cells)
+        known = typed_table(table[~is_blank], missing_spellings(settings), in_file.features)
+    blank = Unlabelled(table[is_open], root, lines)
+    return Labelled(known, reading, blank, named[is_offered], cells, in_file=in_file)
 
 
 def as_labelled(labelled: Labelled) -> Dataset:
@@ -144,7 +153,7 @@ def as_labelled(labelled: Labelled) -> Dataset:
                 candidate_features(source, columns_of(source, settings), settings)
             except InputError:
                 source = source.assign(**{CONSTANT: 0})
-    return read_data(source, **labelled.reading | {"positive_label": None})
+    return labelled.as_written(read_data(source, **labelled.reading | {"positive_label": None}))
 
 
 def read_pool(pool: Any, labelled: Labelled, reading: dict[str, Any]) -> Unlabelled:

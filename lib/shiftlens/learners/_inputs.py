@@ -43,6 +43,8 @@ class Reader:
     marks: tuple[str, ...] = ()  # the training file's decimal marks, for new rows that prove none
     known: dict[str, list[Any]] | None = None  # the values of each column of categories
     optional: tuple[str, ...] = ()  # columns that new rows may lack
+    complete: tuple[str, ...] = ()  # columns that had no blank
+    percent: tuple[str, ...] | None = None  # columns that were written with a % sign
 
     @classmethod
     def of(cls, table: pd.DataFrame, data: Dataset, missing: tuple[str, ...], **fields: Any) -> Self:
@@ -53,16 +55,24 @@ class Reader:
                 values = table[name].dropna().unique()
                 if len(values) <= min(_MOST_CATEGORIES, len(table) / 2):  # more are names, or prose
                     known[name] = list(values)
-        return cls(table.iloc[:0].copy(), missing, marks=data.columns.marks, known=known, **fields)
+        columns = data.columns
+        complete = tuple(table.columns[table.columns.isin(columns.features) & table.notna().all().to_numpy()])
+        reader = cls(table.iloc[:0].copy(), missing, known=known, complete=complete)
+        return replace(reader, marks=columns.marks, percent=columns.percent, **fields)
 
     def __call__(self, rows: Any) -> Any:
         if self.form == "given":  # an array or a sparse matrix, which scikit-learn has checked
             return rows
         rows = as_pandas(rows)
         table = self._columns(rows)
+        for name in table.columns.intersection(self.percent or []):
+            _require_percent(table[name])
         if names := self._to_convert(table):
             marks = marks_of(rows if isinstance(rows, pd.DataFrame) else table, self.marks)
             table = table.assign(**{name: self._typed(table[name], marks) for name in names})
+        blanks = table[list(self.complete)].isna().sum()
+        for name, count in blanks[blanks > 0].head(3).items():
+            notice(f"{count:,} rows have a blank {name}, which no training row had. pandas reads NA as one.")
         if self.encoding is not None:
             return self.encoding(table)[np.arange(len(table))]
         if self.form == "array":
@@ -129,11 +139,19 @@ class Reader:
                 cells = cells.where(cells.isin(kind.categories))
             return cells.astype(kind)
         if kind.kind == "M":
-            dates = pd.to_datetime(cells, errors="coerce", format="ISO8601")
+            zone = getattr(kind, "tz", None)
+            has_zones = zone is not None and as_text(cells).str.contains(r"(?:Z|[+-]\d\d:?\d\d)$").any()
+            dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=has_zones)
+            if zone is not None:
+                dates = dates.dt.tz_convert(zone) if has_zones else dates.dt.tz_localize(zone, "NaT", "NaT")
             refuse_cells(cells, dates.isna() & (as_text(cells) != ""), "is not a date such as 2024-12-31")
             return dates
         if kind.kind == "O" and self.encoding is None:
             return cells
+        if self.percent is not None and cells.name not in self.percent:
+            refuse_cells(
+                cells, as_text(cells).str.endswith("%"), "has a % sign, and the training rows had none"
+            )
         typed = typed_table(cells.to_frame(), self.missing or ("",), [str(cells.name)], marks).iloc[:, 0]
         if holds_text(typed):
             numbers = pd.to_numeric(typed, errors="coerce")
@@ -150,7 +168,18 @@ def encoding_reader(data: Dataset, missing: tuple[str, ...]) -> Reader:
     known = {
         name: list(values) for name, values in encoding.categories.items() if name not in encoding.with_rest
     }
-    return Reader(typed.iloc[:0].copy(), missing, "encoded", None, encoding, data.columns.marks, known)
+    return Reader.of(typed, data, missing, form="encoded", encoding=encoding, known=known)
+
+
+def _require_percent(cells: pd.Series) -> None:
+    """A spreadsheet stores 55% as 0.55."""
+    bare = pd.to_numeric(cells, errors="coerce").abs()
+    if bare.max() <= 1:
+        refuse_cells(
+            cells,
+            (bare > 0) & (bare < 1),
+            "may be a share, and the training rows had percent. Write a % sign",
+        )
 
 
 def respelt_headers(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

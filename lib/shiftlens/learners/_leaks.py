@@ -19,11 +19,12 @@ from shiftlens.table.numbers import as_text
 
 _ENTITY = re.compile(
     "(patient|subject|participant|person|user|customer|client|account|member|student|employee|speaker"
-    "|author|household|session|mrn|e_?mail)_?(id|no|nr|num|number|code|key|name|address)?"
+    "|author|household|session|mrn|e_?mail|pid|u?subjid|patno)_?(id|no|nr|nbr|num|number|code|key|name|address)?"
 )
 _TIME_NAME = re.compile(r"(^|_)(date|datetime|timestamp|time_stamp|ts|epoch|created|updated)($|_)|_at$")
 _DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}.*"
 _ENOUGH = 20  # changes of label that chance would give between neighbouring rows
+_ROWS_A_CASE = 25  # with more on average, a column's values are taken for categories
 _MOST_ROWS = 200_000  # that are looked at
 
 
@@ -36,8 +37,10 @@ def identifiers(data: Dataset, kept: Collection[str]) -> list[str]:
 
 
 def kept_together(data: Dataset, names: list[str]) -> Dataset:
-    """With the rows as one unit that share a value of that identifier, among `names`, whose values repeat."""
-    each = {name: _units(data.table[name]) for name in names}
+    """Rows that share a value of a repeating identifier, in `names` or the index, become one unit."""
+    levels = data.table.index.to_frame(index=False).filter([name for name in data.table.index.names if name])
+    cells = {str(name): own for name, own in levels.items() if _is_a_code(own)} | dict(data.table[names])
+    each = {name: _units(own) for name, own in cells.items()}
     repeating = {name: unit for name, unit in each.items() if unit.max() + 1 < len(unit)}
     if not repeating:
         return data
@@ -125,6 +128,7 @@ def _how_it_gives_away(cells: pd.Series, y: Ints) -> str | None:
         if is_running and is_rare(changes, 0.5):
             return "it numbers the rows, and neighbours share their class"
     # Of a measurement, the next value would mostly have the same class too.
-    if is_rare(changes[is_same], 0.05) and (is_text or not is_rare(changes[~is_same], 0.5)):
-        return f"its {len(values):,} values each have one class. If they are cases, set split_by to it"
+    is_case = is_rare(changes[is_same], 0.6 if len(values) > len(cells) / _ROWS_A_CASE else 0.05)
+    if is_case and (is_text or changes[is_same].mean() < 0.6 * changes[~is_same].mean() - 0.02):
+        return f"its {len(values):,} values each go with one class. If they are cases, set split_by to it"
     return None

@@ -11,6 +11,7 @@ from shiftlens.pilot.assessing import baseline_of
 from shiftlens.pilot.check import kept_checks
 from shiftlens.pilot.ledger import Ledger, read_records
 from shiftlens.pilot.state import State
+from shiftlens.planning.baseline import METRICS
 from shiftlens.planning.plan import Plan
 
 
@@ -33,11 +34,16 @@ def ledger_of(source: str | Path, settings_id: str | None) -> Ledger | None:
 def plan_from(
     source: str | Path, model: Forecaster, have: Any, budget: float | None = None, **question: Any
 ) -> Plan:
-    """`model.plan`, with the notes and checks of the pilot at `source`, and its fix for any new floor."""
-    out, floor = files.folder_of(source), question.get("min_overall")
-    goal = model.baseline.goal if model.baseline else Goal()
-    if floor not in (None, goal.min_overall) and (ledger := ledger_of(out, model.about["settings_id"])):
-        model = replace(model, baseline=baseline_of(ledger, replace(goal, min_overall=floor)))
+    """`model.plan`, with the notes and checks of the pilot at `source`, and its fix for any other goal."""
+    out, goal = files.folder_of(source), model.baseline.goal if model.baseline else Goal()
+    asked, metric = goal, str(question.get("metric")).lower()
+    if question.get("min_overall") is not None:
+        asked = replace(asked, min_overall=question["min_overall"])
+    for name in ("wga", "aa"):
+        if metric in (name, METRICS[name]) and model.baseline and goal.metric != "recall":
+            asked = replace(asked, metric=name)
+    if asked != goal and (ledger := ledger_of(out, model.about["settings_id"])):
+        model = replace(model, baseline=baseline_of(ledger, asked) or model.baseline)
     plan, state = model.plan(have, budget, **question), State.of(out)
     if not state.studies:
         return plan

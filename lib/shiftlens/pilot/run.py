@@ -45,6 +45,7 @@ def run_pilot(
     min_overall: float | None = None,
     max_false_positive_rate: float | None = None,
     offsets_by: str = "guess",
+    mix: Any = None,
     design_only: bool = False,
     infer_attributes: bool = False,
     runs: int | None = None,
@@ -64,7 +65,7 @@ def run_pilot(
         scores`, or any by name ("mine.py:model"). By default it is a linear probe, or the `method` given.
     fix: False pilots the learner as it is, with no weights or offsets. It is True by default, unless the
         folder's last pilot had none.
-    metric, min_overall, max_false_positive_rate, offsets_by: as for `fix`. Plans keep to them.
+    metric, min_overall, max_false_positive_rate, offsets_by, mix: as for `fix`. Plans keep to them.
     design_only: train nothing, and write each run's rows and weights for training elsewhere.
     infer_attributes: guess the attribute of the training rows that have none.
     runs: how many to train (12; without the fix, 30).
@@ -101,7 +102,9 @@ def run_pilot(
     if fix is None and _had_no_fix(study):
         fix = False
         notes.append("This folder's runs have no fix. Set fix to plan on top of it, which trains new runs.")
-    study.goal = Goal(metric.lower(), min_overall, max_false_positive_rate, offsets_by, fix is None or fix)
+    study.goal = Goal(
+        metric.lower(), min_overall, max_false_positive_rate, offsets_by, fix is None or fix
+    ).under(mix, read.groups)
     runs = runs or (_RUNS if study.goal.fix else _RUNS_WITHOUT_FIX)
     study.goal.require_positive_class(read.class_names, options.reading.get("positive_label"))
 

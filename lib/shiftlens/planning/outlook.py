@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from shiftlens.forecasting.calibration import Calibration, evened, interval
@@ -38,7 +39,9 @@ class Outlook:
     @cached_property
     def shares(self) -> Floats:
         """Each group's share in overall accuracy."""
-        mix = self.figures.rows if self.mix is None and self.figures else self.mix
+        mix: ArrayLike | None = self.mix
+        if mix is None and self.baseline and self.figures:
+            mix = self.baseline.goal.mix or self.figures.rows
         shares = (np.asarray(mix) + 1e-12) * self.scored
         return shares / shares.sum()
 

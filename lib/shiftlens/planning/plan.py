@@ -81,7 +81,7 @@ class Plan:
         chance that it adds anything. All are 0 if nothing is bought.
     chance: that one run after the plan meets the target.
     nearest: the `spend` and the figures of the purchase that came nearest to what was asked.
-    stops_paying: the spend from which doubling the data adds under half a point; None if there is none.
+    stops_paying: the spend from which doubling the data adds under half a point; None if that is far off.
     evaluate: the evaluation rows to label first, if their lack leaves the plan in doubt.
     curve, rivals: the best use of other budgets, and other uses of this one. Their rows have `spend`, add_*
         and the figures of a forecast.

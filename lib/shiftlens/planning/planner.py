@@ -19,6 +19,7 @@ from shiftlens.planning.purchases import Purchases, shortfall
 
 NOTICEABLE = 0.005  # of accuracy: the least that a purchase, or a doubling of the data, must add
 LIKELY = 0.6  # the least chance of a gain for which a budget is spent
+_IN_SIGHT = 10  # times the data in hand, up to which forecasts were validated
 _CURVE_POINTS = 21
 
 
@@ -60,6 +61,8 @@ def make_plan(
         best, status = _for_target(outlook, have, question, purchases, missed)
     if obstacle and (status != "met" or np.isnan(free[metric])):
         status = obstacle
+    if status == "no gain" and missed[0]:
+        status = "floor missed"
     row = best if status == "collect" else 0
 
     units, added, spend = purchases.units[row], purchases.added[row], float(purchases.spend[row])
@@ -68,6 +71,9 @@ def make_plan(
     gains = outlook.gains(have, have + added, metric) if row else np.zeros(1)
     low, high = interval(gains)
     stops_paying = float(purchases.spend[worth.argmax()])
+    is_in_sight = (
+        purchases.units[worth.argmax()].sum() <= _IN_SIGHT * have.sum() and worth.argmax() < len(worth) - 1
+    )
     about_target: dict[str, Any] = {}
     if question.target is not None:
         about_target["chance"] = float(
@@ -93,7 +99,7 @@ def make_plan(
         paid_gain_interval=(min(float(low), paid_gain), max(float(high), paid_gain)),
         paid_gain_chance=float(np.mean(gains > 0)),
         nearest=purchases.expected.iloc[best].to_dict() | {"spend": float(purchases.spend[best])},
-        stops_paying=None if worth.argmax() == len(worth) - 1 or obstacle else stops_paying,
+        stops_paying=stops_paying if is_in_sight and not obstacle else None,
         evaluate=_rows_to_evaluate(outlook, free, status, metric),
         limits=offers.limits(runs.groups),
         used_up=offers.used_up(purchases.units[best], runs.groups),

@@ -26,7 +26,14 @@ _CANNOT_TELL = {
 
 
 def sentences(plan: Plan) -> list[str]:
-    parts = [_decision(plan), _evidence_to_get(plan), _paid(plan), _chance(plan), _effect(plan)]
+    parts = [
+        _decision(plan),
+        _floor_missed(plan),
+        _evidence_to_get(plan),
+        _paid(plan),
+        _chance(plan),
+        _effect(plan),
+    ]
     return list(filter(None, [*parts, _rest(plan), _next_step(plan)]))
 
 
@@ -60,6 +67,16 @@ def _decision(plan: Plan) -> str:
     floors = _listed([f"{floor:.1%} {metric_in_words(name)}" for name, floor in plan.floors.items()])
     nearest = _listed([f"{plan.nearest[name]:.1%}" for name in plan.floors])
     return f"The floor of {floors} cannot be met {within}: what comes nearest is {nearest}, {price}."
+
+
+def _floor_missed(plan: Plan) -> str:
+    """If the decision is about something else."""
+    missed = [
+        f"{floor:.1%} {metric_in_words(name)}"
+        for name, floor in plan.floors.items()
+        if plan.forecast[name] < floor
+    ]
+    return f"The floor of {_listed(missed)} is not met." if missed and plan.status != "floor missed" else ""
 
 
 def _target(plan: Plan) -> str:
@@ -159,7 +176,15 @@ def _next_step(plan: Plan) -> str:
         return ""
     if plan.remedy == "as is":
         return f"The fix does not raise {metric_in_words(plan.metric)} here, so these figures are without it."
-    return "Once you have collected, run fix again." if plan.spend else "Run fix to get the fixed model."
+    if not plan.spend:
+        return "Run fix to get the fixed model."
+    if not plan.floors:
+        return "Once you have collected, run fix again."
+    shares = ", ".join(f"{share:.3g}" for share in plan.mix)
+    return (
+        f"Once you have collected, run fix again with mix=[{shares}], since the floor "
+        "is for that mix of groups."
+    )
 
 
 def _listed(items: list[str]) -> str:
