@@ -1,7 +1,9 @@
 version: 1
 description: >
-  Frozen encoders on Waterbirds, each with a plain linear probe and with DFR. The second part keeps only the
-  leading principal components, which gives poorer features on which to test what m₁ predicts.
+  Six frozen encoders on Waterbirds at 224 px, cheapest first, each with a plain linear probe and with DFR. The
+  feature-learning paper's study of base models fine-tunes them. Seeds change only DFR's draws. The second part
+  keeps the leading principal components, which gives poorer features on which to test what m₁ predicts.
+  DINOv2 and ViT need the text extra.
 settings:
   dataset: waterbirds
   frozen: true
@@ -10,10 +12,12 @@ settings:
   dfr: true
 parts:
   - runs: &encoders
-      - {encoder: resnet18, image_size: 224}
-      - {encoder: resnet18, image_size: 112}
-      - {encoder: resnet50, image_size: 112}
-      - {encoder: facebook/dinov2-small, image_size: 112}
+      - {encoder: resnet18.tv_in1k}
+      - {encoder: resnet50.tv_in1k}
+      - {encoder: densenet121.tv_in1k}
+      - {encoder: convnext_tiny.fb_in22k}
+      - {encoder: facebook/dinov2-small}
+      - {encoder: google/vit-base-patch16-224}
     grid:
       seed: [0, 1, 2]
   - runs: *encoders
