@@ -51,6 +51,27 @@ def test_every_layout_pairs_each_image_with_its_labels(name, layout, tmp_path):
         assert layouts.numbers_of(data) == CELLS.index.tolist()
 
 
+@pytest.mark.parametrize("layout", ["official", "kaggle", "subpopbench"])
+def test_celeba_takes_the_images_that_a_folder_holds_and_counts_them(layout, tmp_path):
+    layouts.celeba(tmp_path, layout)
+    for name in ("000001.jpg", "000007.jpg"):  # the folder is found without its first image too
+        next(tmp_path.rglob(name)).unlink()
+    kept = CELLS.drop([0, 6])
+    with pytest.warns(DataWarning, match=f"Found {len(kept)} of CelebA's {len(CELLS)} images"):
+        data = load(DataSettings(dataset="celeba", data_path=tmp_path))
+    assert cells(data) == kept.to_numpy().tolist()
+    assert layouts.numbers_of(data) == kept.index.tolist()
+
+
+def test_celeba_zeta_takes_the_images_that_a_folder_holds(tmp_path):
+    layouts.celeba(tmp_path)
+    next(tmp_path.rglob("000001.jpg")).unlink()
+    with pytest.warns(DataWarning, match=f"Found {len(CELLS) - 1} of"):
+        data = load(DataSettings(dataset="celeba_zeta", data_path=tmp_path, test_per_group=1))
+    assert layouts.numbers_of(data) == CELLS.index[1:].tolist()
+    assert data.y.tolist() == (1 - CELLS.y[1:]).tolist()
+
+
 def test_a_column_that_would_be_ignored_is_refused(settings_for):
     with pytest.raises(InputError, match="Leave label_column out"):
         load(settings_for("celeba", label_column="Smiling"))

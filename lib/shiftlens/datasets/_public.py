@@ -1,6 +1,7 @@
 """The public datasets, in the layouts of their authors, WILDS and SubpopBench."""
 
 import json
+import os
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, Texts
+from shiftlens.datasets.base import TEST, TRAIN, UNKNOWN, UNUSED, VALIDATION, Dataset, Texts, notice
 from shiftlens.datasets.columns import cells_for, refuse_leak, split_codes
 from shiftlens.datasets.folders import locate
 from shiftlens.datasets.image_folders import find_images
@@ -94,7 +95,9 @@ def celeba(settings: DataSettings) -> Dataset:
         )
     else:
         table = read_image_list(path)
-    images = _images(_home(path), table.filename.tolist())
+    root, found = _found_images(_home(path), table.filename.tolist())
+    table = table.iloc[found]
+    images = ImageFiles(root, table.filename.tolist())  # not cropped: a second crop would cut off the hair
     return Dataset("celeba", images, table.y, table.a, table.split, ("not blond", "blond"), _SEXES)
 
 
@@ -103,8 +106,9 @@ def celeba_zeta(settings: DataSettings) -> Dataset:
     """Faces with either black or blond hair. 200 of each group are the test split, and the rest the pool."""
     path = locate(settings, _ATTRIBUTE_FILES, _CELEBA_SOURCE)
     faces = _read_attributes(path)
-    faces = faces[faces.Black_Hair != faces.Blond_Hair]
-    images, split = _images(_home(path), faces.index.tolist()), np.full(len(faces), TRAIN)
+    root, found = _found_images(_home(path), faces.index.tolist())
+    faces = faces.iloc[found].query("Black_Hair != Blond_Hair")
+    images, split = ImageFiles(root, faces.index.tolist()), np.full(len(faces), TRAIN)
     pooled = Dataset("celeba_zeta", images, faces.Black_Hair, faces.Male, split, ("blond", "black"), _SEXES)
     return pooled if settings.test_per_group else hold_out(pooled, test=200)
 
@@ -134,13 +138,15 @@ def _read_partition(home: Path) -> pd.Series:
     raise InputError(f"Found no list_eval_partition.txt or .csv in {home}.\n{_CELEBA_SOURCE}")
 
 
-def _images(home: Path, names: Sequence[str]) -> ImageFiles:
-    folders = [
-        home / name
-        for name in ("img_align_celeba", "Img/img_align_celeba", "img_align_celeba/img_align_celeba", ".")
-    ]
-    root = next((folder for folder in folders if (folder / names[0]).exists()), folders[0])
-    return ImageFiles(root, names)  # not cropped: training crops once, and a second crop cuts off the hair
+def _found_images(home: Path, names: Sequence[str]) -> tuple[Path, list[int]]:
+    """The images' folder, and the positions of the names that it holds. Many copies hold only some."""
+    inside = "img_align_celeba", "Img/img_align_celeba", "img_align_celeba/img_align_celeba", "."
+    for root in filter(Path.is_dir, (home / name for name in inside)):
+        if found := [row for row, name in enumerate(names) if os.path.isfile(os.path.join(root, name))]:
+            if len(found) < len(names):
+                notice(f"Found {len(found):,} of CelebA's {len(names):,} images in {root}; using only those.")
+            return root, found
+    return home / inside[0], list(range(len(names)))  # the lists alone give counts; training names the files
 
 
 _METASHIFT_ARCHIVE = "MetaShift-Cat-Dog-indoor-outdoor"
