@@ -6,6 +6,8 @@ from hypothesis import settings
 
 # Tests run side by side, and several thread pools on the same cores are far slower than one thread each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Keeps `precision: auto` at float32, in kernels too, so that tests give the same numbers on every processor.
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")

@@ -13,7 +13,7 @@ from dataset_layouts import CELLS
 from PIL import Image
 
 from shiftlens.datasets import TEST, TRAIN, UNKNOWN, VALIDATION, DataSettings, load, training_rows
-from shiftlens.datasets.base import worst_auc
+from shiftlens.datasets.base import DataWarning, worst_auc
 from shiftlens.datasets.waterbirds_zeta import paste_bird
 from shiftlens.errors import InputError
 

@@ -10,7 +10,7 @@ from shiftlens import datasets
 from shiftlens.cli import main
 from shiftlens.datasets import TEST, TRAIN
 from shiftlens.errors import InputError
-from shiftlens.training import Recipe, classifier, inputs, pooling
+from shiftlens.training import Recipe, classifier, devices, inputs, pooling
 from shiftlens.training.evaluation import evaluate
 from shiftlens.training.features import fixed_features
 from shiftlens.training.loop import train
@@ -136,7 +136,7 @@ def test_mixed_precision_keeps_features_and_head_in_float32(photos):
     recipe = Recipe(encoder="small_cnn", epochs=20, validate_every=0)
     model, rows = build_model(photos, recipe, device="cpu"), photos.rows(TRAIN)
     exact = model.encode(rows)
-    model.mixed_precision = True
+    model.precision = "bfloat16"
     assert 0 < np.abs(model.encode(rows) - exact).max() < 0.01
     history = train(model, photos, rows, recipe)
     assert evaluate(model, photos, rows, recipe, history).metrics["adjusted_accuracy"] > 0.7
@@ -233,7 +233,9 @@ def test_a_text_model_trains_its_last_block_in_parts(sentences, tmp_path, device
     assert changed and all(".layer.0." in name for name in changed)
 
 
-def test_the_first_deberta_is_refused_half_precision(sentences, tmp_path):
+def test_the_first_deberta_is_refused_half_precision(sentences, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    assert build_model(sentences, Recipe(encoder=text_model(tmp_path, "deberta"))).precision == "float32"
     with pytest.raises(InputError, match="set precision to float32"):
         build_model(sentences, Recipe(encoder=text_model(tmp_path, "deberta"), precision="bfloat16"))
 

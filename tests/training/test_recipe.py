@@ -41,6 +41,8 @@ def test_a_preset_names_its_weights_and_yields_to_explicit_settings():
         ({"method": "irm"}, {"C": 2, "switch": 0.1, "penalty_weight": 100}, {"switch": 0.2}),
         ({"frozen": True}, {"augmentation": "mixup"}, {"hidden": 9}),
         ({"method": "linear_probe"}, {"frozen": True, "lr": 1, "epochs": 1, "C": 0.01}, {"l2": 0.01}),
+        ({"frozen": True}, {"precision": "float32"}, {"precision": "bfloat16"}),
+        ({"encoder": "pixels"}, {"precision": "bfloat16"}, {"standardize": True}),
         ({"encoder": "pixels"}, {"weights": "random", "frozen": True}, {"image_size": 16}),
         ({"optimizer": "sgd"}, {"standardize": False}, {"momentum": 0.5}),
     ],

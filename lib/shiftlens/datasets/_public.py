@@ -1,7 +1,6 @@
 """The public datasets, in the layouts of their authors, WILDS and SubpopBench."""
 
 import json
-import os
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -142,7 +141,7 @@ def _found_images(home: Path, names: Sequence[str]) -> tuple[Path, list[int]]:
     """The images' folder, and the positions of the names that it holds. Many copies hold only some."""
     inside = "img_align_celeba", "Img/img_align_celeba", "img_align_celeba/img_align_celeba", "."
     for root in filter(Path.is_dir, (home / name for name in inside)):
-        if found := [row for row, name in enumerate(names) if os.path.isfile(os.path.join(root, name))]:
+        if found := [row for row, name in enumerate(names) if (root / name).is_file()]:
             if len(found) < len(names):
                 notice(f"Found {len(found):,} of CelebA's {len(names):,} images in {root}; using only those.")
             return root, found

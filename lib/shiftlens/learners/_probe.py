@@ -22,7 +22,7 @@ from shiftlens.learners._inputs import Reader, encoding_reader
 from shiftlens.runs.settings import RunSettings, parse_settings
 from shiftlens.storage import _write_npz
 from shiftlens.training import requirements
-from shiftlens.training.features import fixed_features
+from shiftlens.training.features import fixed_features, precision_tag, settled_precision
 from shiftlens.training.linear import LinearModels, fit_logistic
 from shiftlens.training.probe import _Scaling
 from shiftlens.training.recipe import NO_ENCODER
@@ -68,6 +68,10 @@ class FixedFeatures:
         self._file = None
         if folder is not None and self.recipe.encoder not in NO_ENCODER:
             self._file = folder / f"features_{digest(self.recipe.encoder_identity(data))}.npz"
+        # Settled once, so that later rounds and new rows are encoded as the first rows were.
+        precision = settled_precision(self._file, data, self.recipe, device)
+        self._settled = self.recipe.model_copy(update={"precision": precision})
+        self._file = self._file and self._file.with_stem(self._file.stem + precision_tag(precision))
         self._keys, self._values = pd.Index([], dtype=np.int64), np.empty((0, 0), np.float32)
         self.expect(np.arange(len(data.y)), np.empty(0, np.int64))
 
@@ -101,7 +105,7 @@ class FixedFeatures:
         images = (
             replace(inputs, names=(), given_whites=inputs.whites) if isinstance(inputs, ImageFiles) else None
         )
-        return partial(_then_scaled, partial(_encoded, columns, images, self.recipe, self.device), scaling)
+        return partial(_then_scaled, partial(_encoded, columns, images, self._settled, self.device), scaling)
 
     def _scaling(self) -> tuple[_Scaling, NDArray]:
         if self._scaled is None:
@@ -116,7 +120,7 @@ class FixedFeatures:
                 self._keys, self._values = pd.Index(stored["keys"]), stored["values"]
         if not len(new := rows[self._keys.get_indexer(self.data.row_keys[rows]) < 0]):
             return
-        values = fixed_features(self.data.subset(new), self.recipe, self.device)[np.arange(len(new))]
+        values = fixed_features(self.data.subset(new), self._settled, self.device)[np.arange(len(new))]
         self._values = values if self._keys.empty else np.concatenate([self._values, values])
         self._keys = self._keys.append(pd.Index(self.data.row_keys[new]))
         if self._file:

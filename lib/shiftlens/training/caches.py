@@ -18,5 +18,9 @@ def decoded_images(dataset: Dataset, images: Images, recipe: Recipe) -> Gatherab
     return images.pixels(round(recipe.image_size * (1 if recipe.encoder in BUILT_IN else 256 / 224)))
 
 
+def cache_path(kind: str, key: Any, suffix: str) -> Path:
+    return folders.cache_folder() / f"{kind}_v{CACHE_VERSION}/{digest(key)}{suffix}"
+
+
 def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], None]) -> Path:
     return folders.cached_file(f"{kind}_v{CACHE_VERSION}/{digest(key)}{suffix}", write)

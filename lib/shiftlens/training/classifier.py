@@ -12,41 +12,34 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
-from shiftlens.datasets.base import Dataset, Images, Texts
+from shiftlens.datasets.base import Dataset, Images, Texts, notice
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
-from shiftlens.training import encoders
+from shiftlens.training import devices, encoders
 from shiftlens.training.caches import decoded_images
 from shiftlens.training.devices import _layout
 from shiftlens.training.inputs import Inputs, image_inputs, text_inputs
+from shiftlens.training.pooling import _stored_json
 from shiftlens.training.recipe import Recipe
 
 
 class Classifier(nn.Module):
     """`model(batch)` gives features, and `model.head` turns them into logits. `build_model` makes one.
 
-    With `mixed_precision` the encoder computes in `half_type`. Features, head and losses are always float32.
+    The encoder computes in `precision`, such as "bfloat16". Features, head and losses are always float32.
     """
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        encoder: nn.Module,
-        n_classes: int,
-        mixed_precision: bool,
-        half_type: torch.dtype = torch.bfloat16,
-    ) -> None:
+    def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, precision: str) -> None:
         super().__init__()
-        self.inputs, self.mixed_precision, self.half_type = inputs, mixed_precision, half_type
+        self.inputs, self.precision = inputs, precision
         self.encoder = encoder.to(inputs.device, memory_format=_layout(inputs.device))  # type: ignore[call-overload]
         with torch.no_grad():
             width = self.eval()(inputs.batch(np.zeros(1, dtype=np.int64), False)).shape[1]
         self.head = nn.Linear(width, n_classes).to(inputs.device)
 
     def forward(self, batch: Tensor | dict[str, Tensor]) -> Tensor:
-        with (
-            torch.autocast(self.inputs.device.type, self.half_type) if self.mixed_precision else nullcontext()
-        ):
+        kind = getattr(torch, self.precision)
+        with nullcontext() if kind == torch.float32 else torch.autocast(self.inputs.device.type, kind):
             return self.encoder(batch).float()
 
     def in_parts(self, batch: Any, parts: int, seed: int = 0) -> Tensor:
@@ -106,14 +99,17 @@ class Classifier(nn.Module):
 
 
 def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, path: Path) -> None:
-    """In float32 and from seed 0, since runs with any seed and on any device share the file."""
-    chosen = choose_device(device)
+    """From seed 0, since runs with any seed and on any device share the file."""
+    chosen, precision = choose_device(device), choose_precision(dataset, recipe, device)
     with seeded(chosen, 0):
-        model = Classifier(
-            *network_for(dataset, recipe, chosen), len(dataset.class_names), mixed_precision=False
-        )
+        model = Classifier(*network_for(dataset, recipe, chosen), len(dataset.class_names), precision)
+    for layer in model.encoder.modules():
+        if type(layer) in (nn.Conv2d, nn.Linear):
+            layer.to(getattr(torch, precision))  # once, where autocast would do it for every batch
     out = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), model.head.in_features))
     model.encode(np.arange(len(out)), out)
+    if not np.isfinite(out.sum()):
+        raise InputError(f"{recipe.encoder} gave features that are not finite in {precision}; try float32.")
     out.flush()
     del model
     torch.cuda.empty_cache()  # other processes will train on this card
@@ -126,6 +122,23 @@ def choose_device(name: str | None) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError):
         raise InputError(f"Device {name!r} is not available here; use cpu, or cuda:N with a GPU.") from None
+
+
+def choose_precision(dataset: Dataset, recipe: Recipe, device: str | None) -> str:
+    """The recipe's precision, with auto resolved for this device."""
+    config = _stored_json(recipe.encoder, "config.json") if recipe.uses_transformers(dataset) else {}
+    if config.get("model_type") == "deberta":  # it masks with a number that neither half type can hold
+        if recipe.precision not in ("auto", "float32"):
+            raise InputError(f"{recipe.encoder} cannot run in {recipe.precision}; set precision to float32.")
+        return "float32"
+    chosen = choose_device(device)
+    if recipe.precision == "bfloat16" and chosen.type == "cpu" and not devices.has_bfloat16(chosen):
+        notice("This processor only emulates bfloat16, so precision float32 would be many times as fast.")
+    if recipe.precision != "auto":
+        return recipe.precision
+    # There is little time to save on a tiny network, or on a single pass on a GPU.
+    cheap = recipe.encoder == "small_cnn" if chosen.type == "cpu" else recipe.fixed_features
+    return "bfloat16" if devices.has_bfloat16(chosen) and not cheap else "float32"
 
 
 @contextmanager

@@ -1,6 +1,10 @@
-"""Moving arrays to a device without making it wait."""
+"""Using a device well: its precision, its memory, and moving arrays to it without making it wait."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -13,6 +17,31 @@ from shiftlens.groups import Ints
 _GPU_SHARE = 0.25  # of its free memory that one array may take
 _BLOCK = 1024
 _CHANNELS_FIRST = {"mps"}  # channels last is faster, but there it gives batch norm wrong gradients
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Natively. Emulated bfloat16 is slower than float32."""
+    if device.type == "cpu":  # processors with AMX have this flag too; the kernels are oneDNN's
+        return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """glibc gives each large tensor back to the system, so every step would fault the same pages in again."""
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, 2**16)  # the default
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)  # the most that glibc chooses itself
+        libc.malloc_trim(0)
 
 
 def on_device(values: NDArray | Tensor, device: torch.device) -> Tensor:

@@ -10,8 +10,8 @@ from shiftlens.datasets.base import BuiltOnDemand, Dataset, Features, Gatherable
 from shiftlens.datasets.embeddings import FORMAT_VERSION
 from shiftlens.groups import Ints
 from shiftlens.storage import _write_npz
-from shiftlens.training.caches import cached_file, decoded_images
-from shiftlens.training.recipe import Recipe
+from shiftlens.training.caches import cache_path, cached_file, decoded_images
+from shiftlens.training.recipe import NO_ENCODER, Recipe
 from shiftlens.training.requirements import check_encoder
 
 
@@ -29,13 +29,44 @@ def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) 
         shape = len(inputs), int(np.prod(pixels.shape[1:]))
         return BuiltOnDemand(shape, lambda rows: pixels[rows].reshape(-1, shape[1]) / np.float32(255))
 
+    precision = feature_precision(dataset, recipe, device)
+
     def extract(path: Path) -> None:
         from shiftlens.training.classifier import save_frozen_features
 
-        save_frozen_features(dataset, recipe, device, path)
+        save_frozen_features(dataset, recipe.model_copy(update={"precision": precision}), device, path)
 
-    key = [inputs.fingerprint, recipe.encoder_identity(dataset)]
-    return np.load(cached_file("features", key, ".npy", extract), mmap_mode="r")
+    suffix = f"{precision_tag(precision)}.npy"
+    return np.load(cached_file("features", _key(dataset, recipe), suffix, extract), mmap_mode="r")
+
+
+def _key(dataset: Dataset, recipe: Recipe) -> list[Any]:
+    return [dataset.inputs.fingerprint, recipe.encoder_identity(dataset)]
+
+
+def precision_tag(precision: str) -> str:
+    """What ends the stem of a file of features. Those in float32 have nothing there."""
+    return "" if precision == "float32" else f"_{precision}"
+
+
+def feature_precision(dataset: Dataset, recipe: Recipe, device: str | None = None) -> str:
+    """The precision of the encoder that gives `fixed_features`."""
+    file = None if recipe.encoder in NO_ENCODER else cache_path("features", _key(dataset, recipe), ".npy")
+    return settled_precision(file, dataset, recipe, device)
+
+
+def settled_precision(file: Path | None, dataset: Dataset, recipe: Recipe, device: str | None) -> str:
+    """For auto, any features stored as `file` with a `precision_tag` decide, so later runs match earlier."""
+    if recipe.encoder in NO_ENCODER:
+        return "float32"
+    if recipe.precision != "auto":
+        return recipe.precision
+    for precision in ("float32", "bfloat16"):
+        if file and file.with_stem(file.stem + precision_tag(precision)).exists():
+            return precision
+    from shiftlens.training.classifier import choose_precision
+
+    return choose_precision(dataset, recipe, device)
 
 
 def fill_cache(dataset: Dataset, recipe: Recipe, device: str | None = None) -> None:

@@ -20,8 +20,9 @@ from shiftlens.groups import Ints
 from shiftlens.training import augment, checkpoints, losses, sampling
 from shiftlens.training.checkpoints import History
 from shiftlens.training.classifier import Classifier, seeded
-from shiftlens.training.devices import on_device
+from shiftlens.training.devices import on_device, reusing_memory
 from shiftlens.training.evaluation import epoch_metrics, selection_score
+from shiftlens.training.features import feature_precision
 from shiftlens.training.methods import METHODS
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.requirements import check
@@ -57,12 +58,16 @@ def train(
     checkpoint = Path(checkpoint).expanduser() if checkpoint else None
     run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
     rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
-    optimizer, history = optimizer_for(model, recipe), History(metrics=facts)
+    precision = feature_precision(dataset, recipe) if recipe.fixed_features else model.precision
+    optimizer, history = optimizer_for(model, recipe), History(metrics=facts | {"computed_in": precision})
     if checkpoint and checkpoint.exists():
         history = checkpoints.restore(checkpoint, run, model, optimizer)
     for epoch in range(len(history.curves), recipe.epochs):
         started = time.perf_counter()
-        with seeded(model.inputs.device, seed, 1 + epoch) as generator:
+        earlier = history.metrics.get("computed_in", "unrecorded")
+        if precision not in earlier.split(" and "):  # resumed on other hardware
+            history.metrics["computed_in"] = f"{earlier} and {precision}"
+        with seeded(model.inputs.device, seed, 1 + epoch) as generator, reusing_memory(model.inputs.device):
             curve = _train_epoch(model, optimizer, dataset, rows, recipe, epoch, history, generator)
         curve["seconds"] = time.perf_counter() - started
         history.features.clear()
@@ -213,8 +218,7 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 
 def loss_scaler(model: Classifier, earlier: dict[str, Tensor]) -> GradScaler:
     """Keeps small gradients from vanishing in float16. It goes on from an `earlier` `scaler_state`."""
-    needed = model.mixed_precision and model.half_type == torch.float16
-    scaler = GradScaler(model.inputs.device.type, enabled=needed)
+    scaler = GradScaler(model.inputs.device.type, enabled=model.precision == "float16")
     kept = {name: earlier[key].item() for key, name in _SCALER_STATE.items() if key in earlier}
     scaler.load_state_dict(scaler.state_dict() | kept)
     return scaler

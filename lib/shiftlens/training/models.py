@@ -1,13 +1,9 @@
 """The model that a recipe asks for: a whole network, or one layer on fixed features."""
 
-import torch
-from torch import nn
-
 from shiftlens.datasets.base import Dataset
-from shiftlens.errors import InputError
 from shiftlens.training import encoders
 from shiftlens.training.blocks import last_blocks
-from shiftlens.training.classifier import Classifier, choose_device, network_for, seeded
+from shiftlens.training.classifier import Classifier, choose_device, choose_precision, network_for, seeded
 from shiftlens.training.features import fixed_features
 from shiftlens.training.inputs import vector_inputs
 from shiftlens.training.recipe import Recipe
@@ -37,19 +33,5 @@ def build_model(dataset: Dataset, recipe: Recipe, seed: int = 0, device: str | N
         else:
             inputs = vector_inputs(features, chosen)
             encoder = encoders.trainable_layer(features.shape[1], recipe.hidden)
-        half = _half_type(recipe, encoder, chosen)
-        return Classifier(inputs, encoder, len(dataset.class_names), bool(half), half or torch.bfloat16)
-
-
-def _half_type(recipe: Recipe, encoder: nn.Module, device: torch.device) -> torch.dtype | None:
-    """None for float32."""
-    if recipe.fixed_features or recipe.precision == "float32":
-        return None
-    # The first DeBERTa fills its attention mask with a number that neither half type can hold.
-    overflows = any(type(part).__name__ == "DebertaModel" for part in encoder.modules())
-    if recipe.precision == "auto":
-        fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if fast and not overflows else None
-    if overflows:
-        raise InputError(f"{recipe.encoder} cannot run in {recipe.precision}; set precision to float32.")
-    return getattr(torch, recipe.precision)
+        precision = choose_precision(dataset, recipe, device) if features is None else "float32"
+        return Classifier(inputs, encoder, len(dataset.class_names), precision)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shiftlens.datasets.base import TEST, TRAIN, VALIDATION, Dataset
 from shiftlens.groups import Ints
 from shiftlens.training import metrics
-from shiftlens.training.features import fixed_features, save_features
+from shiftlens.training.features import feature_precision, fixed_features, save_features
 from shiftlens.training.linear import LinearModels, fit_logistic, principal_axes
 from shiftlens.training.recipe import Recipe
 from shiftlens.training.sampling import _equalising_weights
@@ -28,8 +28,8 @@ def prepare(dataset: Dataset, recipe: Recipe, device: str | None = None) -> NDAr
     Both are fitted to the whole training split without its labels, so that all mixes see the same features.
     Returns float32, a row for each dataset row. `device` is where an encoder runs, if one has to.
     """
-    components = recipe.options["components"]
-    key = dataset.fingerprint, *recipe.encoder_identity(dataset).items(), recipe.standardize, components
+    choices = recipe.standardize, recipe.options["components"], feature_precision(dataset, recipe, device)
+    key = dataset.fingerprint, *recipe.encoder_identity(dataset).items(), *choices
     if key not in _prepared:
         _prepared.clear()
         source = fixed_features(dataset, recipe, device)
@@ -71,7 +71,8 @@ def evaluate(
     if features_file and len(rows) == 1:
         kept = features[held_out]
         save_features(features_file, kept, models.logits(kept)[0], dataset, held_out)
-    shared = metrics.separability_metrics(features[test], dataset, test)
+    shared: dict[str, Any] = metrics.separability_metrics(features[test], dataset, test)
+    shared["computed_in"] = feature_precision(dataset, recipe)
 
     @lru_cache
     def retrained(seed: int) -> dict[str, float]:

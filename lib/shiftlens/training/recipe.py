@@ -170,7 +170,12 @@ class Recipe(BaseModel):
             (not text, {"max_tokens"}),
             (text or self.fixed_features, {"augmentation"}),
             (not self.fixed_features, {"standardize", "hidden"}),
-            (self.fixed_features, {"trained_blocks", "precision", "accumulate"}),
+            (self.fixed_features, {"trained_blocks", "accumulate"}),
+            # Stored runs on float32 features have no precision in their ids.
+            (
+                self.encoder in NO_ENCODER or (self.fixed_features and self.precision == "float32"),
+                {"precision"},
+            ),
             (self.optimizer != "sgd", {"momentum"}),
             (probe, {"hidden", "max_grad_norm"} | _OPTIMISATION | _BY_EPOCH),
         ]
