@@ -82,7 +82,9 @@ def choose_rows(
     options = replace(options, reading=labelled.reading)
     source = pools.comparable(labelled, set(header).difference(score_names)) if scores else labelled.source
     # New rows' spellings of a blank are read as those of the data's file were.
-    known = replace(read_rows(source, options), from_frame=not isinstance(data, str | Path))
+    known = replace(
+        labelled.as_written(read_rows(source, options)), from_frame=not isinstance(data, str | Path)
+    )
     require_bands(known, options)
     unlabelled = pools.with_folders_as_attribute(unlabelled, known)
     inputs = partial(unlabelled.inputs, data=known, settings=options.data_settings)

@@ -93,7 +93,9 @@ class Labelled:
         """`source` is typed already, so only the file knows how the pool's numbers are written."""
         if self.in_file is None:
             return data
-        return replace(data, columns=replace(data.columns, marks=self.in_file.marks, percent=self.in_file.percent))
+        return replace(
+            data, columns=replace(data.columns, marks=self.in_file.marks, percent=self.in_file.percent)
+        )
 
 
 def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_empty: bool = False) -> Labelled:
