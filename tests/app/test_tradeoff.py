@@ -80,8 +80,8 @@ def test_the_example_has_the_figures_of_the_readme():
     rows = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=12_000)
     fixed = sl.fix(rows, label="income", attribute=["race", "sex"], learner=HistGradientBoostingClassifier())
     shown = TradeOff(example(), "guess").at(0).figures
-    # Other versions of scikit-learn grow slightly different trees.
-    assert shown == pytest.approx(fixed.summary["after"].drop("auc").to_dict(), abs=0.01)
+    # The example holds the unweighted scores. Other versions of scikit-learn grow slightly different trees.
+    assert shown == pytest.approx(fixed.remedies.loc["offsets"].to_dict(), abs=0.01)
 
 
 def even_groups(values, rows, signal):
