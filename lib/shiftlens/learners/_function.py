@@ -133,7 +133,8 @@ class _Returned:
     def of(cls, function: Callable[..., Any], train: pd.DataFrame, seed: int, *classes: Any) -> Self:
         if not callable(predict := function(train, seed)):
             raise InputError(
-                f"A learner of (train, seed) must return a function of new rows; got {predict!r:.60}."
+                "A learner of (train, seed) must return a function of new rows, and one of "
+                f"(train, evaluation, seed) its answers; got a {type(predict).__name__}."
             )
         return cls(predict, *classes)
 
