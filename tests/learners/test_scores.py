@@ -183,7 +183,7 @@ def test_new_rows_are_encoded_as_the_training_rows_were(given):
     assert model.scores(read(new)).values == pytest.approx(
         model.scores(learner.inputs(rows[:20])).values, abs=1e-5
     )
-    with pytest.warns(sl.DataWarning, match="10 rows have a value of word"):
+    with pytest.warns(DataWarning, match="10 rows have a value of word"):
         partly_new = read(new.assign(word=["unseen", "small"] * 10, u=None))
     assert np.isfinite(model.scores(partly_new).values).all()
     with pytest.raises(sl.InputError, match="No value of word"):

@@ -173,7 +173,7 @@ def test_a_learner_that_cannot_work_fails_once_with_advice(people, pilot, capsys
 @pytest.mark.parametrize(
     ("learner", "options", "cause"),
     [
-        (lambda x, y: x, {}, "train, evaluation, seed"),
+        (lambda x: x, {}, "train, evaluation, seed"),
         (LinearRegression(), {}, "Numeric targets are not supported"),
         (3, {}, "got 3"),
         ("mine.py", {}, "FILE.py:NAME"),
@@ -186,6 +186,12 @@ def test_what_is_no_learner_is_refused_at_once(people, pilot, tmp_path, learner,
     with pytest.raises(sl.InputError, match=cause):
         pilot(people(), learner, **options)
     assert not (tmp_path / "pilot").exists()
+
+
+def test_a_function_that_returns_no_model_is_refused_and_the_folder_takes_the_next(people, pilot):
+    with pytest.raises(sl.InputError, match="must return a function of new rows"):
+        pilot(people(), lambda train, seed: train)
+    assert len(pilot(people(), logistic).runs) > 0
 
 
 def test_a_feature_called_weight_is_not_overwritten(people, pilot):
