@@ -55,6 +55,11 @@ class Encoding:
     categories: dict[str, pd.Index]  # in alphabetical order; a blank is one too, and "Red" is "red"
     with_rest: set[str]  # the columns whose rarer values share one more
 
+    @property
+    def known(self) -> dict[str, list[str]]:
+        """The values of each column whose categories hold them all."""
+        return {name: list(own) for name, own in self.categories.items() if name not in self.with_rest}
+
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
         encoding = cls({}, set(), {}, set())

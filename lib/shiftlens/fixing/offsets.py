@@ -21,14 +21,13 @@ from shiftlens.fixing.score_columns import ScoreColumns, class_in, of_both_class
 from shiftlens.fixing.search import logits_of
 from shiftlens.groups import Floats
 from shiftlens.groups.scores import Scores
-from shiftlens.learners import Reader, read_answer, respelt_headers
+from shiftlens.learners import ENOUGH_TO_REFUSE, Reader, read_answer, respelt_headers
 from shiftlens.storage import require_version, write_text
 from shiftlens.table.categories import category_key
 from shiftlens.table.numbers import as_text
 
 VERSION = 2
 HASHED_WORDS = 1024
-_ENOUGH_TO_REFUSE = 5  # rows
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -68,8 +67,7 @@ class Table:
         categories = {n: pd.Index(self.categories[n]) for n in self.columns if n in self.categories}
         encoding = Encoding(medians, set(self.marked), categories, set(self.with_rest))
         like = pd.DataFrame(columns=self.columns).astype(self.types)
-        known = {name: values for name, values in self.categories.items() if name not in self.with_rest}
-        return Reader(like, tuple(self.missing), "encoded", None, encoding, self.marks, known)(rows)
+        return Reader(like, tuple(self.missing), "encoded", None, encoding, self.marks, encoding.known)(rows)
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -96,7 +94,7 @@ class Attribute:
     def __call__(self, rows: Any) -> Floats:
         found = self._keys(_columns(rows, list(self.parts)))
         codes = self._keys(pd.DataFrame(self.parts)).get_indexer(found)
-        if len(codes) >= _ENOUGH_TO_REFUSE and (codes < 0).all():
+        if len(codes) >= ENOUGH_TO_REFUSE and (codes < 0).all():
             raise InputError(f"No row has a value of {' and '.join(self.parts)} that the offsets know.")
         if unknown := np.count_nonzero(codes < 0):
             notice(f"{unknown:,} rows have no known {' and '.join(self.parts)}, and get the average offsets.")

@@ -239,9 +239,8 @@ class Fix:
             )
         else:
             yield (
-                f"Use {self.remedy}, which did best on the rows that there are. Expect "
-                f"the {self._word(cost)} "
-                f"to go {moves[cost]}."
+                f"Use {self.remedy}, which did best on the rows that there are. "
+                f"Expect the {self._word(cost)} to go {moves[cost]}."
             )
         if self.offsets is None or chosen.position is None:
             return

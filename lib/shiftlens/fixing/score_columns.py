@@ -114,10 +114,11 @@ class ScoreColumns:
         values, classes = self.numbers(rows), self.classes
         if len(classes) == 1:
             values, classes = self._of_both_classes(values[:, 0]), [1 - classes[0], classes[0]]
-        ordered = values[:, np.argsort(classes)].astype(np.float32)
+        values = values[:, np.argsort(classes)]
+        ordered = values.astype(np.float32)
         if Scores(ordered.argmax(axis=1), ordered).are_probabilities:
             ordered = ordered.clip(0, 1)
-        return Scores(values[:, np.argsort(classes)].argmax(axis=1), ordered)
+        return Scores(values.argmax(axis=1), ordered)
 
     def numbers(self, rows: Any) -> Floats:
         table = Reader(pd.DataFrame(columns=self.names, dtype=float), ())(rows).astype(float)

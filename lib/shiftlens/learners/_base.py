@@ -66,17 +66,21 @@ class Learner:
 
     def run(
         self, tasks: Iterable[Task], number: int, workers: Workers
-    ) -> Iterator[tuple[int, Scores | Failure, float]]:
-        """Each of the `number` tasks' position, outcome and seconds, as it ends."""
+    ) -> Iterator[tuple[int, Scores | Failure]]:
+        """Each of the `number` tasks' position and outcome, as it ends."""
         jobs = (partial(_scored, self.training(task), self.inputs(task.asked)) for task in tasks)
         return workers.run(jobs, number)
+
+    def outcome(self, task: Task, workers: Workers) -> Scores | Failure:
+        [(_, outcome)] = self.run([task], 1, workers)
+        return outcome
 
     def scores(
         self, tasks: list[Task], workers: Workers, after_each: Callable[[], Any] = int
     ) -> list[Scores]:
         """In the order of the tasks, all of which must succeed."""
         scores = {}
-        for position, outcome, _ in self.run(tasks, len(tasks), workers):
+        for position, outcome in self.run(tasks, len(tasks), workers):
             if isinstance(outcome, Failure):
                 raise self.error(outcome)
             scores[position] = outcome
@@ -85,7 +89,7 @@ class Learner:
 
     def call(self, job: Callable[[], Any], on: str) -> Any:
         """The result of a `job` that runs the user's code here, `on` rows that an error names so."""
-        if isinstance(outcome := attempt(job)[0], Failure):
+        if isinstance(outcome := attempt(job), Failure):
             raise self.error(outcome, f" on {on}")
         return outcome
 

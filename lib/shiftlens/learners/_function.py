@@ -89,9 +89,9 @@ def checked_name(function: Any, table: pd.DataFrame) -> str:
     name = getattr(function, "__name__", type(function).__name__)
     if not (returns_a_model(function) or _takes(function, "train", "evaluation", "seed")):
         raise InputError(
-            "The learner must be a scikit-learn estimator, a function of (train, "
-            "evaluation, seed) that returns "
-            f"predictions, or one of (train, seed) that returns a function of new rows; got {function!r:.60}."
+            "The learner must be a scikit-learn estimator, a function of (train, evaluation, seed) that "
+            "returns predictions, or one of (train, seed) that returns a function of new rows; "
+            f"got {function!r:.60}."
         )
     if "weight" in table:
         raise InputError(

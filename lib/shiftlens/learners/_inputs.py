@@ -25,7 +25,7 @@ from shiftlens.table.numbers import as_text, refuse_cells
 
 Form = Literal["table", "whole table", "column", "array", "encoded", "given"]
 
-_ENOUGH_TO_REFUSE = 5  # rows; fewer may all have a new value by chance
+ENOUGH_TO_REFUSE = 5  # rows; fewer may all have a new value by chance
 _MOST_CATEGORIES = 255  # that histogram boosting takes
 _NAMING_COLUMNS = ("cat_features", "text_features", "embedding_features", "categorical_features")
 _TAKE_NO_TEXT = {"sklearn", "imblearn", "lightgbm", "xgboost", "catboost"}
@@ -110,7 +110,7 @@ class Reader:
         is_new = (places < 0) & ~is_missing(text, self.missing or ("",)).to_numpy()
         if unseen := np.append(is_new, False)[codes].sum():
             examples = ", ".join(map(repr, text[is_new][:3]))
-            if (places < 0).all() and unseen >= _ENOUGH_TO_REFUSE:
+            if (places < 0).all() and unseen >= ENOUGH_TO_REFUSE:
                 raise InputError(
                     f"No value of {cells.name} is one that the model was trained on. It has {examples:.100}, "
                     f"where those rows had {', '.join(map(repr, as_text(values)[:3])):.100}."
@@ -165,10 +165,7 @@ def encoding_reader(data: Dataset, missing: tuple[str, ...]) -> Reader:
     names = list(data.columns.features)
     typed = typed_table(data.table[names], missing, names)
     encoding = Encoding.of(typed)
-    known = {
-        name: list(values) for name, values in encoding.categories.items() if name not in encoding.with_rest
-    }
-    return Reader.of(typed, data, missing, form="encoded", encoding=encoding, known=known)
+    return Reader.of(typed, data, missing, form="encoded", encoding=encoding, known=encoding.known)
 
 
 def _require_percent(cells: pd.Series) -> None:

@@ -54,10 +54,9 @@ def kept_together(data: Dataset, names: list[str]) -> Dataset:
     shared = np.intersect1d(unit[data.rows(TRAIN)], unit[data.rows(VALIDATION)])
     if data.split_given and shared.size:
         raise InputError(
-            f"{len(shared):,} values of {name} have both training and validation "
-            "rows, which flatters a model "
-            "that will meet new ones. Keep each in one split, or if it will meet the "
-            "same, set split_by to none."
+            f"{len(shared):,} values of {name} have both training and validation rows, which flatters a "
+            "model that will meet new ones. Keep each in one split, or if it will meet the same, set "
+            "split_by to none."
         )
     return replace(data, unit=unit, columns=replace(data.columns, together=name))
 
@@ -76,9 +75,8 @@ def refuse_giveaways(data: Dataset, kept: Collection[str]) -> None:
 def refuse_unread_splits(data: Dataset, kept: Collection[str]) -> None:
     if not data.split_given and (alike := named_like_splits(set(data.columns.features) - set(kept))):
         raise InputError(
-            f"Does {min(alike)} mark test rows? If so, give split_column, with train, "
-            "validation or test for each "
-            "row. If not, name it in ignore_columns, or as a feature in keep_columns."
+            f"Does {min(alike)} mark test rows? If so, give split_column, with train, validation or test "
+            "for each row. If not, name it in ignore_columns, or as a feature in keep_columns."
         )
 
 

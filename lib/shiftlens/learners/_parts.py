@@ -40,9 +40,8 @@ def require_untrained(estimator: Any) -> None:
             trained.append(part)
     if trained:
         raise InputError(
-            f"The learner's {type(trained[0]).__name__} is already trained, and cannot "
-            "be reset. Give one that "
-            "has not been fitted, or name the columns of its scores for rows that it did not train on."
+            f"The learner's {type(trained[0]).__name__} is already trained, and cannot be reset. Give one "
+            "that has not been fitted, or name the columns of its scores for rows that it did not train on."
         )
 
 

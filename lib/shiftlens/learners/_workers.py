@@ -49,14 +49,12 @@ class Failure:
         return cls(reason, "".join(traceback.format_exception(type(error), error, frames)))
 
 
-def attempt(job: Job) -> tuple[Any, float]:
-    """What the job returns, or its `Failure`, and the seconds that it took."""
-    started = time.perf_counter()
+def attempt(job: Job) -> Any:
+    """What the job returns, or its `Failure`."""
     try:
-        outcome = job()
+        return job()
     except (Exception, SystemExit) as error:
-        outcome = Failure.of(error)
-    return outcome, time.perf_counter() - started
+        return Failure.of(error)
 
 
 class _Packer(cloudpickle.Pickler):
@@ -105,16 +103,17 @@ class Workers(ExitStack):
         """What decides the threads of a lone job, on which the last digits of its result may depend."""
         return [self.count or 1, bool(self.scheduler), cpu_count(), os.environ.get("OMP_NUM_THREADS")]
 
-    def run(self, jobs: Iterator[Job], number: int) -> Iterator[tuple[int, Any, float]]:
-        """Each job's position, outcome and seconds, as it ends. A job is made only when a worker is free."""
+    def run(self, jobs: Iterator[Job], number: int) -> Iterator[tuple[int, Any]]:
+        """Each job's position and outcome, as it ends. A job is made only when a worker is free."""
         queue = enumerate(jobs)
         while not self.scheduler and (self.count or 1) == 1 and not self._is_worth_processes(number):
             if (taken := next(queue, None)) is None:
                 return
-            outcome, seconds = attempt(taken[1])
-            self._seconds.append(seconds)
+            started = time.perf_counter()
+            outcome = attempt(taken[1])
+            self._seconds.append(time.perf_counter() - started)
             number -= 1
-            yield taken[0], outcome, seconds
+            yield taken[0], outcome
         yield from self._in_parallel(queue)
 
     def _is_worth_processes(self, left: int) -> bool:
@@ -139,7 +138,7 @@ class Workers(ExitStack):
         self.callback(executor.shutdown, kill_workers=True)
         return executor
 
-    def _in_parallel(self, queue: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Any, float]]:
+    def _in_parallel(self, queue: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Any]]:
         running: dict[Future, tuple[int, Executor]] = {}
         while True:
             for position, job in islice(queue, len(self._free)):
@@ -150,14 +149,14 @@ class Workers(ExitStack):
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 position, executor = running.pop(future)
                 try:
-                    outcome, seconds = future.result()
+                    outcome = future.result()
                 except BrokenExecutor:
-                    outcome, seconds = Failure("Its process died, perhaps for lack of memory."), 0.0
+                    outcome = Failure("Its process died, perhaps for lack of memory.")
                     executor = self._process()
                 except Exception as error:  # it could not be packed, or Dask gave up on it
-                    outcome, seconds = Failure.of(error), 0.0
+                    outcome = Failure.of(error)
                 self._free.append(executor)
-                yield position, outcome, seconds
+                yield position, outcome
 
 
 def _submitted(job: Job, executor: Executor) -> Future:

@@ -34,13 +34,17 @@ class Run:
         return cls(columns["purpose"], counts, weights, columns["seed"])
 
     def balanced(self) -> Self:
-        return replace(self, weights=normalised(1 / np.maximum(self.counts, 1), self.counts))
+        return replace(self, weights=_balanced(self.counts))
 
 
 def normalised(weights: Floats, counts: Ints) -> Floats:
     """With a mean of 1 over the samples. They are rounded, so that a run's id is the same on any machine."""
     weights = np.where(counts > 0, weights / np.average(weights, weights=counts), 1)
     return np.array([float(f"{weight:.4g}") for weight in weights])
+
+
+def _balanced(counts: Ints) -> Floats:
+    return normalised(1 / np.maximum(counts, 1), counts)
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Design:
         ones = np.ones(len(self.whole))
         on_whole = {"as is": ones}
         if balanced and room > 1:
-            on_whole["balanced"] = normalised(1 / np.maximum(self.whole, 1), self.whole)
+            on_whole["balanced"] = _balanced(self.whole)
         if check is not None:
             on_whole["check"] = check
         done = {run.purpose for run in present if (run.counts == self.whole).all()}

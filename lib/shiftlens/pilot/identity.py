@@ -134,7 +134,7 @@ class Repeat:
 
     def _train(self) -> Scores | None:
         self.learner.expect(self._trainable, self.task.asked)
-        [(_, outcome, _)] = self.learner.run([self.task], 1, self.workers)
+        outcome = self.learner.outcome(self.task, self.workers)
         return outcome if isinstance(outcome, Scores) else None
 
 

@@ -31,7 +31,7 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
     trained, asked = np.setdiff1d(np.concatenate([*train, before.untagged]), old), np.union1d(old, new)
     if not len(new) or not len(trained):
         return ""
-    [(_, scores, _)] = learner.run([Task(trained, np.ones(len(trained)), 0, asked)], 1, workers)
+    scores = learner.outcome(Task(trained, np.ones(len(trained)), 0, asked), workers)
     if isinstance(scores, Failure) or scores.values is None:
         return ""
 

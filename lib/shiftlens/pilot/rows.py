@@ -147,9 +147,8 @@ class Rows:
             if len(small) > _NAMED:
                 amounts[_NAMED:] = [f"and more of {len(small) - _NAMED:,} other groups"]
             notes.append(
-                f"Some groups have under {FEW_ROWS} evaluation rows in the runs, so "
-                "what data adds to them is "
-                "rough. For a surer plan, pilot into a new folder with "
+                f"Some groups have under {FEW_ROWS} evaluation rows in the runs, so what data adds to them "
+                "is rough. For a surer plan, pilot into a new folder with "
                 f"{', '.join(amounts)}{'' if is_held_out else ' in the validation split'}."
             )
         unused = len(np.setdiff1d(validation_split(self.data), self.evaluated))

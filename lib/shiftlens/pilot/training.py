@@ -186,7 +186,7 @@ class Training:
     def _train(self, learner: Learner, options: Options, ledger: Ledger, rows: Rows, runs: list[Run]) -> None:
         tasks = (_task(run, rows) for run in runs)
         with options.progress_bar("Pilot", len(runs), "run") as bar:
-            for position, outcome, _ in learner.run(tasks, len(runs), self.workers):
+            for position, outcome in learner.run(tasks, len(runs), self.workers):
                 self._keep(ledger, rows, runs[position], outcome)
                 bar.update()
 
@@ -230,7 +230,7 @@ class Training:
             # The run that was repeated had no weights, so an edit of their use shows only here.
             counts = np.ceil(rows.whole * min(_TO_FINGERPRINT / rows.whole.sum(), 1)).astype(np.int64)
             run = Run("balanced", counts, np.ones(len(counts)), 0).balanced()
-            [(_, outcome, _)] = learner.run([_task(run, rows)], 1, self.workers)
+            outcome = learner.outcome(_task(run, rows), self.workers)
             use_of_weights = outcome.predicted if isinstance(outcome, Scores) else None
         splitting = (
             data.split * data.split_given,

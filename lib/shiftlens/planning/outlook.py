@@ -57,7 +57,7 @@ class Outlook:
     def expected(self, counts: Floats, metrics: Iterable[str]) -> pd.DataFrame:
         """Means over seeds, with a row for each of the `counts` (sets, groups) and a column a metric."""
         parts = []
-        for some in np.array_split(counts, min(len(counts), counts.size // _GROUPS_AT_ONCE + 1)):
+        for some in _in_parts(counts):
             probit = self._probits(some, doubt=False)[0]
             parts.append([self._metric(probit, name).mean(axis=-1) for name in metrics])
         means = pd.DataFrame(np.hstack(parts).T, columns=list(metrics))
@@ -65,7 +65,7 @@ class Outlook:
 
     def outcomes(self, counts: Floats, metric: str) -> Floats:
         """Draws (sets, draws) of what one run would give, with the doubt about the forecaster."""
-        parts = np.array_split(counts, min(len(counts), counts.size // _GROUPS_AT_ONCE + 1))
+        parts = _in_parts(counts)
         drawn = [self._metric(np.add(*self._probits(some, doubt=True)), metric) for some in parts]
         return np.concatenate(drawn) + self._correction[metric]
 
@@ -179,3 +179,7 @@ class Outlook:
             room = gained @ self._weighting(name) - max(floor + _SPARE - bounded.summary[name], 0)
             way = np.minimum(way, room / max(bounded.summary[name] - unbounded.summary[name], 1e-6))
         return way.clip(0)[:, None] * (ndtri(unbounded.expected) - ndtri(bounded.expected))
+
+
+def _in_parts(counts: Floats) -> list[Floats]:
+    return np.array_split(counts, min(len(counts), counts.size // _GROUPS_AT_ONCE + 1))

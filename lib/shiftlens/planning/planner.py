@@ -1,7 +1,6 @@
 """From a question to a plan: a budget or a target picks one row of the table of purchases."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,11 +73,9 @@ def make_plan(
     is_in_sight = (
         purchases.units[worth.argmax()].sum() <= _IN_SIGHT * have.sum() and worth.argmax() < len(worth) - 1
     )
-    about_target: dict[str, Any] = {}
+    chance = None
     if question.target is not None:
-        about_target["chance"] = float(
-            np.mean(outlook.outcomes((have + added)[None], metric) >= question.target)
-        )
+        chance = float(np.mean(outlook.outcomes((have + added)[None], metric) >= question.target))
     scale = question.budget or spend or stops_paying or purchases.spend[-1] / 2
     return Plan(
         question=question,
@@ -108,7 +105,7 @@ def make_plan(
         curve=_curve(outlook, have, purchases, np.where(missed > 0, -1 - missed, value), row, scale),
         rivals=_rivals(outlook, offers, have, added, spend, question.budget or spend, floors),
         warnings=caveats.question_warnings(calibration, (have + added)[None]),
-        **about_target,
+        chance=chance,
     )
 
 
