@@ -269,3 +269,29 @@ def test_blanks_that_no_training_row_had_are_counted():
     rows.to_csv("new.csv", index=False)
     with pytest.warns(DataWarning, match="150 rows have a blank ward"):
         fixed.predict(pd.read_csv("new.csv"))
+
+
+def test_stored_offsets_and_added_labels_take_no_shares_for_percent(tmp_path):
+    random = np.random.default_rng(0)
+    a = random.random(900) < 0.5
+    y = (random.random(900) < np.where(a, 0.9, 0.1)).astype(int)
+    use = random.integers(10, 40, 900) + 50 * a
+    rows = pd.DataFrame({"x": random.normal(2 * y), "use": [f"{n}%" for n in use], "a": a, "y": y})
+    rows[:800].to_csv(data := tmp_path / "data.csv", index=False)
+    new, columns = rows[800:].drop(columns="y"), {"label": "y", "attribute": "a"}
+    shares, logits = new.assign(use=use[800:] / 100), np.zeros(100)
+
+    scored = tmp_path / "scored.csv"
+    rows.assign(logit=2 * rows["x"] - 2 + np.where(a, 2.2, -2.2))[:800].to_csv(scored, index=False)
+    fixed = sl.fix(scored, scores="logit", feature_columns=["x", "use"], **columns)
+    fixed.offsets.save(tmp_path / "offsets.json")
+    offsets = sl.Offsets.load(tmp_path / "offsets.json")
+    assert offsets.by == "guess"
+    assert (offsets.apply(logits, new) == offsets.apply(logits, new.assign(use=use[800:]))).all()
+    with pytest.raises(sl.InputError, match="may be a share"):
+        offsets.apply(logits, shares)
+
+    pool, sheet = shares.assign(chance=random.random(100)), tmp_path / "sheet.csv"
+    sl.choose_rows(data, pool, budget=5, scores="chance", out=sheet, **columns)
+    with pytest.raises(sl.InputError, match="may be a share"):
+        sl.add_labels(data, pool, sheets=pd.read_csv(sheet).assign(y=1), **columns)

@@ -1,7 +1,7 @@
 """Offsets as plain data, with all that is needed to apply them to the scores of new rows."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -47,6 +47,7 @@ class Table:
     categories: dict[str, list[str]]
     with_rest: list[str]
     marks: tuple[str, ...] = ()  # the decimal marks of the training file
+    percent: tuple[str, ...] | None = None  # the columns that it wrote with a % sign
 
     @classmethod
     def of(cls, reader: Reader) -> Self:
@@ -60,6 +61,7 @@ class Table:
             categories={name: values.tolist() for name, values in own.categories.items()},
             with_rest=sorted(own.with_rest),
             marks=reader.marks,
+            percent=reader.percent,
         )
 
     def __call__(self, rows: Any) -> NDArray:
@@ -67,7 +69,8 @@ class Table:
         categories = {n: pd.Index(self.categories[n]) for n in self.columns if n in self.categories}
         encoding = Encoding(medians, set(self.marked), categories, set(self.with_rest))
         like = pd.DataFrame(columns=self.columns).astype(self.types)
-        return Reader(like, tuple(self.missing), "encoded", None, encoding, self.marks, encoding.known)(rows)
+        reader = Reader(like, tuple(self.missing), "encoded", None, encoding, self.marks, encoding.known)
+        return replace(reader, percent=self.percent)(rows)
 
 
 @dataclass(frozen=True, config=_STRICT)

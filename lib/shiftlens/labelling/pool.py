@@ -250,7 +250,7 @@ def grown(data: Dataset, new: pd.DataFrame, settings: DataSettings) -> pd.DataFr
     features = [name for name in data.columns.features if name in table and name in new]
     if features:
         reader = Reader(_open_ended(table[features]), missing_spellings(settings), marks=data.columns.marks)
-        new = new.assign(**reader(new))
+        new = new.assign(**replace(reader, percent=data.columns.percent)(new))
     new = new[[name for name in new if name in table or name in our_columns(new)]]
     for name in set(table.select_dtypes("number")).intersection(new).difference(features):
         numbers = pd.to_numeric(new[name], errors="coerce", dtype_backend="numpy_nullable")
