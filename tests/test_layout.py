@@ -12,7 +12,7 @@ STUDY = [
     *["datasets", "diagnosis", "training", "runs", "study"],
 ]
 YOUR_MODEL = [
-    *["learners", "fixing", "remedies", "slices", "labelling"],
+    *["learners", "spreading", "fixing", "remedies", "slices", "labelling", "shortcuts"],
     *["forecasting", "planning", "forecaster", "validation", "pilot"],
 ]
 ORDER = [*STUDY, *YOUR_MODEL, "app", "cli"]

@@ -11,6 +11,7 @@ from .planning.offers import Pool
 from .planning.plan import Plan
 from .separability.estimate import Separability, estimate_separability
 from .separability.many import ManySeparability, estimate_many
+from .shortcuts.find import Shortcut, find_shortcut
 from .slices.find import find_slices, slice_attribute
 from .table import read_runs, write_runs
 from .theory.finite import predict_finite
@@ -37,12 +38,14 @@ __all__ = [
     "Pool",
     "Prediction",
     "Separability",
+    "Shortcut",
     "SolverError",
     "add_labels",
     "calibrate",
     "choose_rows",
     "estimate_many",
     "estimate_separability",
+    "find_shortcut",
     "find_slices",
     "fix",
     "landscape",

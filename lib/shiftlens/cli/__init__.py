@@ -18,6 +18,7 @@ from shiftlens.cli import (
     piloting,
     planning,
     report,
+    shortcut,
     slicing,
     sweep,
     theory,
@@ -26,6 +27,7 @@ from shiftlens.errors import InputError, SolverError
 
 COMMANDS = [
     slicing,
+    shortcut,
     fixing,
     theory,
     forecast,
@@ -41,7 +43,7 @@ COMMANDS = [
 ]
 
 _PURPOSES = {
-    "improve your own model": ["slices", "fix", "pilot", "plan", "choose"],
+    "improve your own model": ["slices", "shortcut", "fix", "pilot", "plan", "choose"],
     "use runs or a model that you already have": ["import", "forecast", "compare", "diagnose"],
     "explore the theory, and repeat the study": ["app", "predict", "estimate", "study", "sweep", "report"],
 }

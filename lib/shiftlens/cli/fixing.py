@@ -3,6 +3,8 @@
 import argparse
 import json
 import warnings
+from contextlib import suppress
+from io import BytesIO
 from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ from shiftlens.errors import InputError
 if TYPE_CHECKING:
     from shiftlens.labelling.pool import Unlabelled
 
-_FILES = ("model.pkl", "offsets.json", "groups.csv", "curve.csv", "predictions.csv")
+_FILES = ("model.pkl", "arrays.npz", "offsets.json", "groups.csv", "curve.csv", "predictions.csv")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -64,11 +66,16 @@ def _fix(arguments: argparse.Namespace) -> int:
 
 
 def _contents(fixed: "sl.Fix") -> dict[str, bytes]:
+    import numpy as np
+
     from shiftlens.fixing.saving import pickled
 
     contents = {"groups.csv": csv_bytes(fixed.table.reset_index()), "curve.csv": csv_bytes(fixed.curve)}
     if fixed.offsets:
         contents["offsets.json"] = json.dumps(fixed.offsets.record()).encode()
+    with suppress(InputError):  # only some models are plain arrays
+        np.savez(file := BytesIO(), **fixed.arrays())
+        contents["arrays.npz"] = file.getvalue()
     try:
         contents["model.pkl"] = pickled(fixed.model)
     except (InputError, TypeError, PicklingError) as error:

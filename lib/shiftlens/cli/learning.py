@@ -29,7 +29,7 @@ _DATA = {
     "keep_columns": ("A,B", str, "features that look like identifiers or time stamps, and are sound"),
     "column_names": ("A,B", str, "for a table with no header row"),
     "missing_values": ("A,B", str, "the spellings that mean unknown, in place of the usual"),
-    "tag_sheet": ("FILE", path, "a table with the attribute of some images"),
+    "tag_sheet": ("FILE", path, "the attribute of some rows, as `shortcut` asks for it"),
     "split_by": ("NAME", str, "rows that share this column's value are held out together, or none"),
     "positive_label": ("CLASS", str, "this class against all the others"),
     "bands": ("AGE=30,50", str, "where to cut numeric attributes; several between semicolons"),
@@ -51,22 +51,30 @@ _GOAL = {
 _FURTHER_FLAGS = ("keep_copies", "infer_attributes", "learner_id", "random_share")
 
 
-def add_arguments(parser: argparse.ArgumentParser, goal: bool = False) -> None:
-    """The flags for the data and the learner, and perhaps for the `goal` of a fix."""
+def add_arguments(parser: argparse.ArgumentParser, goal: bool = False, learner: bool = True) -> None:
+    """The flags for the data, the `learner` or else only the encoder, and perhaps the `goal` of a fix."""
     add_json_argument(parser)
-    data, learner, fix = map(parser.add_argument_group, ("data", "learner", "the goal of the fix"))
+    data, model, fix = map(parser.add_argument_group, ("data", "learner", "the goal of the fix"))
     for name, meaning in _COLUMNS.items():
         flags = _flag(name), f"{_flag(name)}-column"
         data.add_argument(*flags, dest=name, metavar="NAME", help=f"column of {meaning}")
-    for section, settings in ((data, _DATA), (learner, _LEARNER), (fix, _GOAL if goal else {})):
+    training = _LEARNER if learner else {name: _LEARNER[name] for name in ("image_size", "device")}
+    for section, settings in ((data, _DATA), (model, training), (fix, _GOAL if goal else {})):
         for name, (metavar, kind, meaning) in settings.items():
             section.add_argument(_flag(name), metavar=metavar, type=kind, help=meaning)  # type: ignore[arg-type]
+    if goal:
+        meaning = "spread the tags over the rows that have none (default: if most have none)"
+        fix.add_argument("--infer-attributes", action=argparse.BooleanOptionalAction, help=meaning)
     for flag, metavar, meaning in (
-        ("--encoder", "NAME", "for images and texts; a pilot ranks several (images: resnet18)"),
+        (
+            "--encoder",
+            "NAME",
+            "for images and texts; a pilot ranks several (images: resnet18; with few tags, DINOv2)",
+        ),
         ("--plugin", "FILE.py", "a module that registers a method or a dataset"),
         ("--set", "NAME=VALUE", "any setting of a run, such as method=erm"),
     ):
-        learner.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
+        model.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
 
 
 def settings_of(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
@@ -75,7 +83,7 @@ def settings_of(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
     from shiftlens.runs.sweep import adjust
 
     import_plugins(arguments.plugin)  # their options may be among the settings
-    names = [*_COLUMNS, *_DATA, *_LEARNER, *_GOAL, *more]
+    names = [*_COLUMNS, *_DATA, *_LEARNER, *_GOAL, "infer_attributes", *more]
     given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
     given["encoders"] = [name.strip() for names in arguments.encoder for name in names.split(",")]
     [settings] = adjust([{}], where=[], changes=arguments.set)

@@ -11,7 +11,7 @@ from shiftlens.cli import learning
 from shiftlens.cli.options import number, path, print_json
 from shiftlens.cli.sweep import conclude
 
-_OWN = ("fix", "runs", "largest", "learner_id", "design_only", "keep_copies", "infer_attributes")
+_OWN = ("fix", "runs", "largest", "learner_id", "design_only", "keep_copies")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -28,7 +28,6 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--learner-id", metavar="NAME", help="keep the stored runs of this name, without a comparison")
     add("--design-only", action="store_true", help="write each run's rows, to train them elsewhere")
     add("--keep-copies", action="store_true", help="rows that repeat others are separate samples")
-    add("--infer-attributes", action="store_true", help="guess the attribute where it is missing")
     learning.add_arguments(pilot, goal=True)
     pilot.set_defaults(run=_pilot)
 

@@ -5,9 +5,11 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import pandas as pd
+from PIL import Image, ImageOps
 
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.columns import SPLIT_WORDS, USUAL_NAMES, cells_for, column_for
@@ -56,6 +58,29 @@ def _is_shown(name: str) -> bool:
 
 def is_foldered_image(name: str) -> bool:
     return "/" in name and name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def images_in(folder: Path) -> list[str]:
+    """Paths from `folder`, at any depth."""
+    if not (files := [name for name in files_under(folder) if name.lower().endswith(IMAGE_SUFFIXES)]):
+        fix = "give the path of the table itself" if tables_in(folder) else "check the path"
+        raise InputError(f"{folder} holds no images; {fix}.")
+    return files
+
+
+def as_paths(images: Any, scratch: Path) -> list[str]:
+    """Of a folder's images, or of one or many paths or PIL images. Those are saved in `scratch`."""
+    if isinstance(images, str | Path) and (folder := Path(images).expanduser()).is_dir():
+        return [str(folder / name) for name in images_in(folder)]
+    paths = []
+    for number, image in enumerate(images if isinstance(images, list | tuple) else [images]):
+        if isinstance(image, Image.Image):
+            ImageOps.exif_transpose(image).save(path := scratch / f"{number}.tiff", compression="raw")
+            image = path
+        if not isinstance(image, str | Path):
+            raise InputError(f"An image must be a path or a PIL image; got a {type(image).__name__}.")
+        paths.append(str(Path(image).expanduser()))
+    return paths
 
 
 def find_images(names: pd.Series, root: Path) -> pd.Series:

@@ -126,7 +126,7 @@ def _attribute_codes(
             example = suggested_bands(cells.iloc[:_ENOUGH_FOR_QUARTILES])
             fix = f"Set bands to {example}, or check" if example else "Check"
             codes, values = _categories(cells, settings, f"{fix} attribute_column.")
-        _warn_of_unknown(cells[codes == UNKNOWN])
+        _warn_of_unknown(cells[codes == UNKNOWN], len(cells))
         known = (combined != UNKNOWN) & (codes != UNKNOWN)
         pairs, combined[known] = np.unique(combined[known] * len(values) + codes[known], return_inverse=True)
         combined[~known] = UNKNOWN
@@ -134,8 +134,8 @@ def _attribute_codes(
     return combined, tuple(name.removeprefix(JOIN) for name in names)
 
 
-def _warn_of_unknown(cells: pd.Series) -> None:
-    if cells.empty:
+def _warn_of_unknown(cells: pd.Series, rows: int) -> None:
+    if cells.empty or (len(cells) > rows / 2 and (cells == "").all()):  # a few tags, as was meant
         return
     message = f"{len(cells):,} rows have no {cells.name}, so they belong to no group."
     if written := " and ".join(repr(cell) for cell in cells.unique() if cell):

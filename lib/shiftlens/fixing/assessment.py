@@ -37,6 +37,7 @@ from shiftlens.learners import (
     folds_of,
     make_features,
 )
+from shiftlens.spreading.chances import Spread
 from shiftlens.table.numbers import as_text, natural_type
 
 _ROWS_A_VALUE = 10  # a column with fewer, on average, may well name people
@@ -87,11 +88,19 @@ class Assessment:
 
 
 def assess(
-    data: Dataset, learner: Learner | ScoreColumns, options: Options, goal: Goal, workers: Workers
+    data: Dataset,
+    learner: Learner | ScoreColumns,
+    options: Options,
+    goal: Goal,
+    workers: Workers,
+    spread: Spread | None = None,
 ) -> Assessment:
-    """Score the data out of fold, or on its validation split, as it is and with balanced weights."""
+    """Score the data out of fold, or on its validation split, as it is and with balanced weights.
+
+    `spread` is where the data's attribute came from, if most rows had none.
+    """
     is_trained = isinstance(learner, ScoreColumns)
-    train, scored = train_and_validation(data, options, is_trained)
+    train, scored = train_and_validation(data, options, is_trained, spread)
     in_folds = train is scored
     used = scored if is_trained else np.union1d(train, scored)
     folds = folds_of(data, used, FOLDS)
@@ -115,19 +124,24 @@ def assess(
         )
     bases = bases_of(data, learner, options, used, folds, guess=scores[0].values is not None)
     bases = {by: replace(basis, shares=basis.shares[is_scored]) for by, basis in bases.items()}
-    held_out = HeldOut(data.groups, data.y[scored], data.a[scored], folds[is_scored])
+    held_out = HeldOut(
+        data.groups, data.y[scored], data.a[scored], folds[is_scored], spread and spread[scored]
+    )
     refitted = in_folds and not is_trained
     return Assessment(held_out, scores, bases, sorted_labels(data)[1], counts, refitted, n_copies)
 
 
-def train_and_validation(data: Dataset, options: Options, is_trained: bool) -> tuple[Ints, Ints]:
+def train_and_validation(
+    data: Dataset, options: Options, is_trained: bool, spread: Spread | None = None
+) -> tuple[Ints, Ints]:
     """The rows to train on, and those to score: the very same array, if it is to be divided into folds."""
     train, validation = (np.flatnonzero(given_split(data) == part) for part in (TRAIN, VALIDATION))
     evaluate_on = options.reading.get("evaluate_on")
     if is_trained:
         _require_unseen(data, options, has_validation=len(validation) > 0)
         evaluate_on = "validation" if data.split_given else "fold"
-    enough = data.group_counts(validation) >= np.minimum(data.group_counts(train), FEW_ROWS)
+    tagged = [rows if spread is None else rows[spread.tags[rows] >= 0] for rows in (train, validation)]
+    enough = data.group_counts(tagged[1]) >= np.minimum(data.group_counts(tagged[0]), FEW_ROWS)
     if evaluate_on is None and len(validation) and enough.all():
         evaluate_on = "validation"
     scored = validation if evaluate_on == "validation" else train

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL.Image import Image
 from scipy.sparse import csr_array, issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -15,7 +18,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from shiftlens.datasets import Dataset, as_pandas
+from shiftlens.datasets import Dataset, Features, ImageFiles, as_pandas
+from shiftlens.datasets.image_folders import as_paths, images_in
 from shiftlens.errors import InputError
 from shiftlens.fixing.assessment import (
     Assessment,
@@ -35,12 +39,15 @@ from shiftlens.learners import (
     Estimator,
     Learner,
     Options,
+    Probe,
     Task,
     Workers,
     make_learner,
     read_rows,
     require_bands,
 )
+from shiftlens.spreading.inferring import is_to_spread, with_photo_encoder, with_spread_tags
+from shiftlens.spreading.verdict import Verdict
 
 _LABEL, _ATTRIBUTE = "the label", "the attribute"
 _FOLDED = 256  # columns that stand for a sparse matrix
@@ -83,7 +90,10 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
     The parameters are those of `fix`. Only `fit` takes the attribute, unless offsets go by it.
     """
 
-    mix: Any = None  # for models that were pickled without one
+    # For models that were pickled without them:
+    mix: Any = None
+    infer_attributes: bool | None = None
+    _takes_images = False
 
     def __init__(
         self,
@@ -95,11 +105,13 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         offsets_by: str = "guess",
         mix: Any = None,
         positive_label: Any = None,
+        infer_attributes: bool | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.learner, self.metric, self.offsets_by = learner, metric, offsets_by
         self.min_overall, self.max_false_positive_rate = min_overall, max_false_positive_rate
         self.mix, self.positive_label, self.random_state = mix, positive_label, random_state
+        self.infer_attributes = infer_attributes
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
         """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
@@ -162,6 +174,12 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         goal.require_positive_class(data.class_names, self.positive_label)
 
         train, scored = train_and_validation(data, options, is_trained=scores is not None)
+        used = np.union1d(train, scored) if scores is None else scored
+        spread = self.tags_ = None
+        if is_to_spread(data, used, self.infer_attributes):
+            options, groups = with_photo_encoder(data, options), data.groups
+            data, spread = with_spread_tags(data, options, used)
+            self.tags_ = Verdict.of(spread, groups, " and ".join(data.columns.attributes))
         learner: Learner | ScoreColumns
         if scores is None and threshold is not None:
             raise InputError(
@@ -183,7 +201,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
             workers = Workers(1, None)
         self.goal_ = goal = goal.under(self.mix, data.groups)
         with workers:
-            assessment = assess(data, learner, options, goal, workers)
+            assessment = assess(data, learner, options, goal, workers, spread)
         chosen, _ = assessment.choose(goal)
 
         model, read = learner, None
@@ -195,6 +213,11 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
             )
             model, read = _trained(learner, weighted_task(data, weights, train, train[:0], options.seed))
         self.classes_, order = sorted_labels(data)
+        self._takes_images = isinstance(data.inputs, ImageFiles)
+        if isinstance(learner, Probe) and (
+            data.name == "embeddings" or not isinstance(data.inputs, Features)
+        ):
+            self.head_ = learner.head(model)[:, order]
         self.offsets_, self.remedy_ = assessment.offsets(chosen), chosen.name
         self.has_scores_ = chosen.path.logits is not None
         applied = None if chosen.position is None else self.offsets_
@@ -205,7 +228,10 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         self._probabilities = applied is None and chosen.path.scores.are_probabilities
         return data, assessment, learner
 
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: Any) -> Any:
+        if self._takes_images and isinstance(X, str | Path) and (folder := Path(X).expanduser()).is_dir():
+            files = images_in(folder)
+            return pd.Series(self.predict([folder / file for file in files]), pd.Index(files, name="file"))
         predicted = self._scores(X).predicted
         return self.classes_[predicted]
 
@@ -225,6 +251,9 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Scores:
         check_is_fitted(self)
+        if self._takes_images and isinstance(X, str | Path | Image | list | tuple):
+            with TemporaryDirectory() as folder:
+                return self._scores(pd.DataFrame({"path": as_paths(X, Path(folder))}))
         if hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_"):
             X = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite="allow-nan")
         if not issparse(X) and not len(X := as_pandas(X)):

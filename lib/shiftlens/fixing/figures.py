@@ -26,6 +26,14 @@ def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tup
     return ((centre - reach) / (1 + noise)).clip(0, 1), ((centre + reach) / (1 + noise)).clip(0, 1)
 
 
+def worst_group_interval(measured: GroupAccuracy, refitted: bool, expected: float) -> tuple[float, float]:
+    """Around the `expected` worst group, as wide as the intervals of the groups that could be it."""
+    low, high = (end[measured.count > 0] for end in interval(measured, refitted))
+    draws = np.random.default_rng(0).normal((low + high) / 2, (high - low) / (2 * _NINETY), (2000, len(low)))
+    reach = _NINETY * draws.min(axis=1).std()
+    return float(max(expected - reach, 0)), float(min(expected + reach, 1))
+
+
 def beta_parameters(measured: GroupAccuracy, suggested: Floats | None) -> tuple[Floats, Floats]:
     """Those of a beta distribution for each group's true accuracy.
 

@@ -13,6 +13,7 @@ from shiftlens.fixing.figures import beta_parameters, classes_differ
 from shiftlens.fixing.search import HANDFUL, OffsetSearch, in_tiny_class, logits_of
 from shiftlens.groups import Floats, GroupAccuracy, Groups, Ints, accuracy_by_group, checked
 from shiftlens.groups.scores import Scores
+from shiftlens.spreading.chances import Spread
 
 # What a point of overall accuracy, or of false positives, is worth in points of the goal. Offsets are fitted
 # for each price, and a position on the path between them is a number from 0 to the last one's index.
@@ -74,10 +75,25 @@ class HeldOut:
     y: Ints
     a: Ints
     folds: Ints
+    spread: Spread | None = None  # if most had no tag; `a` is then no more than a guess
 
     @cached_property
     def group(self) -> Ints:
         return self.groups.index(self.y, self.a)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.group[self.a >= 0], minlength=len(self.groups))
+
+    @property
+    def hides_groups(self) -> bool:
+        """Tags that could not be spread leave only the classes, though there are groups within them."""
+        return self.spread is not None and self.groups.shape[1] == 1
+
+    def accuracy(self, predicted: Ints) -> GroupAccuracy:
+        if self.spread is None or self.hides_groups:
+            return accuracy_by_group(predicted == self.y, self.group, len(self.groups))
+        return self.spread.accuracy(predicted == self.y, self.groups.shape[0])
 
 
 class Path:
@@ -90,7 +106,7 @@ class Path:
         self.scores, self.weighted, self.held, self.shares, self.goal = scores, weighted, held, shares, goal
         self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
         self.aim = np.ones(held.groups.shape, bool)  # the groups to raise
-        guard = np.bincount(held.group[held.a >= 0], minlength=self.aim.size).reshape(self.aim.shape)
+        guard = held.counts.reshape(self.aim.shape)
         self.stands_for = np.ones(len(held.y))  # of each row, in the overall figures
         if goal.mix is not None:
             counts, guard = guard, np.reshape(goal.mix, guard.shape) * (guard > 0)
@@ -148,7 +164,7 @@ class Candidate:
 
     @cached_property
     def measured(self) -> GroupAccuracy:
-        return accuracy_by_group(self.predicted == self.held.y, self.held.group, self.path.aim.size)
+        return self.held.accuracy(self.predicted)
 
     @cached_property
     def posterior(self) -> tuple[Floats, Floats]:
@@ -184,7 +200,7 @@ class Candidate:
     @cached_property
     def thin(self) -> NDArray[np.bool_]:
         """The groups that could well be the worst, and have too few rows to say."""
-        count, shape = self.measured.count, self.held.groups.shape
+        count, shape = self.held.counts * (self.measured.count > 0), self.held.groups.shape
         is_rare = (count.reshape(shape).sum(axis=1) < 2 * HANDFUL).repeat(shape[1])
         return ((count < HANDFUL) | is_rare) & (self.draws["wga"].mean() > _HOPELESS)
 
@@ -200,6 +216,8 @@ class Candidate:
             figures["wga"] = np.nan
         if self.thin.mean() > _MOST_THIN:
             figures["aa"] = np.nan
+        if self.held.hides_groups:
+            figures |= dict.fromkeys(figures.keys() & {"wga", "aa", "recall"}, np.nan)
         return figures
 
     @cached_property

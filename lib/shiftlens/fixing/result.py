@@ -13,9 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlens.datasets import Dataset, ImageFiles
+from shiftlens.errors import InputError
 from shiftlens.fixing.assessment import Assessment, group_weights
 from shiftlens.fixing.classifier import FixedClassifier
-from shiftlens.fixing.figures import RATES, interval, rates
+from shiftlens.fixing.figures import RATES, interval, rates, worst_group_interval
 from shiftlens.fixing.remedies import Candidate, unbeaten
 from shiftlens.fixing.score_columns import Named, ScoreColumns
 from shiftlens.fixing.search import HANDFUL
@@ -23,6 +24,7 @@ from shiftlens.groups import FEW_ROWS, accuracy_by_group
 from shiftlens.learners import Options
 
 WIDTH = 110  # of printed text
+_ARRAYS_VERSION = 1
 _LISTED = 40  # rows of a table that are printed
 _WORDS = {
     "wga": "worst group",
@@ -47,6 +49,7 @@ def fix(
     max_false_positive_rate: float | None = None,
     offsets_by: str = "guess",
     mix: Any = None,
+    infer_attributes: bool | None = None,
     **settings: Any,
 ) -> "Fix":
     """The best model that your data and learner give for nothing: as it is, with weights, offsets, or both.
@@ -62,7 +65,8 @@ def fix(
     min_overall, max_false_positive_rate: bounds, as shares of all rows and of all negative rows.
     offsets_by: "guess" of the attribute from the features, "class" alone, or the true "attribute".
     mix: the groups' counts or shares in use, which the overall figures are under; by default, the data's.
-    settings: as for `run_pilot`, such as encoders, workers, split_by, positive_label or seed.
+    infer_attributes: spread the rows' tags over those that have none. By default, if most have none.
+    settings: as for `run_pilot`, such as tag_sheet, encoders, workers, split_by, positive_label or seed.
     """
     model = FixedClassifier(
         learner,
@@ -71,6 +75,7 @@ def fix(
         max_false_positive_rate=max_false_positive_rate,
         offsets_by=offsets_by,
         mix=mix,
+        infer_attributes=infer_attributes,
         positive_label=settings.pop("positive_label", None),
         random_state=settings.setdefault("seed", 0),
     )
@@ -92,6 +97,7 @@ class Fix:
     table: each group's `rows`, its accuracy `before` and `after`, the 90% interval `low` to `high` for new
         rows, and the `weight` that its rows were trained with.
     offsets: for a model of your own, trained with those weights. None if the learner gives no scores.
+    tags: what a few tags showed, if they were all that there was, and otherwise None.
     """
 
     def __init__(
@@ -105,13 +111,14 @@ class Fix:
         self._both = {"before": kinds[0], "after": chosen}
         self.model, self.offsets, self.remedy = model, model.offsets_, chosen.name
         self.takes_images = isinstance(data.inputs, ImageFiles)
+        self.tags = model.tags_
         self.met = bool(chosen.slack >= 0)
         self.remedies = pd.DataFrame({own.name: own.figures for own in kinds}).T.rename_axis("remedy")
         low, high = interval(chosen.measured, assessment.refitted)
         self.table = pd.DataFrame(
             data.groups.pairs, pd.Index(data.groups.names, name="group"), ["label", "attribute"]
         ).assign(
-            rows=chosen.measured.count,
+            rows=chosen.held.counts,
             before=kinds[0].measured.accuracy,
             after=chosen.measured.accuracy,
             low=low,
@@ -120,8 +127,34 @@ class Fix:
         )
 
     def predict(self, rows: Any) -> NDArray:
-        """The class of each new row. It needs no label, and no attribute unless the model reads it."""
+        """The class of each new row. It needs no label, and no attribute unless the model reads it.
+
+        Images may be paths or PIL images, or a folder, whose classes come in a Series by file.
+        """
         return self.model.predict(rows)
+
+    def arrays(self) -> dict[str, Any]:
+        """The default linear probe and its offsets, for serving without shiftlens. `numpy.savez` stores them.
+
+        For an encoder's `features`, the class is the one of `classes` with the largest of
+        log(softmax(features @ weights + bias) + 1e-6) + softmax(features @ guess + guess_bias) @ offsets.
+        """
+        offsets = self.offsets
+        if not hasattr(self.model, "head_") or offsets is None or offsets.by == "attribute":
+            raise InputError(
+                "Only the default learner on images, texts or an .npz file, with offsets by guess or class, is "
+                "plain arrays. For another, serve your own model with `offsets`."
+            )
+        guess = np.array(offsets.guess or np.zeros((len(self.model.head_), len(offsets.table))))
+        return {
+            "version": np.array(_ARRAYS_VERSION),
+            "classes": np.array(offsets.classes),
+            "weights": self.model.head_[:-1],
+            "bias": self.model.head_[-1],
+            "guess": guess[:-1],
+            "guess_bias": guess[-1],
+            "offsets": np.array(offsets.table),
+        }
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -133,6 +166,13 @@ class Fix:
                 for when, own in self._both.items()
             }
         )
+
+    @cached_property
+    def worst_group_interval(self) -> tuple[float, float]:
+        """The 90% interval of the fixed model's worst group on new rows; NaN where `summary` has NaN."""
+        draws = self._chosen.draws["wga"]
+        low, high = worst_group_interval(self._chosen.measured, self._assessment.refitted, draws.mean())
+        return (np.nan, np.nan) if np.isnan(self._chosen.figures["wga"]) else (low, high)
 
     @cached_property
     def rates(self) -> pd.DataFrame:
@@ -171,6 +211,8 @@ class Fix:
             "rates": {when: self.rates[when].to_dict("index") for when in self._both},
             "curve": self.curve.to_dict("records"),
             "offsets": self.offsets and self.offsets.record(),
+            "worst_group_interval": self.worst_group_interval,
+            "tags": self.tags and asdict(self.tags),
             "notes": self.notes,
         }
 
@@ -197,7 +239,9 @@ class Fix:
             )
             table = table.iloc[-2:] if len(table) > _LISTED else table
             parts.append(f"Rates {whose}, after the fix\n{_shown(table.rename(columns=_RATE_WORDS))}")
-        return "\n\n".join([*parts, "\n".join(fill(note, WIDTH) for note in self.notes)])
+        return "\n\n".join(
+            [*parts, "\n".join(fill(note, WIDTH, break_long_words=False) for note in self.notes)]
+        )
 
     def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
         logits, number = own.path.shifted(own.position), len(self._groups.classes)
@@ -210,7 +254,7 @@ class Fix:
 
     def _word(self, name: str) -> str:
         word = _WORDS.get(name, name.replace("_", " "))
-        if len(self._groups.attributes) > 1:
+        if len(self._groups.attributes) > 1 or self.tags:
             return word
         return word.replace("groups", "classes").replace("group", "class")
 
@@ -218,10 +262,15 @@ class Fix:
         chosen, named = self._chosen, " and ".join(self._columns.attributes)
         before, after = (own.figures for own in self._both.values())
         metric = chosen.goal.metric
-        yield from filter(None, [self._cannot_tell(), self._no_better_than_a_constant()])
+        yield from filter(
+            None, [str(self.tags or ""), self._cannot_tell(), self._no_better_than_a_constant()]
+        )
         if not self.met:
             yield self._shortfall()
         is_told = not np.isnan([before[metric], after[metric]]).any()
+        if chosen.held.hides_groups:
+            yield self._by_class_alone()
+            return
         if self.remedy == "as is" and not is_told:
             yield "No remedy shows a gain on the other groups, so the model is left as it is for now."
             return
@@ -237,6 +286,9 @@ class Fix:
                 f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
                 f"and the {self._word(cost)} {moves[cost]}."
             )
+            if self.tags and metric == "wga":
+                low, high = self.worst_group_interval
+                yield f"With the doubt of the tags, the worst group's 90% interval is {low:.0%} to {high:.0%}."
         else:
             yield (
                 f"Use {self.remedy}, which did best on the rows that there are. "
@@ -250,12 +302,19 @@ class Fix:
             yield "The offsets go by class alone, so they are the same for every row."
         else:
             held = chosen.held
-            right = np.mean((chosen.path.shares.argmax(axis=1) == held.a)[held.a >= 0])
+            tags = held.a if held.spread is None else held.spread.tags
+            right = np.mean((chosen.path.shares.argmax(axis=1) == tags)[tags >= 0])
             is_read = set(self._columns.attributes) & set(self._columns.features)
             yield (
                 f"The offsets go by a guess of {named} from the features, which is right for {right:.0%} "
-                f"of rows. New rows need {'only the features' if is_read else 'no attribute'}."
+                f"of {'tags' if self.tags else 'rows'}. New rows need {'only the features' if is_read else 'no attribute'}."
             )
+
+    def _by_class_alone(self) -> str:
+        did = f"Use {self.remedy}, which only evens out the classes."
+        if self.remedy == "as is":
+            did = "Keep the model as it is."
+        return f"{did} Cannot tell how the worst group does: it may be far below the classes' figures here."
 
     def _no_better_than_a_constant(self) -> str | None:
         chosen, sizes = self._chosen, np.bincount(self._chosen.held.y)
@@ -308,6 +367,16 @@ class Fix:
         else:
             kind = "training rows" if self._columns.split else "rows"
             yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
+        if self.tags and self.tags.spread:
+            yield "Each group's rows and accuracies are estimates, from the spread tags."
+        if self.tags and (theory := self.tags.theory):
+            gaps = (theory.group_accuracy - self.table["before"]).abs()
+            yield (
+                f"{theory} With unlimited data, its worst group would be at {theory.group_accuracy.min():.0%} "
+                f"before a fix. It is {100 * gaps.mean():.0f} points from your groups on average, and "
+                f"{100 * gaps.max():.0f} from {gaps.idxmax()}. Run `shiftlens app`, and try other mixes at "
+                f"{theory.link}"
+            )
         if self._columns.together:
             yield (
                 f"Rows with the same {self._columns.together} were held out together, so "

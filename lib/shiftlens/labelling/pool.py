@@ -17,9 +17,9 @@ from shiftlens.datasets.cell_types import typed_table
 from shiftlens.datasets.columns import SPLIT_WORDS, USUAL_NAMES, cells_for, column_for, columns_of, text_of
 from shiftlens.datasets.embeddings import matrix, read_arrays
 from shiftlens.datasets.features import candidate_features
-from shiftlens.datasets.image_folders import IMAGE_SUFFIXES, files_under, find_images
+from shiftlens.datasets.image_folders import images_in, find_images
 from shiftlens.datasets.labels import missing_spellings
-from shiftlens.datasets.own_files import read_own_table, tables_in
+from shiftlens.datasets.own_files import read_own_table
 from shiftlens.datasets.picks import our_columns, picks_of
 from shiftlens.datasets.reading import kind_of_table, own_table, parsed_settings
 from shiftlens.errors import InputError
@@ -187,7 +187,7 @@ def read_new_rows(pool: Any, reading: dict[str, Any]) -> Unlabelled:
     elif path.suffix.lower() == ".npz":
         found = _of_arrays(read_arrays(path))
     elif path.is_dir():
-        found = _of_folder(path)
+        found = Unlabelled(pd.DataFrame({"file": images_in(path)}), path)
     else:
         found = _of_table(path, reading)
     if found.rows.empty:
@@ -217,14 +217,6 @@ def _of_arrays(arrays: dict[str, NDArray]) -> Unlabelled:
     usual = {"a": "attribute", "y": "label"}  # as `read_data` names them
     others = {usual.get(name, name): own for name, own in arrays.items() if own.shape == (len(values),)}
     return Unlabelled(values.rename_axis("row").assign(**others), Path(), unshown=list(values))
-
-
-def _of_folder(root: Path) -> Unlabelled:
-    files = [name for name in files_under(root) if name.lower().endswith(IMAGE_SUFFIXES)]
-    if not files:
-        fix = "give the path of the table itself" if tables_in(root) else "check the path"
-        raise InputError(f"{root} holds no images; {fix}.")
-    return Unlabelled(pd.DataFrame({"file": files}), root)
 
 
 def with_folders_as_attribute(pool: Unlabelled, data: Dataset) -> Unlabelled:

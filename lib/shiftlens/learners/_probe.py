@@ -180,6 +180,18 @@ class Probe(Learner):
     def expect(self, trainable: Ints, asked: Ints) -> None:
         self.features.expect(trainable, asked)
 
+    def head(self, model: Any) -> Floats:
+        """A trained model's weights on the unscaled features, and a last row of biases, by class."""
+        scaling, linear = self.features._scaling()[0], model.model
+        weights = linear.weights[0].T if scaling.axes is None else scaling.axes @ linear.weights[0].T
+        weights = weights / scaling.spread[:, None]
+        head = np.zeros((len(weights) + 1, model.n_classes))
+        head[-1] = -np.inf  # for a class that it never saw
+        head[-1, model.present] = 0
+        scored = model.present[-weights.shape[1] :]  # two classes share one score
+        head[:, scored] = np.vstack([weights, linear.bias[0] - scaling.centre @ weights])
+        return head
+
     def training(self, task: Task) -> Callable[[], Model]:
         data, options, train, weights = self.data, self.recipe.options, task.train, task.weights
         if self.recipe.balance != "none":

@@ -33,6 +33,7 @@ from shiftlens.learners._estimator import Estimator, require_classifier
 from shiftlens.learners._function import Function, load_learner
 from shiftlens.learners._network import Network
 from shiftlens.learners._probe import FixedFeatures, Probe, width_of, with_defaults
+from shiftlens.learners._tags import keyed_tags, with_tags
 from shiftlens.runs.plugins import import_plugins
 from shiftlens.runs.settings import parse_settings
 from shiftlens.table import find_column
@@ -117,7 +118,24 @@ class Options:
 
 
 def read_rows(source: Any, options: Options) -> Dataset:
-    """A user's data, with the features that their learner is to get, and no column that leaks."""
+    """A user's data, with any sheet's tags, the features that their learner is to get, and no leak."""
+    if (tags := keyed_tags(options.reading)) is None:
+        data = _read_rows(source, options)
+        if "tag_sheet" in options.reading and data.name != "image_folder":
+            raise InputError("Only a folder of images takes a tag_sheet that find_shortcut did not write.")
+        return data
+    options = options.reading_with(tag_sheet=None)
+    with warnings.catch_warnings(record=True) as caught:
+        data = _read_rows(source, options.reading_with(attribute_column="none"))
+    if tags.name in data.table:  # it has earlier tags, which must be no feature
+        data = _read_rows(source, options.reading_with(attribute_column=tags.name))
+    else:
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=3)
+    return with_tags(data, tags, options.missing)
+
+
+def _read_rows(source: Any, options: Options) -> Dataset:
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
         _require_few_rows(len(source))

@@ -20,6 +20,7 @@ from shiftlens.pilot.design import Run
 from shiftlens.pilot.ledger import Ledger
 from shiftlens.pilot.offsets import Guess, offsets_by
 from shiftlens.planning.baseline import Baseline
+from shiftlens.spreading.chances import Spread
 
 
 def save_assessment(path: Path, assessment: Assessment, have: Ints) -> None:
@@ -32,6 +33,8 @@ def save_assessment(path: Path, assessment: Assessment, have: Ints) -> None:
         arrays["values"] = np.array([scores.values for scores in assessment.scores])
     arrays["offsets"] = json.dumps({by: basis.offsets.record() for by, basis in assessment.bases.items()})
     arrays |= {f"shares_{by}": basis.shares for by, basis in assessment.bases.items()}
+    if spread := held_out.spread:
+        arrays |= {"tags": spread.tags, "chances": spread.chances, "is_read": spread.is_read}
     files.write_arrays(path, **arrays)
 
 
@@ -40,8 +43,11 @@ def _stored(path: Path, written: int, groups: Groups) -> tuple[Assessment, Ints]
     arrays = files.read_arrays(path)
     values = arrays.get("values", [None] * len(arrays["predicted"]))
     records = json.loads(arrays["offsets"].item())
+    spread = None
+    if "tags" in arrays:
+        spread = Spread(arrays["y"], arrays["tags"], arrays["chances"], arrays["is_read"].item())
     assessment = Assessment(
-        HeldOut(groups, arrays["y"], arrays["a"], arrays["folds"]),
+        HeldOut(groups, arrays["y"], arrays["a"], arrays["folds"], spread),
         list(map(Scores, arrays["predicted"], values)),
         {by: Basis(arrays[f"shares_{by}"], Offsets(**record)) for by, record in records.items()},
         arrays["order"],

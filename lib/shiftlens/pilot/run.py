@@ -27,7 +27,7 @@ from shiftlens.pilot.runs_file import publish
 from shiftlens.pilot.state import State, Study
 from shiftlens.pilot.studies import begin
 from shiftlens.pilot.training import Training
-from shiftlens.pilot.untagged import place_untagged
+from shiftlens.pilot.untagged import place_tags
 from shiftlens.runs.sweep import SweepResult
 
 _RUNS, _RUNS_WITHOUT_FIX = 12, 30  # a learner as it is responds to the mix in more ways
@@ -47,7 +47,7 @@ def run_pilot(
     offsets_by: str = "guess",
     mix: Any = None,
     design_only: bool = False,
-    infer_attributes: bool = False,
+    infer_attributes: bool | None = None,
     runs: int | None = None,
     largest: int | None = None,
     learner_id: str | None = None,
@@ -67,7 +67,7 @@ def run_pilot(
         folder's last pilot had none.
     metric, min_overall, max_false_positive_rate, offsets_by, mix: as for `fix`. Plans keep to them.
     design_only: train nothing, and write each run's rows and weights for training elsewhere.
-    infer_attributes: guess the attribute of the training rows that have none.
+    infer_attributes: as for `fix`, unless the folder's last pilot did otherwise.
     runs: how many to train (12; without the fix, 30).
     largest: the most rows in one (100,000; a probe 20,000; a network 4,000).
     learner_id: your name for the learner. Stored runs of that name are kept, and no others. Without it, a
@@ -94,6 +94,8 @@ def run_pilot(
             "evaluate_on is validation, but no row with an attribute is marked as validation, so the pilot "
             "evaluates on rows that it holds out of training. Mark your own in split_column."
         )
+    tags = place_tags(read, options, studies, infer_attributes)
+    read, options = tags.data, tags.options
     each = [replace(options, encoders=[name]) for name in options.encoders if not design_only] or [options]
     if not studies and learner is None and not design_only:
         studies = _earlier_sweep(data, read, each, out)
@@ -115,22 +117,19 @@ def run_pilot(
         made.columns = made.columns | fix_columns(study.goal)
         return made
 
-    learners, inferred = list(map(learner_for, each)), infer_attributes and len(rows.untagged) > 0
-    if learners[0].needs_attribute and not inferred:
+    learners, study.inferred = list(map(learner_for, each)), tags.spread is not None
+    if learners[0].needs_attribute:
         rows = replace(rows, untagged=rows.untagged[:0])
     rows.up_to(largest or learners[0].largest)  # refuses too low a limit, before anything is written
 
     with files.locked(out), learners[0].start_workers(options.workers, options.scheduler) as workers:
         study.enter(rows.pool_keys, len(rows.evaluated))
         files.write_keys(out, study.pool, rows.pool_keys)
-        if len(rows.untagged):
-            rows, note = place_untagged(rows, options, out, inferred)
-            notes.append(note)
-            learners = list(map(learner_for, each))
+        notes += tags.report(rows, out)
         study.have = rows.have.tolist()
         about = {"data_source": "a DataFrame" if read.from_frame else Path(data).name}
         training = Training(
-            out, read, replace(begun, rows=rows), workers, runs, largest, learner_id, inferred, about
+            out, read, replace(begun, rows=rows), workers, runs, largest, learner_id, tags.spread, about
         )
         try:
             for own, its_options in zip(learners, each, strict=True):

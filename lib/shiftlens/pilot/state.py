@@ -42,6 +42,7 @@ class Study(BaseModel):
     has_other_digits: bool = False  # in the latest data
     begun_in: int = files.VERSION
     goal: Goal = Goal()  # of the latest call
+    inferred: bool = False  # whether that call spread its tags
     assessments: dict[str, str] = {}  # the file of each settings_id that was assessed on all the data
 
     @classmethod

@@ -27,6 +27,7 @@ from shiftlens.pilot.scores import Truth
 from shiftlens.pilot.state import SavedPlan, State
 from shiftlens.pilot.studies import Beginning
 from shiftlens.runs.records import ERROR
+from shiftlens.spreading.chances import Spread
 from shiftlens.storage import digest
 
 _UNFINISHED = "The latest pilot into this folder did not finish"
@@ -44,7 +45,7 @@ class Training:
     runs: int
     largest: int | None
     learner_id: str | None
-    inferred: bool
+    spread: Spread | None  # of its tags
     about: Columns  # where the data came from
     ledgers: list[Ledger] = field(default_factory=list)
     finished: int = 0
@@ -127,7 +128,7 @@ class Training:
     def _ledger(self, learner: Learner, names: Columns) -> Ledger:
         """`names` has its learner_id, if it has one, and the name that it went by."""
         own = learner.columns | names
-        columns = {"settings_id": self.study.settings_id(own, self.inferred)} | self.rows.source
+        columns = {"settings_id": self.study.settings_id(own, self.study.inferred)} | self.rows.source
         return Ledger(
             self.out, self.study, columns | own | {"weighting": learner.weighting} | self.about, self.records
         )
@@ -232,19 +233,21 @@ class Training:
             run = Run("balanced", counts, np.ones(len(counts)), 0).balanced()
             outcome = learner.outcome(_task(run, rows), self.workers)
             use_of_weights = outcome.predicted if isinstance(outcome, Scores) else None
-        splitting = (
+        splitting: tuple[object, ...] = (
             data.split * data.split_given,
             data.unit,
             data.train_only,
             options.reading.get("evaluate_on"),
         )
+        if self.spread is not None:  # a sheet's tags are not in the rows' keys
+            splitting += (self.spread.tags,)
         name = digest(ledger.id, data.row_keys, *splitting, rows.have, options.seed, use_of_weights)
         return f"assessment_{name:.15}.npz"
 
     def _assess(self, options: Options, path: Path) -> None:
         if not path.exists():
             learner = make_learner(self.data, options, self.out / "rows")
-            assessment = assess(self.data, learner, options, self.study.goal, self.workers)
+            assessment = assess(self.data, learner, options, self.study.goal, self.workers, self.spread)
             save_assessment(path, assessment, self.rows.have)
 
     def _check(self, plan: SavedPlan, learner: Learner, ledger: Ledger, rows: Rows) -> None:

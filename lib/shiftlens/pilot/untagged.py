@@ -1,71 +1,66 @@
-"""Training rows that have no attribute: they train in no group, or in a guessed one."""
+"""Training rows that have no attribute: the tags are spread over them, or they train in no group."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from shiftlens import table
-from shiftlens.datasets import Features
+from shiftlens.datasets import Dataset
 from shiftlens.errors import InputError
-from shiftlens.fixing.guess import guess_attribute
-from shiftlens.groups import Ints, accuracy_by_group
-from shiftlens.learners import Options, make_features
+from shiftlens.fixing.assessment import train_and_validation
+from shiftlens.learners import Options
 from shiftlens.pilot.rows import Rows
+from shiftlens.pilot.state import Study
+from shiftlens.spreading.chances import Spread
+from shiftlens.spreading.inferring import is_to_spread, with_photo_encoder, with_spread_tags
+from shiftlens.spreading.verdict import Verdict
 from shiftlens.storage import write_text
 
 GUESSES = "inferred_attributes.csv"
-_WORTH_A_GUESS = 0.02  # of the training rows
 
 
-def place_untagged(rows: Rows, options: Options, out: Path, infer: bool) -> tuple[Rows, str]:
-    """The rows, with guessed attributes if `infer` asks for them, and a note that says what was done.
+@dataclass(frozen=True, eq=False)
+class Tags:
+    """The data and the options as `fix` would take them, with the `spread` of any tags."""
 
-    Otherwise the note offers the guess, with its accuracy if measuring that encodes no image or text.
-    """
-    data = rows.data
-    lacking = f"{len(rows.untagged):,} training rows have no attribute"
-    note = f"{lacking}. They are trained on at weight 1, in no group."
-    values = np.count_nonzero(rows.available.reshape(data.groups.shape).sum(axis=0))
-    if set(data.columns.attributes) & set(data.columns.features) or values < 2:
-        if infer:
-            raise InputError("An attribute can be inferred only if it has several values and is no feature.")
-        return rows, note
-    offer = "--infer-attributes (infer_attributes=True) guesses their groups"
-    is_worth_measuring = isinstance(data.inputs, Features) and len(rows.untagged) > _WORTH_A_GUESS * len(
-        rows.trainable
-    )
-    if not (infer or is_worth_measuring):
-        return rows, f"{note} {offer}."
+    data: Dataset
+    options: Options
+    spread: Spread | None = None
+    verdict: Verdict | None = None
 
-    guessed = _guess(rows, options, out)
-    right = guessed[rows.evaluated] == data.a[rows.evaluated]
-    worst = accuracy_by_group(right, data.group[rows.evaluated], len(data.groups)).worst
-    accuracy = f"right for {right.mean():.0%} of the evaluation rows ({worst:.0%} in the hardest group)"
-    if not infer:
-        return rows, f"{note} {offer}, and would be {accuracy}."
-
-    a, untagged = data.a.copy(), np.sort(rows.untagged)
-    a[untagged] = guessed[untagged]
-    listing = rows.listing(untagged).assign(attribute=np.array(data.attribute_names)[a[untagged]])
-    write_text(out / GUESSES, table.export_csv(listing))
-    note = f"{lacking}, so it was guessed, into {GUESSES}. The guess is {accuracy}."
-    return Rows.of(
-        replace(data, a=a), rows.evaluated, rows.evaluated_on
-    ), f"{note} Only true attributes are evaluated on."
+    def report(self, rows: Rows, out: Path) -> list[str]:
+        """Write any drawn values, and return the notes that say what was done."""
+        notes = [str(self.verdict)] if self.verdict else []
+        if self.spread and self.spread.is_read:
+            drawn = np.flatnonzero((self.spread.tags < 0) & (self.data.a >= 0))
+            values = np.array(self.data.attribute_names)[self.data.a[drawn]]
+            write_text(out / GUESSES, table.export_csv(rows.listing(drawn).assign(attribute=values)))
+            notes.append(f"The groups' counts and the runs go by the values that were drawn, in {GUESSES}.")
+        elif len(rows.untagged):
+            offer = "" if self.spread else " --infer-attributes (infer_attributes=True) spreads the tags."
+            notes.append(
+                f"{len(rows.untagged):,} training rows have no attribute. They are trained on at weight 1, "
+                f"in no group.{offer}"
+            )
+        return notes
 
 
-def _guess(rows: Rows, options: Options, out: Path) -> Ints:
-    """The fix's guess, learnt from the tagged training rows, with what a row's known class adds to it."""
-    data, tagged, used = rows.data, np.concatenate(rows.pools), np.union1d(rows.trainable, rows.evaluated)
-    encoders = ["pixels" if name == "small_cnn" else name for name in options.encoders[:1]]
-    features = make_features(data, replace(options, encoders=encoders), out / "rows")
-    features.expect(rows.trainable, rows.evaluated)
-    folds = np.isin(used, tagged).astype(np.int64)
-    shares = guess_attribute(
-        features.values(used), data.y[used], data.a[used], folds, len(data.attribute_names)
-    )[0]
-    counts = rows.available.reshape(data.groups.shape) + 1
-    guessed = data.a.copy()
-    guessed[used] = (shares * (counts / counts.sum(axis=0))[data.y[used]]).argmax(axis=1)
-    return guessed
+def place_tags(data: Dataset, options: Options, studies: Sequence[Study], infer: bool | None) -> Tags:
+    """Without a wish to `infer` or not, a folder goes on as it began, so that its runs still hold."""
+    if (data.a >= 0).all():
+        return Tags(data, options)
+    used = np.union1d(*train_and_validation(data, options, is_trained=False))
+    if infer is None and studies and (studies[-1].inferred or studies[-1].size > 2 * sum(studies[-1].have)):
+        infer = studies[-1].inferred
+    if not is_to_spread(data, used, infer):
+        return Tags(data, options)
+    options = with_photo_encoder(data, options)
+    inferred, spread = with_spread_tags(data, options, used)
+    verdict = Verdict.of(spread, data.groups, " and ".join(data.columns.attributes))
+    if len(inferred.attribute_names) == 1:
+        raise InputError(
+            f"{verdict} So there are no groups to plan for. For classes, set attribute_column to none."
+        )
+    return Tags(inferred, options, spread, verdict)

@@ -1,0 +1,158 @@
+"""From a few tags to every row's chance of each attribute value, calibrated on tags that were held out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+from sklearn.linear_model import LogisticRegression
+
+from shiftlens.datasets.splits import deal
+from shiftlens.groups import Floats, GroupAccuracy, Ints
+from shiftlens.spreading.gaussian import MOST_ROWS, AdditiveModel, separability, suspect
+
+_FOLDS = 5
+_SHUFFLES = 500
+_BY_CHANCE = 0.05  # that tags which the features do not show would be predicted so well
+# These were set on the development settings of the trial.
+_LEAN = 1.0  # on how like each class a row looks, of which the model takes out too much
+_START_C = 0.3
+_EM_STEPS = 3  # more drift to other structure
+# Priors, as mean and SD: the factor on the model's evidence, and shifts of the unusual values' log odds.
+_TRUST, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (-1.0, 1.2), (0.0, 0.5)
+_MOST_SHIFT = 0.5
+_TILT_SPREAD = 0.7  # of a value's log odds among a class's right, or wrong, predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Each row's tag or −1, and its `chances` of each value. A tagged row's did not see its own tag.
+
+    If the tags could not be predicted better than from the class alone, `is_read` is False, and the chances
+    go by the class.
+    """
+
+    y: Ints
+    tags: Ints
+    chances: Floats
+    is_read: bool
+    separability: tuple[float, float] | None = None  # m₁ and m₂, for two classes and two values
+
+    def __getitem__(self, rows: Ints) -> "Spread":
+        return replace(self, y=self.y[rows], tags=self.tags[rows], chances=self.chances[rows])
+
+    @property
+    def known(self) -> Floats:
+        """The chances, with the tags in their place."""
+        return np.where(self.tags[:, None] >= 0, np.eye(self.chances.shape[1])[self.tags], self.chances)
+
+    def drawn(self, keys: Ints) -> Ints:
+        """A value for each row, drawn by its key. The likeliest would make groups purer than they are."""
+        uniform = (keys % 2**20 + 0.5) / 2**20
+        return np.sum(self.known.cumsum(axis=1)[:, :-1] < uniform[:, None], axis=1)
+
+    def accuracy(self, is_right: np.ndarray, n_classes: int) -> GroupAccuracy:
+        """By true group. Each count is that of the tagged rows which would tell as much.
+
+        The chances may be off among a class's right predictions, or its wrong ones. The tags there say by
+        how much, and what they leave open is the doubt.
+        """
+        cell, is_tagged = is_right * n_classes + self.y, self.tags >= 0
+
+        def summed(values: Floats, rows: np.ndarray) -> Floats:
+            sums = [np.bincount(cell, column * rows, 2 * n_classes) for column in values.T]
+            return np.transpose(sums).reshape(2, -1)
+
+        variance = self.chances * (1 - self.chances)
+        seen = summed(self.known, is_tagged)
+        tilt_variance = 1 / (summed(variance, is_tagged) + _TILT_SPREAD**-2)
+        tilt = tilt_variance * (seen - summed(self.chances, is_tagged))
+        expected, unsure = summed(self.chances, ~is_tagged), summed(variance, ~is_tagged)
+        counts = seen + expected * np.exp(tilt * unsure / expected.clip(1e-9))
+        doubt = np.sum((unsure**2 * tilt_variance + unsure) / counts.clip(1) ** 2, axis=0)
+        rows = counts.sum(axis=0)
+        accuracy = counts[1] / rows.clip(1e-9)
+        worth = np.rint(rows / (1 + rows * accuracy * (1 - accuracy) * doubt)).astype(np.int64)
+        return GroupAccuracy(np.where(worth > 0, accuracy, np.nan), worth)
+
+
+def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
+    """`x` are principal components, `tags` are −1 where unknown, and `shape` counts classes and values."""
+    tagged = np.flatnonzero(tags >= 0)
+    looks = suspect(x, y, shape[0])[1]
+    inputs = np.c_[x, 2 * looks]
+    looks = looks - pd.DataFrame(looks).groupby(y).transform("mean").to_numpy()
+    folds = deal(y[tagged] * shape[1] + tags[tagged], [1 / _FOLDS] * _FOLDS)
+    evidence, shares = np.zeros((len(y), shape[1])), np.zeros(shape)
+    held_out = np.zeros((len(tagged), shape[1]))
+    for fold in range(_FOLDS):
+        model = _model(x, inputs, y, tags, tagged[folds != fold][:MOST_ROWS], shape)
+        own = model.evidence(x, y) + _LEAN * looks @ (model.shares - model.shares.mean(axis=0))
+        held_out[folds == fold] = own[tagged[folds == fold]]
+        evidence += own / _FOLDS
+        shares += model.shares / _FOLDS
+    evidence[tagged] = held_out
+
+    if not _beats_the_class(softmax(held_out + np.log(shares)[y[tagged]], axis=1), y[tagged], tags[tagged]):
+        counts = np.full(shape, 0.5)
+        np.add.at(counts, (y[tagged], tags[tagged]), 1)
+        return Spread(y, tags, (counts / counts.sum(axis=1, keepdims=True))[y], is_read=False)
+    trust, shifts = _calibration(held_out, y[tagged], tags[tagged], shares)
+    # Tags that were collected by group would make the unusual values seem common in the other rows too.
+    shifts = np.where(tags[:, None] >= 0, shifts[y], shifts[y].clip(max=_MOST_SHIFT))
+    chances = softmax(trust * evidence + np.log(shares)[y] + shifts, axis=1)
+    found = Spread(y, tags, chances, is_read=True)
+    return replace(found, separability=separability(x, y, found.known)) if shape == (2, 2) else found
+
+
+def _model(
+    x: Floats, inputs: Floats, y: Ints, tags: Ints, used: Ints, shape: tuple[int, int]
+) -> AdditiveModel:
+    """A logistic regression on the tags of the rows `used` starts it, and a few steps of EM refine it."""
+    rows = np.union1d(np.arange(min(len(y), MOST_ROWS)), used)
+    chances = np.full((len(rows), shape[1]), 1 / shape[1])
+    if len(np.unique(tags[used])) > 1:
+        # The class is no input: it would explain nearly all the tags, and leave nothing to learn.
+        group = y[used] * shape[1] + tags[used]
+        weights = 1 / np.bincount(group)[group]
+        start = LogisticRegression(C=_START_C, max_iter=300).fit(
+            inputs[used], tags[used], weights / weights.mean()
+        )
+        chances[:] = 0
+        chances[:, start.classes_] = start.predict_proba(inputs[rows])
+    x, y = x[rows], y[rows]
+    for _ in range(_EM_STEPS):
+        chances[np.searchsorted(rows, used)] = np.eye(shape[1])[tags[used]]
+        model = AdditiveModel.fit(x, y, chances, shape[0])
+        chances = model.chances(x, y)
+    return model
+
+
+def _beats_the_class(chances: Floats, y: Ints, tags: Ints) -> bool:
+    """Whether the tags get higher chances than they do when shuffled within each class."""
+    order = np.argsort(y[:MOST_ROWS], kind="stable")
+    chances, y, tags = chances[order], y[order], tags[order]
+    rows, random = np.arange(len(y)), np.random.default_rng(0)
+    shuffled = [chances[rows, tags[np.argsort(y + random.random(len(y)))]].sum() for _ in range(_SHUFFLES)]
+    return bool(np.mean(np.array(shuffled) >= chances[rows, tags].sum() - 1e-9) < _BY_CHANCE)
+
+
+def _calibration(evidence: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[float, Floats]:
+    """The factor on the evidence, and the shifts of the log `shares`, that best predict the held-out tags."""
+    truth, classes = np.eye(shares.shape[1])[tags], np.eye(len(shares))[y]
+    is_unusual = shares < shares.max(axis=1, keepdims=True)
+    centre, width = np.transpose([_TRUST, _SHARED_SHIFT, *[_OWN_SHIFT] * shares.size])
+
+    def shifts(terms: Floats) -> Floats:
+        return is_unusual * (terms[1] + terms[2:].reshape(shares.shape))
+
+    def loss(terms: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(terms[0] * evidence + (np.log(shares) + shifts(terms))[y], axis=1)
+        errors, off = np.exp(logs) - truth, (terms - centre) / width
+        pulls = is_unusual * (classes.T @ errors)
+        gradient = np.r_[np.vdot(errors, evidence), pulls.sum(), pulls.ravel()] + off / width
+        return off @ off / 2 - np.vdot(truth, logs), gradient
+
+    best = minimize(loss, centre, jac=True, method="L-BFGS-B").x
+    return best[0], shifts(best)

@@ -1,0 +1,77 @@
+"""A user's data with its few tags spread over all its rows, as `fix` and a pilot then take it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shiftlens.datasets import Dataset, Features, ImageFiles
+from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.datasets.copies import rows_are_distinctive
+from shiftlens.errors import InputError
+from shiftlens.groups import FEW_ROWS, Floats, Ints
+from shiftlens.learners import Options, make_features
+from shiftlens.spreading.chances import Spread, spread
+from shiftlens.spreading.gaussian import components
+
+PHOTO_ENCODER = "facebook/dinov2-small"
+_MOST_CELLS = 50_000_000  # rows times values of the attribute
+
+
+def with_photo_encoder(data: Dataset, options: Options) -> Options:
+    """For photos with few tags, unless the user has chosen an encoder, its weights or a network to train."""
+    if options.encoders or options.training.keys() & {"method", "weights"}:
+        return options
+    return replace(options, encoders=[PHOTO_ENCODER]) if isinstance(data.inputs, ImageFiles) else options
+
+
+def in_key_order(data: Dataset, rows: Ints) -> Ints:
+    """So that any first rows are a random sample, and the table's order changes nothing."""
+    return rows[np.lexsort((data.row_keys[rows], data.input_keys[rows]))]
+
+
+def components_of(data: Dataset, options: Options, rows: Ints) -> Floats:
+    """Of the data's own features, or of the first encoder's, frozen."""
+    inputs = data.inputs
+    if isinstance(inputs, Features):
+        shape = len(rows), inputs.values.shape[1]
+        return components(BuiltOnDemand(shape, lambda some: inputs.values[rows[some]]))
+    encoders = ["pixels" if name == "small_cnn" else name for name in options.encoders[:1]]
+    features = make_features(data, replace(options, encoders=encoders))
+    features.expect(rows, rows)
+    return components(features.values(rows))
+
+
+def is_to_spread(data: Dataset, rows: Ints, infer: bool | None) -> bool:
+    """`infer` is the user's wish. Without one, tags are spread if most of these `rows` lack them."""
+    lacking = np.mean(data.a[rows] < 0)
+    if set(data.columns.attributes) & set(data.columns.features):
+        if infer and lacking:
+            raise InputError("An attribute can be inferred only if it is no feature.")
+        return False
+    return bool(0 < lacking < 1 and (lacking > 0.5 if infer is None else infer))
+
+
+def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Dataset, Spread]:
+    """The data with a value of the attribute for each of these `rows`, and the spread of all its rows.
+
+    Nothing is drawn from tags that could not be predicted. If they are ample, they alone make the groups,
+    and otherwise the groups are the classes.
+    """
+    if len(data.y) * len(data.attribute_names) > _MOST_CELLS:
+        raise InputError(
+            f"{len(data.attribute_names):,} values are too many to spread over {len(data.y):,} rows. Merge "
+            "some, or set infer_attributes to False."
+        )
+    rows = in_key_order(data, rows)
+    own = spread(components_of(data, options, rows), data.y[rows], data.a[rows], data.groups.shape)
+    chances = np.zeros((len(data.y), len(data.attribute_names)))
+    chances[rows] = own.chances
+    whole = replace(own, y=data.y, tags=data.a, chances=chances)
+    if own.is_read:
+        keys = data.input_keys if rows_are_distinctive(data) else data.row_keys  # copies draw alike
+        a = data.a.copy()
+        a[rows] = own.drawn(keys[rows])
+        return replace(data, a=a), whole
+    if len(data.attribute_names) > 1 and data.group_counts(rows).min() >= FEW_ROWS:
+        return data, whole
+    return replace(data, a=np.zeros_like(data.a), attribute_names=("all",)), whole
