@@ -10,6 +10,7 @@ from shiftlens.planning import page
 from shiftlens.planning.plan import Plan
 from shiftlens.planning.wording import metric_in_words
 from shiftlens.views.forecast import measured_against_fitted
+from shiftlens.views.pages import STYLE
 
 
 class Answer(pn.viewable.Viewer):
@@ -17,7 +18,7 @@ class Answer(pn.viewable.Viewer):
         super().__init__()
         self._fitted: Experiment | None = None
         self._advice = html('<p class="remark">Working out the plan…</p>', "advice")
-        self._advice.stylesheets = [*self._advice.stylesheets, page.STYLE]
+        self._advice.stylesheets = [*self._advice.stylesheets, STYLE]
         self._calibration, self._fit = html(classes="calibration"), chart()
         self._fit_card = box("card columns fit", self._calibration, self._fit, visible=False)
 

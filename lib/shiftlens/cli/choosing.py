@@ -70,7 +70,7 @@ def _read_back(arguments: argparse.Namespace) -> dict[str, Any]:
 def _new_sheet(arguments: argparse.Namespace) -> dict[str, Any]:
     from shiftlens.datasets.base import PICK
     from shiftlens.datasets.picks import RANDOM
-    from shiftlens.fixing.result import WIDTH
+    from shiftlens.fixing.wording import WIDTH
 
     own = "budget", "out", "sheets", "scores", "threshold", "random_share", "show_guess"
     batch = sl.choose_rows(arguments.data, arguments.pool, **learning.settings_of(arguments, *own))

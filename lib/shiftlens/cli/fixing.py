@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import warnings
 from contextlib import suppress
 from io import BytesIO
@@ -18,7 +19,7 @@ from shiftlens.errors import InputError
 if TYPE_CHECKING:
     from shiftlens.labelling.pool import Unlabelled
 
-_FILES = ("model.pkl", "arrays.npz", "offsets.json", "groups.csv", "curve.csv", "predictions.csv")
+_FILES = ("model.pkl", "arrays.npz", "offsets.json", "groups.csv", "curve.csv", "fix.html", "predictions.csv")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -32,6 +33,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     add(
         "--predict", metavar="FILE", type=path, help="new rows or photos, to predict into DIR/predictions.csv"
     )
+    add("--evaluate", metavar="FILE", type=path, help="labelled new rows, to measure beside what is expected")
     learning.add_arguments(fix, goal=True)
     fix.set_defaults(run=_fix)
 
@@ -45,13 +47,17 @@ def _fix(arguments: argparse.Namespace) -> int:
     with learning.reporting(arguments):
         # A fault in the folder or the new rows should show before the training.
         if arguments.out:
-            learning.refuse_own_input(arguments.out, _FILES, arguments.data, arguments.predict)
+            learning.refuse_own_input(
+                arguments.out, _FILES, arguments.data, arguments.predict, arguments.evaluate
+            )
             outputs = Outputs(arguments.out, _FILES)
         if arguments.predict:
             new = read_new_rows(arguments.predict, learning.file_settings(settings))
+        if arguments.evaluate and not arguments.evaluate.exists():
+            raise InputError(f"{arguments.evaluate} does not exist; check the path.")
         warnings.filterwarnings("ignore", "The goal cannot be met")  # the summary leads with that
         fixed = sl.fix(arguments.data, **settings)
-        print(fixed)
+        print(re.sub(r"set\smin_overall\sto", "add --min-overall", str(fixed)))
         if outputs:
             print()
             contents = _contents(fixed)
@@ -60,8 +66,10 @@ def _fix(arguments: argparse.Namespace) -> int:
                     contents["predictions.csv"] = _predictions(fixed, new, settings)
             finally:  # new rows that do not fit must not cost the model
                 outputs.write(contents)
+        if evaluation := arguments.evaluate and fixed.evaluate(arguments.evaluate):
+            print(f"\n{evaluation}")
     if arguments.json:
-        print_json(fixed.record())
+        print_json(fixed.record() | {"evaluation": evaluation and evaluation.record()})
     return 0 if fixed.met else 1
 
 
@@ -71,6 +79,7 @@ def _contents(fixed: "sl.Fix") -> dict[str, bytes]:
     from shiftlens.fixing.saving import pickled
 
     contents = {"groups.csv": csv_bytes(fixed.table.reset_index()), "curve.csv": csv_bytes(fixed.curve)}
+    contents["fix.html"] = fixed.to_html().encode()
     if fixed.offsets:
         contents["offsets.json"] = json.dumps(fixed.offsets.record()).encode()
     with suppress(InputError):  # only some models are plain arrays

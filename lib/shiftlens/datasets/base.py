@@ -169,6 +169,7 @@ class Dataset:
     overlapping: Mapping[str, NDArray[np.bool_]] | None = None
     # From what a learner reads alone, so equal for copies of a row, and after a change of label or attribute.
     input_keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    tags: Ints | None = None  # `a` as it was given, if its blanks have since been guessed
 
     def __post_init__(self) -> None:
         if "fingerprint" not in dir(self.inputs):  # `hasattr` would compute it
@@ -224,6 +225,10 @@ class Dataset:
         """The positions of these rows in the user's whole table."""
         return np.delete(np.arange(len(self.y) + len(self.skipped)), np.array(self.skipped, int))[rows]
 
+    def index_of(self, rows: Ints) -> pd.Index:
+        """These rows in the user's own DataFrame, or in the one that pandas would read from their file."""
+        return self.table.index[rows] if self.from_frame else pd.Index(self.in_source(rows))
+
     def rows(self, split: int) -> Ints:
         return np.flatnonzero(self.split == split)
 
@@ -243,6 +248,7 @@ class Dataset:
             draw_order=None,
             overlapping=self.overlapping and {name: mask[rows] for name, mask in self.overlapping.items()},
             table=self.table.iloc[rows] if len(self.table) else self.table,
+            tags=None if self.tags is None else self.tags[rows],
             row_keys=self.row_keys[rows] if len(self.row_keys) else self.row_keys,
             input_keys=self.input_keys[rows] if len(self.input_keys) else self.input_keys,
         )

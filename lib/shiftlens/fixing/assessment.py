@@ -62,6 +62,7 @@ class Assessment:
     counts: Ints  # each group's rows in the model that it speaks for
     refitted: bool  # that model is none of those that were measured
     copies: int = 0  # rows that repeat others, and were not counted
+    rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # those measured; a pilot stores none
     _choices: dict[Goal, tuple[Candidate, list[Candidate]]] = field(default_factory=dict)
 
     def basis(self, by: str) -> Basis:
@@ -128,7 +129,7 @@ def assess(
         data.groups, data.y[scored], data.a[scored], folds[is_scored], spread and spread[scored]
     )
     refitted = in_folds and not is_trained
-    return Assessment(held_out, scores, bases, sorted_labels(data)[1], counts, refitted, n_copies)
+    return Assessment(held_out, scores, bases, sorted_labels(data)[1], counts, refitted, n_copies, scored)
 
 
 def train_and_validation(
@@ -245,7 +246,8 @@ def bases_of(
     if len(values) == 1:
         return bases
     usual = np.bincount(a[a >= 0], minlength=len(values)) / np.count_nonzero(a >= 0)
-    examples = data.table.iloc[[np.argmax(data.a == value) for value in range(len(values))]]
+    tags = data.a if data.tags is None else data.tags
+    examples = data.table.iloc[[np.argmax(tags == value) for value in range(len(values))]]
     cells = {name: as_text(examples[name]).tolist() for name in data.columns.attributes}
     reads = Attribute(cells, cut_points(options.data_settings.bands, data.columns.attributes), usual.tolist())
     shares = np.vstack([np.eye(len(values)), usual])[a]

@@ -150,6 +150,12 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
     def goal(self) -> Goal:
         return Goal(str(self.metric).lower(), self.min_overall, self.max_false_positive_rate, self.offsets_by)
 
+    @property
+    def estimator_(self) -> Any:
+        """Your trained estimator, or what your function returned. Its scores have no offsets."""
+        model = self._predictor.model
+        return getattr(model, "model", getattr(model, "predict", model))
+
     def fit_source(
         self,
         source: Any,

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from shiftlens.groups import Floats, GroupAccuracy, Ints
 
-RATES = ("recall", "false_positive_rate", "precision", "auc")
+RATES = ("recall", "false_positive_rate", "precision", "selected", "auc")
 _NINETY = float(ndtri(0.95))
 _BY_CHANCE = 0.025  # for all attribute values together, and again for the most uneven one
 # These were set on the development settings of the trials.
@@ -31,7 +31,7 @@ def worst_group_interval(measured: GroupAccuracy, refitted: bool, expected: floa
     low, high = (end[measured.count > 0] for end in interval(measured, refitted))
     draws = np.random.default_rng(0).normal((low + high) / 2, (high - low) / (2 * _NINETY), (2000, len(low)))
     reach = _NINETY * draws.min(axis=1).std()
-    return float(max(expected - reach, 0)), float(min(expected + reach, 1))
+    return float(np.maximum(expected - reach, 0)), float(np.minimum(expected + reach, 1))
 
 
 def beta_parameters(measured: GroupAccuracy, suggested: Floats | None) -> tuple[Floats, Floats]:
@@ -72,6 +72,6 @@ def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) 
         odds = logits - logits[:, ::-1] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
         ordered = np.sum(rankdata(odds[:, classes], axis=0) * truly, axis=0) - positives * (positives + 1) / 2
     return np.ma.divide(
-        [hits, said.sum(axis=0) - hits, hits, ordered],
-        [positives, negatives, said.sum(axis=0), positives * negatives],
+        [hits, said.sum(axis=0) - hits, hits, said.sum(axis=0), ordered],
+        [positives, negatives, said.sum(axis=0), positives + negatives, positives * negatives],
     )

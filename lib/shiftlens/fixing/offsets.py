@@ -19,7 +19,7 @@ from shiftlens.errors import InputError
 from shiftlens.fixing.guess import guessed
 from shiftlens.fixing.score_columns import ScoreColumns, class_in, of_both_classes
 from shiftlens.fixing.search import logits_of
-from shiftlens.groups import Floats
+from shiftlens.groups import Floats, Ints
 from shiftlens.groups.scores import Scores
 from shiftlens.learners import ENOUGH_TO_REFUSE, Reader, read_answer, respelt_headers
 from shiftlens.storage import require_version, write_text
@@ -94,9 +94,12 @@ class Attribute:
     cuts: dict[str, list[float]]
     usual: list[float]
 
+    def codes(self, rows: Any) -> Ints:
+        """Each row's value, or −1."""
+        return self._keys(pd.DataFrame(self.parts)).get_indexer(self._keys(_columns(rows, list(self.parts))))
+
     def __call__(self, rows: Any) -> Floats:
-        found = self._keys(_columns(rows, list(self.parts)))
-        codes = self._keys(pd.DataFrame(self.parts)).get_indexer(found)
+        codes = self.codes(rows)
         if len(codes) >= ENOUGH_TO_REFUSE and (codes < 0).all():
             raise InputError(f"No row has a value of {' and '.join(self.parts)} that the offsets know.")
         if unknown := np.count_nonzero(codes < 0):

@@ -1,6 +1,7 @@
 """The choice among weights, offsets, both and neither, each measured on rows that did not fit it."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -26,6 +27,8 @@ _NEGATIVE_AND_POSITIVE = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "ye
 _HOPELESS = 0.1  # if the others' worst is this low, a thin group cannot be much worse
 _MOST_THIN = 0.15  # of the groups, for their mean to be given
 _LEAST_GAIN = 0.005  # that is worth changing a model for
+# A compromise is named if the fix loses this much, and it keeps this share of the gain at a clear advantage.
+_LEAST_LOSS, _MOST_OF_THE_GAIN, _LEAST_LEAD = 0.02, 0.6, 0.15
 
 
 @dataclass(frozen=True)
@@ -283,6 +286,27 @@ def unbeaten(chosen: Candidate, kinds: list[Candidate]) -> list[Candidate]:
         if not found or value(remedy) > value(found[-1]):
             found.append(remedy)
     return found
+
+
+def compromise(chosen: Candidate, kinds: list[Candidate]) -> Candidate | None:
+    """The choice under the floor whose share of the gain most exceeds its share of the loss."""
+    as_is, goal = kinds[0], chosen.goal
+    gain = chosen.figures[goal.metric] - as_is.figures[goal.metric]
+    loss = as_is.overall - chosen.overall
+    if chosen.slack < np.inf or not gain > 0 or loss < _LEAST_LOSS:
+        return None
+
+    def lead(remedy: Candidate) -> float:
+        kept = (remedy.figures[goal.metric] - as_is.figures[goal.metric]) / gain
+        return kept - (as_is.overall - remedy.overall) / loss if kept >= _MOST_OF_THE_GAIN else -np.inf
+
+    knee = max(unbeaten(chosen, kinds), key=lead)
+    floor = knee.overall - _standard_error(knee.overall, knee.path.stands_for)
+    paths = [copy(kind.path) for kind in kinds if kind.position is None]  # they share the fitted offsets
+    for path in paths:
+        path.goal = replace(goal, min_overall=float(np.floor(1000 * floor - 0.2) / 1000))
+    found = choose(paths)[0]
+    return found if lead(found) > _LEAST_LEAD else None
 
 
 def _first_that(along: list[Candidate], keeps: Callable[[Candidate], bool]) -> Candidate:

@@ -1,11 +1,10 @@
 """`fix`, and what it returns."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from textwrap import fill, shorten
 from typing import Any
 
 import numpy as np
@@ -14,26 +13,18 @@ from numpy.typing import NDArray
 
 from shiftlens.datasets import Dataset, ImageFiles
 from shiftlens.errors import InputError
+from shiftlens.fixing import wording
 from shiftlens.fixing.assessment import Assessment, group_weights
 from shiftlens.fixing.classifier import FixedClassifier
+from shiftlens.fixing.evaluation import Evaluation, Evaluator
 from shiftlens.fixing.figures import RATES, interval, rates, worst_group_interval
-from shiftlens.fixing.remedies import Candidate, unbeaten
-from shiftlens.fixing.score_columns import Named, ScoreColumns
-from shiftlens.fixing.search import HANDFUL
-from shiftlens.groups import FEW_ROWS, accuracy_by_group
+from shiftlens.fixing.remedies import Candidate, compromise, unbeaten
+from shiftlens.fixing.score_columns import Named
 from shiftlens.learners import Options
+from shiftlens.storage import write_text
+from shiftlens.views.pages import templates_beside
 
-WIDTH = 110  # of printed text
 _ARRAYS_VERSION = 1
-_LISTED = 40  # rows of a table that are printed
-_WORDS = {
-    "wga": "worst group",
-    "aa": "mean of groups",
-    "recall": "least recall",
-    "overall": "overall accuracy",
-    "auc": "AUC",
-}
-_RATE_WORDS = {"false_positive_rate": "false positive rate", "auc": "AUC"}
 
 
 def fix(
@@ -52,7 +43,7 @@ def fix(
     infer_attributes: bool | None = None,
     **settings: Any,
 ) -> "Fix":
-    """The best model that your data and learner give for nothing: as it is, with weights, offsets, or both.
+    """The best model that your learner gives with no new data: as it is, with weights, offsets, or both.
 
     Each remedy is measured on rows that did not fit it, and the best is trained on all rows: 11 fits at most.
 
@@ -79,39 +70,36 @@ def fix(
         positive_label=settings.pop("positive_label", None),
         random_state=settings.setdefault("seed", 0),
     )
-    fixed = Fix(
-        model, *model.fit_source(data, Options.of(learner, label, attribute, **settings), scores, threshold)
-    )
+    options = Options.of(learner, label, attribute, **settings)
+    fixed = Fix(model, options, *model.fit_source(data, options, scores, threshold))
     if not fixed.met:
-        warnings.warn(fixed._shortfall(), stacklevel=2)
+        warnings.warn(wording.shortfall(fixed.chosen), stacklevel=2)
     return fixed
 
 
 class Fix:
-    """A fixed model, and what to expect of it on new rows. `print` it for a summary.
+    """A fixed model, and what to expect of it on new rows. It shows itself in a notebook, or in `print`.
 
     Accuracies are fractions.
-    model: a fitted scikit-learn classifier, which can be pickled.
+    model: a fitted scikit-learn classifier, which can be pickled. Its `estimator_` is your trained learner.
     remedy: "as is", "weights", "offsets" or "weights and offsets". `remedies` has the figures of each.
     met: whether the bounds are kept.
     table: each group's `rows`, its accuracy `before` and `after`, the 90% interval `low` to `high` for new
         rows, and the `weight` that its rows were trained with.
+    predictions: each measured row's `label`, and its held-out class `before` and `after`.
     offsets: for a model of your own, trained with those weights. None if the learner gives no scores.
     tags: what a few tags showed, if they were all that there was, and otherwise None.
+    notes: how the figures were measured, and what limits them.
     """
 
     def __init__(
-        self, model: FixedClassifier, data: Dataset, assessment: Assessment, learner: object
+        self, model: FixedClassifier, options: Options, data: Dataset, assessment: Assessment, learner: object
     ) -> None:
-        self._chosen, self._kinds = chosen, kinds = assessment.choose(model.goal_)
-        self._assessment, self._groups, self._columns = assessment, data.groups, data.columns
-        self._weighting = getattr(learner, "weighting", None)  # None for columns of scores
-        self._bound = learner.describe(data.class_names) if isinstance(learner, ScoreColumns) else None
-        self._train_only = data.train_only.sum()
-        self._both = {"before": kinds[0], "after": chosen}
-        self.model, self.offsets, self.remedy = model, model.offsets_, chosen.name
+        self.chosen, self._kinds = chosen, kinds = assessment.choose(model.goal_)
+        self.as_is, self.groups, self.columns = kinds[0], data.groups, data.columns
+        self._both = {"before": self.as_is, "after": chosen}
+        self.model, self.offsets, self.remedy, self.tags = model, model.offsets_, chosen.name, model.tags_
         self.takes_images = isinstance(data.inputs, ImageFiles)
-        self.tags = model.tags_
         self.met = bool(chosen.slack >= 0)
         self.remedies = pd.DataFrame({own.name: own.figures for own in kinds}).T.rename_axis("remedy")
         low, high = interval(chosen.measured, assessment.refitted)
@@ -119,22 +107,40 @@ class Fix:
             data.groups.pairs, pd.Index(data.groups.names, name="group"), ["label", "attribute"]
         ).assign(
             rows=chosen.held.counts,
-            before=kinds[0].measured.accuracy,
+            before=self.as_is.measured.accuracy,
             after=chosen.measured.accuracy,
             low=low,
             high=high,
             weight=group_weights(assessment.counts, data.groups) if chosen.path.weighted else 1.0,
         )
+        labels = model.classes_[np.argsort(assessment.order)]
+        classes = {"label": chosen.held.y} | {when: own.predicted for when, own in self._both.items()}
+        self.predictions = pd.DataFrame(
+            {name: labels[own] for name, own in classes.items()}, data.index_of(assessment.rows)
+        )
+        self.notes = list(wording.notes(self, data, assessment, learner))
+        self._refitted, self._evaluator = assessment.refitted, Evaluator.of(data, options, assessment)
 
-    def predict(self, rows: Any) -> NDArray:
+    def predict(self, rows: Any) -> Any:
         """The class of each new row. It needs no label, and no attribute unless the model reads it.
 
         Images may be paths or PIL images, or a folder, whose classes come in a Series by file.
         """
         return self.model.predict(rows)
 
+    def evaluate(self, rows: Any) -> Evaluation:
+        """How the model does on labelled new rows, beside what was expected. They come as the data did."""
+        return self._evaluator.measure(rows, self.model, self.chosen, self.table)
+
+    def to_html(self, path: str | Path | None = None) -> str:
+        """One page to hand over, which opens offline. Any `path` gets it."""
+        page = self._rendered("page.html")
+        if path is not None:
+            write_text(Path(path).expanduser(), page)
+        return page
+
     def arrays(self) -> dict[str, Any]:
-        """The default linear probe and its offsets, for serving without shiftlens. `numpy.savez` stores them.
+        """The default linear probe and its offsets, to serve without shiftlens. `numpy.savez` stores them.
 
         For an encoder's `features`, the class is the one of `classes` with the largest of
         log(softmax(features @ weights + bias) + 1e-6) + softmax(features @ guess + guess_bias) @ offsets.
@@ -142,8 +148,8 @@ class Fix:
         offsets = self.offsets
         if not hasattr(self.model, "head_") or offsets is None or offsets.by == "attribute":
             raise InputError(
-                "Only the default learner on images, texts or an .npz file, with offsets by guess or class, is "
-                "plain arrays. For another, serve your own model with `offsets`."
+                "Only the default learner on images, texts or an .npz file is plain arrays, and not with "
+                "offsets by attribute. Serve another model yourself, with `offsets`."
             )
         guess = np.array(offsets.guess or np.zeros((len(self.model.head_), len(offsets.table))))
         return {
@@ -159,26 +165,25 @@ class Fix:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """`before` and `after`, for wga, aa, overall and auc. NaN where the rows cannot support a figure."""
-        everyone = np.full(len(self._chosen.held.y), True)
-        return pd.DataFrame(
-            {
-                when: own.figures | {"auc": self._rates(own, [everyone])[0][-1]}
-                for when, own in self._both.items()
-            }
-        )
+        auc = self.overall_rates.loc["auc"]
+        return pd.DataFrame({when: own.figures | {"auc": auc[when]} for when, own in self._both.items()})
 
     @cached_property
     def worst_group_interval(self) -> tuple[float, float]:
         """The 90% interval of the fixed model's worst group on new rows; NaN where `summary` has NaN."""
-        draws = self._chosen.draws["wga"]
-        low, high = worst_group_interval(self._chosen.measured, self._assessment.refitted, draws.mean())
-        return (np.nan, np.nan) if np.isnan(self._chosen.figures["wga"]) else (low, high)
+        return worst_group_interval(self.chosen.measured, self._refitted, self.chosen.figures["wga"])
+
+    @cached_property
+    def overall_rates(self) -> pd.DataFrame:
+        """Recall, false-positive rate, precision, the share selected and AUC, `before` and `after`."""
+        everyone = [np.full(len(self.chosen.held.y), True)]
+        return pd.DataFrame({when: self._rates(own, everyone)[0] for when, own in self._both.items()}, RATES)
 
     @cached_property
     def rates(self) -> pd.DataFrame:
-        """Recall, false-positive rate, precision and AUC by attribute value, under `before` and `after`."""
-        names = pd.Index(self._groups.attributes, name="attribute")
-        parts = [self._chosen.held.a == value for value in range(len(names))]
+        """The same by attribute value, under `before` and `after`."""
+        names = pd.Index(self.groups.attributes, name="attribute")
+        parts = [self.chosen.held.a == value for value in range(len(names))]
         return pd.concat(
             {when: pd.DataFrame(self._rates(own, parts), names, RATES) for when, own in self._both.items()},
             axis=1,
@@ -192,24 +197,29 @@ class Fix:
     @cached_property
     def curve(self) -> pd.DataFrame:
         """The trade-off of the metric against overall accuracy, or false positives: its unbeaten points."""
-        remedies = unbeaten(self._chosen, self._kinds)
+        remedies = unbeaten(self.chosen, self._kinds)
         return pd.DataFrame([{"remedy": own.name} | own.figures for own in remedies])
 
-    @property
-    def notes(self) -> list[str]:
-        """How the figures were measured, and what limits them."""
-        return list(self._notes())
+    @cached_property
+    def compromise(self) -> dict[str, float] | None:
+        """The `min_overall` that keeps most of the gain for the least loss, and the figures that it gives.
+
+        None if there is a bound already, or too little to save.
+        """
+        found = compromise(self.chosen, self._kinds)
+        return {"min_overall": found.goal.min_overall or 0} | found.figures if found else None
 
     def record(self) -> dict[str, Any]:
         """What `shiftlens fix --json` prints, as plain values."""
         return {
             "remedy": self.remedy,
-            "goal": {name: value for name, value in asdict(self._chosen.goal).items() if name != "fix"},
+            "goal": {name: value for name, value in asdict(self.chosen.goal).items() if name != "fix"},
             "met": self.met,
-            **{name: getattr(self, name).to_dict() for name in ("summary", "gaps")},
+            **{name: getattr(self, name).to_dict() for name in ("summary", "gaps", "overall_rates")},
             **{name: getattr(self, name).reset_index().to_dict("records") for name in ("remedies", "table")},
             "rates": {when: self.rates[when].to_dict("index") for when in self._both},
             "curve": self.curve.to_dict("records"),
+            "compromise": self.compromise,
             "offsets": self.offsets and self.offsets.record(),
             "worst_group_interval": self.worst_group_interval,
             "tags": self.tags and asdict(self.tags),
@@ -217,204 +227,19 @@ class Fix:
         }
 
     def __repr__(self) -> str:
-        has_attribute, classes = len(self._groups.attributes) > 1, self._groups.classes
-        groups = self.table.drop(columns=["label", "attribute"]).query("rows > 0")
-        groups = groups.assign(weight=groups["weight"].map("{:.3g}".format))
-        if "weights" not in self.remedy:
-            groups = groups.drop(columns="weight")
-        more = ""
-        if len(groups) > _LISTED:
-            more = f"\nThese are the lowest {_LISTED} of {len(groups):,}."
-            groups = groups.nsmallest(_LISTED, "after")
-        parts = [
-            "\n".join(fill(line, WIDTH) for line in self._decision()),
-            "Expected on new rows\n" + _shown(self.summary.rename(index=self._word)),
-            "Each remedy\n" + _shown(self.remedies.rename(columns=self._word)),
-            "Accuracy as measured, with a 90% interval for new rows\n" + _shown(groups) + more,
-        ]
-        if has_attribute:
-            whose = f"of finding {classes[1]}" if len(classes) == 2 else "as means over the classes"
-            table = pd.concat(
-                [self.rates["after"], self.gaps.T.iloc[::-1].rename(index="largest gap {}".format)]
-            )
-            table = table.iloc[-2:] if len(table) > _LISTED else table
-            parts.append(f"Rates {whose}, after the fix\n{_shown(table.rename(columns=_RATE_WORDS))}")
-        return "\n\n".join(
-            [*parts, "\n".join(fill(note, WIDTH, break_long_words=False) for note in self.notes)]
-        )
+        return wording.text(self)
+
+    def _repr_html_(self) -> str:
+        return self._rendered("page_body.html")
+
+    def _rendered(self, template: str) -> str:
+        return templates_beside(__file__).get_template(template).render(fixed=self, wording=wording)
 
     def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
-        logits, number = own.path.shifted(own.position), len(self._groups.classes)
+        logits, number = own.path.shifted(own.position), len(self.groups.classes)
         classes = [1] if number == 2 else list(range(number))
         each = (
             rates(own.predicted[p], None if logits is None else logits[p], own.held.y[p], classes)
             for p in parts
         )
         return [by_class.mean(axis=1).filled(np.nan) for by_class in each]
-
-    def _word(self, name: str) -> str:
-        word = _WORDS.get(name, name.replace("_", " "))
-        if len(self._groups.attributes) > 1 or self.tags:
-            return word
-        return word.replace("groups", "classes").replace("group", "class")
-
-    def _decision(self) -> Iterator[str]:
-        chosen, named = self._chosen, " and ".join(self._columns.attributes)
-        before, after = (own.figures for own in self._both.values())
-        metric = chosen.goal.metric
-        yield from filter(
-            None, [str(self.tags or ""), self._cannot_tell(), self._no_better_than_a_constant()]
-        )
-        if not self.met:
-            yield self._shortfall()
-        is_told = not np.isnan([before[metric], after[metric]]).any()
-        if chosen.held.hides_groups:
-            yield self._by_class_alone()
-            return
-        if self.remedy == "as is" and not is_told:
-            yield "No remedy shows a gain on the other groups, so the model is left as it is for now."
-            return
-        if self.remedy == "as is":
-            tried = "Nothing" if chosen.slack == np.inf or not self.met else "Nothing within the bounds"
-            did = f"raised the {self._word(metric)}" if self.met else "came closer"
-            yield f"Keep the model as it is. {tried} {did} by more than noise."
-            return
-        cost = "false_positive_rate" if metric == "recall" else "overall"
-        moves = {name: f"from {before[name]:.1%} to {after[name]:.1%}" for name in (metric, cost)}
-        if is_told:
-            yield (
-                f"Use {self.remedy}. On new rows, expect the {self._word(metric)} to go {moves[metric]}, "
-                f"and the {self._word(cost)} {moves[cost]}."
-            )
-            if self.tags and metric == "wga":
-                low, high = self.worst_group_interval
-                yield f"With the doubt of the tags, the worst group's 90% interval is {low:.0%} to {high:.0%}."
-        else:
-            yield (
-                f"Use {self.remedy}, which did best on the rows that there are. "
-                f"Expect the {self._word(cost)} to go {moves[cost]}."
-            )
-        if self.offsets is None or chosen.position is None:
-            return
-        if self.offsets.by == "attribute":
-            yield f"The offsets go by the true {named}, which new rows must have."
-        elif self.offsets.by == "class":
-            yield "The offsets go by class alone, so they are the same for every row."
-        else:
-            held = chosen.held
-            tags = held.a if held.spread is None else held.spread.tags
-            right = np.mean((chosen.path.shares.argmax(axis=1) == tags)[tags >= 0])
-            is_read = set(self._columns.attributes) & set(self._columns.features)
-            yield (
-                f"The offsets go by a guess of {named} from the features, which is right for {right:.0%} "
-                f"of {'tags' if self.tags else 'rows'}. New rows need {'only the features' if is_read else 'no attribute'}."
-            )
-
-    def _by_class_alone(self) -> str:
-        did = f"Use {self.remedy}, which only evens out the classes."
-        if self.remedy == "as is":
-            did = "Keep the model as it is."
-        return f"{did} Cannot tell how the worst group does: it may be far below the classes' figures here."
-
-    def _no_better_than_a_constant(self) -> str | None:
-        chosen, sizes = self._chosen, np.bincount(self._chosen.held.y)
-        usual = np.bincount(chosen.held.y, chosen.path.stands_for) / chosen.path.stands_for.sum()
-        y, commonest = chosen.held.y, f"always giving {self._groups.classes[usual.argmax()]}"
-        recall = accuracy_by_group(chosen.predicted == y, y, len(sizes))
-        present = sizes >= np.clip(np.sort(sizes)[-2:].min(), 1, HANDFUL)  # at least two classes
-        noise = np.sqrt(np.sum(0.25 / sizes[present])) / present.sum()
-        shares = f"{chosen.overall:.1%} overall, against {usual.max():.1%}"
-        if chosen.overall > usual.max() + np.sqrt(0.25 / len(y)):
-            return None
-        if recall.accuracy[present].mean() < 1 / present.sum() + 2 * noise:
-            return f"This model does no better than {commonest}: {shares}. Its features may say too little."
-        if chosen.overall <= usual.max():
-            return (
-                f"In overall accuracy this model does no better than {commonest}: {shares}. It "
-                "does find the other classes."
-            )
-        return None
-
-    def _cannot_tell(self) -> str | None:
-        thin = self._both["before"].thin | self._chosen.thin
-        if not thin.any():
-            return None
-        rows = self.table["rows"][thin]
-        lacking = shorten(", ".join(f"{FEW_ROWS - own} more of {name}" for name, own in rows.items()), 400)
-        return (
-            f"Cannot tell how the {self._word('wga')} does, because too few rows show some that could be it. "
-            f"To settle that, add about {lacking}. If such a one is a slip, or never occurs, "
-            "merge or remove its value."
-        )
-
-    def _shortfall(self) -> str:
-        chosen, found = self._chosen, []
-        if (floor := chosen.goal.min_overall) is not None:
-            found.append(f"{chosen.overall:.1%} overall, against a floor of {floor:.1%}")
-        if (cap := chosen.goal.max_false_positive_rate) is not None:
-            found.append(f"{chosen.false_positive_rate:.1%} false positives, against a cap of {cap:.1%}")
-        return f"The goal cannot be met. This model has {', and '.join(found)}."
-
-    def _notes(self) -> Iterator[str]:
-        rows, path, features = self.table["rows"], self._chosen.path, self._columns.features
-        count = f"{len(path.held.y):,}"
-        if self._bound:
-            rows_of = "validation rows" if self._columns.split else "rows"
-            yield f"Measured on {count} {rows_of}. The figures hold only if your model did not train on them."
-            yield shorten(self._bound, 400)
-        elif not self._assessment.refitted:
-            yield f"Trained on the training split, and measured on the validation split's {count} rows."
-        else:
-            kind = "training rows" if self._columns.split else "rows"
-            yield f"Each of the {count} {kind} was predicted by a model and offsets that had not seen it."
-        if self.tags and self.tags.spread:
-            yield "Each group's rows and accuracies are estimates, from the spread tags."
-        if self.tags and (theory := self.tags.theory):
-            gaps = (theory.group_accuracy - self.table["before"]).abs()
-            yield (
-                f"{theory} With unlimited data, its worst group would be at {theory.group_accuracy.min():.0%} "
-                f"before a fix. It is {100 * gaps.mean():.0f} points from your groups on average, and "
-                f"{100 * gaps.max():.0f} from {gaps.idxmax()}. Run `shiftlens app`, and try other mixes at "
-                f"{theory.link}"
-            )
-        if self._columns.together:
-            yield (
-                f"Rows with the same {self._columns.together} were held out together, so "
-                "figures are for new ones."
-            )
-        if self._assessment.copies:
-            yield f"Copies of other rows were not counted: {self._assessment.copies:,}."
-        if self._train_only:
-            yield f"{self._train_only:,} other rows were chosen by a model, so they are not measured."
-        if (small := rows[rows.between(1, FEW_ROWS - 1)]).size:
-            yield (
-                f"Under {FEW_ROWS} rows: {shorten(', '.join(small.index), 300)}. Luck moves what is "
-                f"measured there, so the expected {self._word('wga')} also rests on similar rows. "
-                "Merge rare values, or add rows, for a surer fix."
-            )
-        if (empty := rows[rows == 0]).size:
-            yield f"Not measured, for lack of rows: {shorten(', '.join(empty.index), 300)}."
-        if (is_tiny := self.table.groupby("label")["rows"].sum().between(1, HANDFUL - 1)).any():
-            yield (
-                f"A class of under {HANDFUL} rows does not steer the fix: "
-                f"{shorten(', '.join(is_tiny.index[is_tiny]), 300)}."
-            )
-        if path.logits is None:
-            yield (
-                "The learner gives no scores, so only weights were tried. Scores would allow offsets, which "
-                "usually gain much more, and give AUC and a curve. Use a learner with predict_proba or "
-                "decision_function, or return a score for each class."
-            )
-        elif self.model.offsets_by == "guess" and path.shares.shape[1] < len(self._groups.attributes):
-            yield (
-                "With no features to guess the attribute from, offsets were tried by class alone. They may "
-                "gain more if you name feature_columns or an encoder, or set offsets_by to attribute."
-            )
-        if "weights" in self.remedy:
-            yield f"The weights reach the learner by {self._weighting}."
-        if self._weighting and features:
-            yield shorten(f"Features ({len(features):,}): {', '.join(features)}.", 400)
-
-
-def _shown(table: pd.DataFrame) -> str:
-    return table.rename_axis(None).to_string(float_format="{:.1%}".format, na_rep="-")

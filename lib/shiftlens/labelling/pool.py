@@ -17,7 +17,7 @@ from shiftlens.datasets.cell_types import typed_table
 from shiftlens.datasets.columns import SPLIT_WORDS, USUAL_NAMES, cells_for, column_for, columns_of, text_of
 from shiftlens.datasets.embeddings import matrix, read_arrays
 from shiftlens.datasets.features import candidate_features
-from shiftlens.datasets.image_folders import images_in, find_images
+from shiftlens.datasets.image_folders import find_images, images_in
 from shiftlens.datasets.labels import missing_spellings
 from shiftlens.datasets.own_files import read_own_table
 from shiftlens.datasets.picks import our_columns, picks_of

@@ -86,7 +86,7 @@ class Shortcut:
                 usual = (np.eye(len(usual))[y].T @ chances).argmax(axis=1)
         self._suspicion = 1 - chances[np.arange(len(y)), usual[y]]
         order = np.argsort(rows)
-        self.suspicion = pd.Series(self._suspicion[order], self._index(rows[order]), name="suspicion")
+        self.suspicion = pd.Series(self._suspicion[order], self._data.index_of(rows[order]), name="suspicion")
 
     def rows_to_tag(self, n: int = TAGS, out: str | Path | None = None) -> pd.DataFrame:
         """`n` of the data's rows that have no tag yet, with their index: suspects and random ones, by turns.
@@ -97,7 +97,7 @@ class Shortcut:
         rows = self._to_tag(n)
         if out is not None:
             write_sheet(self._sheet(rows), Path(out).expanduser(), "", ())
-        return self._data.table.iloc[rows].set_axis(self._index(rows))
+        return self._data.table.iloc[rows].set_axis(self._data.index_of(rows))
 
     def to_html(self, path: str | Path | None = None, n: int = TAGS) -> str:
         """One page that opens offline, with the gallery and `n` examples to tag. Any `path` gets it."""
@@ -124,10 +124,6 @@ class Shortcut:
             "look more like another class than their own. They may go against a shortcut, or just be hard or "
             f"wrongly labelled. If you can see what sets them apart, tag {TAGS} rows, and fix will tell."
         )
-
-    def _index(self, rows: Ints) -> pd.Index:
-        data = self._data
-        return data.table.index[rows] if data.from_frame else pd.Index(data.in_source(rows))
 
     def _to_tag(self, n: Any) -> Ints:
         """Each class takes its turn, so that a sheet which is left half done still has them all."""
@@ -169,7 +165,7 @@ class Shortcut:
         else:
             keys = tag_keys(data)
             every = np.r_[rows, np.intersect1d(self._tagged, keys.index)]
-            sheet = {KEY: keys[every].to_numpy(), "row": self._index(every).map(str)}
+            sheet = {KEY: keys[every].to_numpy(), "row": self._data.index_of(every).map(str)}
             sheet["example"] = page.descriptions(data, every)
         tags = np.array([*data.attribute_names, ""])[np.where(np.isin(every, rows), -1, data.a[every])]
         return pd.DataFrame(sheet | {"label": np.array(data.class_names)[data.y[every]], name: tags})

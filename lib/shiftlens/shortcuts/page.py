@@ -3,12 +3,10 @@
 from base64 import b64encode
 from contextlib import suppress
 from io import BytesIO
-from pathlib import Path
 from textwrap import shorten
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from shiftlens.datasets import Dataset, Features, ImageFiles, Texts
@@ -18,12 +16,11 @@ from shiftlens.groups import Ints
 from shiftlens.storage import digest
 from shiftlens.table.categories import MISSING
 from shiftlens.table.files import column_key, inert
+from shiftlens.views.pages import templates_beside
 
 _SIDE = 320  # pixels
 _LONGEST = 600  # characters of an example
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-)
+_TEMPLATES = templates_beside(__file__)
 
 
 def page_of(
@@ -63,10 +60,9 @@ def descriptions(data: Dataset, rows: Ints) -> list[str]:
         return [" ‖ ".join(texts[row] for texts in parts)[:_LONGEST] for row in rows]
     unshown = [*columns.features, *columns.attributes, columns.label, columns.split]
     cells = data.table.iloc[rows].drop(columns=unshown, errors="ignore")
-    numbers = cells.index if data.from_frame else data.in_source(rows)
     return [
         shorten(", ".join([f"row {number}", *(f"{name}: {cell}" for name, cell in own.items())]), _LONGEST)
-        for number, (_, own) in zip(numbers, cells.iterrows(), strict=True)
+        for number, (_, own) in zip(data.index_of(rows), cells.iterrows(), strict=True)
     ]
 
 

@@ -23,8 +23,8 @@ from shiftlens.datasets.registry import LOADERS
 from shiftlens.datasets.splits import deal
 from shiftlens.errors import InputError
 from shiftlens.fixing.assessment import FOLDS, out_of_fold, sorted_labels, train_and_validation
-from shiftlens.fixing.result import WIDTH
 from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
+from shiftlens.fixing.wording import WIDTH
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners import Options, folds_of, make_learner, read_rows
 from shiftlens.slices import search

@@ -71,7 +71,7 @@ def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Datas
         keys = data.input_keys if rows_are_distinctive(data) else data.row_keys  # copies draw alike
         a = data.a.copy()
         a[rows] = own.drawn(keys[rows])
-        return replace(data, a=a), whole
+        return replace(data, a=a, tags=data.a), whole
     if len(data.attribute_names) > 1 and data.group_counts(rows).min() >= FEW_ROWS:
         return data, whole
     return replace(data, a=np.zeros_like(data.a), attribute_names=("all",)), whole
