@@ -19,6 +19,7 @@ from shiftlens.datasets.base import (
 )
 from shiftlens.datasets.folders import cache_folder
 from shiftlens.datasets.images import ImageFiles
+from shiftlens.datasets.mnist import tinted_digits
 from shiftlens.datasets.reading import data_settings, own_dataset_name, read_data
 from shiftlens.datasets.registry import load, register_dataset
 from shiftlens.datasets.resample import training_counts, training_rows

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,7 @@ from shiftlens.datasets.settings import DataSettings
 from shiftlens.groups import Ints
 
 DIGITS_FILE = bundled.DATA / "mnist" / "threes_and_fives.npz"
+_TINTS = np.array([[140, 190, 240], [235, 200, 140]])
 # For each split: the images it owns of either digit, and its laps. A lap gives every group one sample for
 # each of those images on top, and no two laps pair the images alike.
 _SPLITS = {TRAIN: (4410, 3), VALIDATION: (402, 1), TEST: (1500, 2)}
@@ -59,6 +61,24 @@ def mnist_concat(settings: DataSettings) -> Dataset:
 def mnist_concat3(settings: DataSettings) -> Dataset:
     """The attribute is 2 × the middle digit's value + the bottom digit's, with 0 for a 3 and 1 for a 5."""
     return _stacked("mnist_concat3", height=3)
+
+
+def tinted_digits(folder: str | Path, each: int = 1000, seed: int = 0) -> Path:
+    """Write an example of a shortcut into `folder`, as class/file: threes on blue and fives on sand, mostly.
+
+    One in twenty has the other colour. Returns the folder, and leaves any files that it has as they are.
+    """
+    folder, random = Path(folder).expanduser(), np.random.default_rng(seed)
+    with np.load(DIGITS_FILE) as stored:
+        digits = {"three": stored["threes"], "five": stored["fives"]}
+    for usual, (name, images) in enumerate(digits.items()):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in random.choice(len(images), each, replace=False):
+            tint = _TINTS[usual ^ (random.random() < 0.05)] + random.normal(0, 6, 3)
+            pixels = tint.clip(0, 255) * (1 - images[number, :, :, None] / 255)
+            if not (path := folder / name / f"{number}.png").exists():
+                Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return folder
 
 
 def _stacked(name: str, height: int) -> Dataset:

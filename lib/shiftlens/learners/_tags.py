@@ -51,6 +51,8 @@ def keyed_tags(reading: dict[str, Any]) -> pd.Series | None:
 def with_tags(data: Dataset, tags: pd.Series, missing: tuple[str, ...]) -> Dataset:
     """They join any that the data has in a column of the same name, and win over those."""
     keys, name = tag_keys(data), str(tags.name)
+    if name in (data.columns.label, data.columns.split, *data.columns.features):
+        raise InputError(f"The data has a {name} already; give the sheet's column of tags another name.")
     places = pd.Index(keys).get_indexer(tags.index)
     if lost := np.count_nonzero(places < 0):
         raise InputError(
@@ -58,8 +60,8 @@ def with_tags(data: Dataset, tags: pd.Series, missing: tuple[str, ...]) -> Datas
             f"{tags.index[places.argmin()]!r:.40}. Give the data, and the features, that it was made from."
         )
     cells = np.full(len(data.y), "", object)
-    if data.columns.attributes == (name,):
-        cells = np.array([*data.attribute_names, ""], object)[data.a]
+    if name in data.table and data.name != "embeddings":
+        cells = text_of(data.table[name]).to_numpy(object, copy=True)
     cells[keys.index[places]] = tags.to_numpy()
     a, values = encode(pd.Series(cells, data.table.index, name=name, dtype=str), missing)
     if not values:

@@ -31,13 +31,13 @@ class Tags:
     verdict: Verdict | None = None
 
     def report(self, rows: Rows, out: Path) -> list[str]:
-        """Write any drawn values, and return the notes that say what was done."""
+        """Write any guessed values, and return the notes that say what was done."""
         notes = [str(self.verdict)] if self.verdict else []
         if self.spread and self.spread.is_read:
-            drawn = np.flatnonzero((self.spread.tags < 0) & (self.data.a >= 0))
-            values = np.array(self.data.attribute_names)[self.data.a[drawn]]
-            write_text(out / GUESSES, table.export_csv(rows.listing(drawn).assign(attribute=values)))
-            notes.append(f"The groups' counts and the runs go by the values that were drawn, in {GUESSES}.")
+            guessed = np.flatnonzero((self.spread.tags < 0) & (self.data.a >= 0))
+            values = np.array(self.data.attribute_names)[self.data.a[guessed]]
+            write_text(out / GUESSES, table.export_csv(rows.listing(guessed).assign(attribute=values)))
+            notes.append(f"The groups' counts and the runs go by each row's likeliest value, in {GUESSES}.")
         elif len(rows.untagged):
             offer = "" if self.spread else " --infer-attributes (infer_attributes=True) spreads the tags."
             notes.append(

@@ -1,6 +1,7 @@
 """`find_shortcut`, and what it returns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from textwrap import fill
@@ -50,6 +51,9 @@ def find_shortcut(
     if len(options.encoders) > 1:
         raise InputError("A shortcut is looked for in one encoder's features, so name one.")
     read = read_rows(data, options)
+    if read.attribute_names == ("all",):  # arrays get a column that says so
+        table = read.table.drop(columns=list(read.columns.attributes))
+        read = replace(read, table=table, columns=replace(read.columns, attributes=()))
     rows = in_key_order(read, np.flatnonzero(np.isin(given_split(read), (TRAIN, VALIDATION))))
     classes = len(np.unique(read.y[rows]))
     if len(rows) < _FEWEST_ROWS or classes < 2 or len(read.class_names) > _MOST_CLASSES:

@@ -47,11 +47,6 @@ class Spread:
         """The chances, with the tags in their place."""
         return np.where(self.tags[:, None] >= 0, np.eye(self.chances.shape[1])[self.tags], self.chances)
 
-    def drawn(self, keys: Ints) -> Ints:
-        """A value for each row, drawn by its key. The likeliest would make groups purer than they are."""
-        uniform = (keys % 2**20 + 0.5) / 2**20
-        return np.sum(self.known.cumsum(axis=1)[:, :-1] < uniform[:, None], axis=1)
-
     def accuracy(self, is_right: np.ndarray, n_classes: int) -> GroupAccuracy:
         """By true group. Each count is that of the tagged rows which would tell as much.
 

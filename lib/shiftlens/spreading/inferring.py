@@ -6,7 +6,6 @@ import numpy as np
 
 from shiftlens.datasets import Dataset, Features, ImageFiles
 from shiftlens.datasets.base import BuiltOnDemand
-from shiftlens.datasets.copies import rows_are_distinctive
 from shiftlens.errors import InputError
 from shiftlens.groups import FEW_ROWS, Floats, Ints
 from shiftlens.learners import Options, make_features
@@ -54,8 +53,8 @@ def is_to_spread(data: Dataset, rows: Ints, infer: bool | None) -> bool:
 def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Dataset, Spread]:
     """The data with a value of the attribute for each of these `rows`, and the spread of all its rows.
 
-    Nothing is drawn from tags that could not be predicted. If they are ample, they alone make the groups,
-    and otherwise the groups are the classes.
+    A row gets its likeliest value, unless the tags could not be predicted. Then they alone make the groups if
+    they are ample, and otherwise the groups are the classes.
     """
     if len(data.y) * len(data.attribute_names) > _MOST_CELLS:
         raise InputError(
@@ -68,9 +67,8 @@ def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Datas
     chances[rows] = own.chances
     whole = replace(own, y=data.y, tags=data.a, chances=chances)
     if own.is_read:
-        keys = data.input_keys if rows_are_distinctive(data) else data.row_keys  # copies draw alike
         a = data.a.copy()
-        a[rows] = own.drawn(keys[rows])
+        a[rows] = own.known.argmax(axis=1)
         return replace(data, a=a, tags=data.a), whole
     if len(data.attribute_names) > 1 and data.group_counts(rows).min() >= FEW_ROWS:
         return data, whole
