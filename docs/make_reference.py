@@ -17,7 +17,7 @@ come from `import shiftlens as sl`.
 """
 # The top-level names, by the module that defines them.
 TOPICS = {
-    "Slices, the fix and choosing rows": ["slices", "fixing", "labelling"],
+    "Slices, shortcuts, the fix and choosing rows": ["slices", "shortcuts", "fixing", "labelling"],
     "Pilots, forecasts and plans": ["pilot", "forecaster", "planning"],
     "The theory": ["theory", "separability"],
     "Groups, tables and errors": ["groups", "table", "errors"],
@@ -26,6 +26,7 @@ MODULES = {
     "app": ["App"],
     "datasets": [
         "read_data",
+        "tinted_digits",
         "register_dataset",
         "load",
         "training_rows",
@@ -41,7 +42,8 @@ MODULES = {
 # Users make these themselves. The other classes are results, whose constructors would only be noise.
 MADE_BY_USERS = {"App", "FixedClassifier", "GaussianFeatures", "Groups", "Mix", "Pool"}
 MAIN_METHODS = {
-    "Fix": ["predict"],
+    "Fix": ["predict", "evaluate", "to_html", "arrays"],
+    "Shortcut": ["rows_to_tag", "to_html"],
     "FixedClassifier": ["fit"],
     "Offsets": ["apply"],
     "Pilot": ["plan", "scores"],

@@ -32,6 +32,7 @@ SLOW = (
     "released/test_stored",
     "fixing/test_fix",
     "slices/test_slices.py::test_false",
+    "shortcuts/",
     "runs/test_survival",
     "runs/test_sweep.py",
     "separability/test_separability.py::test_intervals_cover",

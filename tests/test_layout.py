@@ -12,7 +12,7 @@ STUDY = [
     *["datasets", "diagnosis", "training", "runs", "study"],
 ]
 YOUR_MODEL = [
-    *["learners", "spreading", "fixing", "remedies", "slices", "labelling", "shortcuts"],
+    *["learners", "spreading", "fixing", "remedies", "labelling", "shortcuts", "slices"],
     *["forecasting", "planning", "forecaster", "validation", "pilot"],
 ]
 ORDER = [*STUDY, *YOUR_MODEL, "app", "cli"]

@@ -64,7 +64,7 @@ class Draw:
         }
 
     def dfr(self, tagged):
-        """The mean of logistic regressions on group-balanced subsets of the tagged rows, with the probe's C."""
+        """The mean of probes that were fitted to group-balanced subsets of the tagged rows."""
         groups, scaler = self.have.loc[tagged].groupby(["label", "attribute"]), StandardScaler().fit(self.x)
         if self.have.loc[tagged, "label"].nunique() < 2:
             return np.nan

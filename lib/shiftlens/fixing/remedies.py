@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -296,17 +297,25 @@ def compromise(chosen: Candidate, kinds: list[Candidate]) -> Candidate | None:
     if chosen.slack < np.inf or not gain > 0 or loss < _LEAST_LOSS:
         return None
 
-    def lead(remedy: Candidate) -> float:
-        kept = (remedy.figures[goal.metric] - as_is.figures[goal.metric]) / gain
-        return kept - (as_is.overall - remedy.overall) / loss if kept >= _MOST_OF_THE_GAIN else -np.inf
+    def kept(remedy: Candidate) -> float:
+        return (remedy.figures[goal.metric] - as_is.figures[goal.metric]) / gain
 
-    knee = max(unbeaten(chosen, kinds), key=lead)
+    def lead(remedy: Candidate) -> float:
+        return kept(remedy) - (as_is.overall - remedy.overall) / loss
+
+    def keeps_most(remedy: Candidate) -> bool:
+        return kept(remedy) >= _MOST_OF_THE_GAIN
+
+    # The gain falls along a path, so its further offsets need not be fitted.
+    bare = [kind for kind in kinds if kind.position is None]
+    along = [own for kind in bare for own in takewhile(keeps_most, kind.path.candidates()[1:])]
+    knee = max([chosen, *filter(keeps_most, bare), *along], key=lead)
     floor = knee.overall - _standard_error(knee.overall, knee.path.stands_for)
-    paths = [copy(kind.path) for kind in kinds if kind.position is None]  # they share the fitted offsets
+    paths = [copy(kind.path) for kind in bare]  # they share the fitted offsets
     for path in paths:
         path.goal = replace(goal, min_overall=float(np.floor(1000 * floor - 0.2) / 1000))
     found = choose(paths)[0]
-    return found if lead(found) > _LEAST_LEAD else None
+    return found if keeps_most(found) and lead(found) > _LEAST_LEAD else None
 
 
 def _first_that(along: list[Candidate], keeps: Callable[[Candidate], bool]) -> Candidate:

@@ -220,8 +220,8 @@ def notes(fixed: Fix, data: Dataset, assessment: Assessment, learner: object) ->
         yield (
             f"{theory} With unlimited data, it puts the worst group at {theory.group_accuracy.min():.0%} "
             f"before a fix. It is {100 * gaps.mean():.0f} points from your groups on average, and "
-            f"{100 * gaps.max():.0f} from {gaps.idxmax()}. To try another mix or encoder, run "
-            f"`shiftlens app` and open {theory.link}"
+            f"{100 * gaps.max():.0f} from {gaps.idxmax()}; a penalised model on few rows leans on a "
+            f"shortcut more. To try another mix or encoder, run `shiftlens app` and open {theory.link}"
         )
     if fixed.columns.together:
         yield (

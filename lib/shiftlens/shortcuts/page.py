@@ -68,12 +68,13 @@ def descriptions(data: Dataset, rows: Ints) -> list[str]:
 
 def _examples(data: Dataset, rows: Ints) -> list[dict[str, str | None]]:
     return [
-        {"text": text, "picture": _picture(data, row)}
+        {"text": text, "picture": picture(data, row)}
         for row, text in zip(rows, descriptions(data, rows), strict=True)
     ]
 
 
-def _picture(data: Dataset, row: int) -> str | None:
+def picture(data: Dataset, row: int) -> str | None:
+    """A small copy of the row's image, as a link that holds it. None if it has none."""
     inputs, image = data.inputs, None
     if isinstance(inputs, ImageFiles):
         image = read_image(inputs.root / inputs.names[row], whites=inputs.whites)

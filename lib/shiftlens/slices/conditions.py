@@ -1,6 +1,7 @@
 """The conditions that a user's column offers: as bins to search, as words, as a query and as stored data."""
 
 import keyword
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,24 +12,32 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 from pydantic import BaseModel, ConfigDict, Field
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import CountVectorizer
 
 from shiftlens.datasets import MAX_CATEGORIES
 from shiftlens.datasets.cell_types import holds_text, holds_vectors, typed_table
+from shiftlens.groups import Ints
 from shiftlens.slices.search import FEWEST_ROWS, Binned, Mask
 from shiftlens.table.categories import is_missing, key_of_text
 from shiftlens.table.numbers import as_text, refuse_cells
 
-Kind = Literal["category", "number", "date"]
+Kind = Literal["category", "number", "date", "text"]
 
 VERSION: Final = 1
 # A round cut point is sought between each two of these quantiles. The tails get closer ones.
 _QUANTILES = np.r_[0.005, 0.015, np.linspace(0.03, 0.97, 20), 0.985, 0.995]
 _WIDEST_BAND = 6  # bins, or about 30% of the rows; wider bands would double the search and add little
+_WORD = r"\w+(?:'\w+)*"
+_MOST_WORDS = 40  # of a column, that enter the search
 _ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?"
 
 
 class Condition(BaseModel):
-    """A cell equals `value`, or lies from `low` to under `high`. With none of them, it is blank."""
+    """A cell equals `value`, or lies from `low` to under `high`. With none of them, it is blank.
+
+    A text holds the word `value`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -41,7 +50,9 @@ class Condition(BaseModel):
 
     def holds(self, values: NDArray) -> Mask:
         """`values` come from `values_of`."""
-        if isinstance(self.value, str):
+        if self.kind == "text":
+            found = pd.Series(values, dtype=object).str.contains(self.pattern, case=False).to_numpy(bool)
+        elif isinstance(self.value, str):
             found = values == key_of_text(self.value)
         elif self.value is not None:
             found = values == self.value
@@ -52,7 +63,14 @@ class Condition(BaseModel):
             found &= self.high is None or values < self.high
         return found != self.negated
 
+    @property
+    def pattern(self) -> str:
+        """Matches the word `value` where `_WORD` would find it."""
+        return rf"(?<!\w)(?<!\w'){re.escape(str(self.value))}(?!'?\w)"
+
     def __str__(self) -> str:
+        if self.kind == "text":
+            return f"{self.column} contains {self.value!r}"
         if self.low is None and self.high is None:
             value = "blank" if self.value is None else self.written(self.value)
             return f"{self.column} {'is not' if self.negated else 'is'} {value}"
@@ -83,6 +101,8 @@ class Rule(BaseModel):
 
 def values_of(cells: pd.Series, kind: Kind, missing: Collection[str]) -> NDArray:
     """Floats, or the keys of categories, with NaN for blanks. The cells may have their type, or be text."""
+    if kind == "text":
+        return as_text(cells).to_numpy(object)
     if kind == "number":
         if not types.is_numeric_dtype(cells):
             cells = typed_table(cells.to_frame(), missing, [str(cells.name)]).iloc[:, 0]
@@ -143,6 +163,38 @@ class Column:
         kept = np.sort(kept[np.unique(members[kept], axis=0, return_index=True)[1]])  # the first wording
         choices = np.array([len(family) for family in families for _ in family], float)
         return cls([conditions[k] for k in kept], Binned(bins.astype(np.uint8), members[kept], choices[kept]))
+
+
+def is_prose(cells: pd.Series) -> bool:
+    """Texts of several words that hardly repeat."""
+    if not holds_text(cells):
+        return False
+    texts = pd.Series(
+        [cell for cell in cells.iloc[:: len(cells) // 1000 + 1] if isinstance(cell, str)], dtype=str
+    )
+    return texts.nunique() > len(texts) / 2 and texts.str.count(" ").mean() >= 3
+
+
+def word_columns(cells: pd.Series, y: Ints, wrong: Mask, searched: Mask) -> list[Column]:
+    """One for each of the words that go most with a class's errors, in the `searched` rows alone."""
+    vectorizer = CountVectorizer(token_pattern=_WORD, binary=True, min_df=FEWEST_ROWS, dtype=np.float32)
+    try:
+        holds = vectorizer.fit_transform(as_text(cells))
+    except ValueError:  # no word is that common
+        return []
+    classes = csr_array((searched.astype(float), (y, np.arange(len(y)))))
+    usual = (classes @ wrong / classes.sum(axis=1).clip(1))[:, None]
+    rows, errors = ((classes @ own).toarray() for own in (holds, holds.multiply(wrong[:, None])))
+    excess = ((errors - usual * rows) / np.sqrt(usual * (1 - usual) * rows + 1)).max(axis=0)
+    words, kept = vectorizer.get_feature_names_out(), np.argsort(-excess, kind="stable")[:_MOST_WORDS]
+    members, choices = np.array([[False, True]]), np.array([len(words) / len(kept)])
+    return [
+        Column(
+            [Condition(column=str(cells.name), kind="text", value=words[word])],
+            Binned(holds[:, [word]].toarray().ravel().astype(np.uint8), members, choices),
+        )
+        for word in kept
+    ]
 
 
 def _kind_of(cells: pd.Series, missing: Collection[str]) -> Kind:
@@ -221,6 +273,8 @@ def query_of(condition: Condition, cells: pd.Series, missing: Collection[str]) -
     name = condition.column
     if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
         name = f"`{name.replace('`', '``')}`"
+    if condition.kind == "text":
+        return f"{name}.astype('object').str.contains({_literal(condition.pattern)}, case=False, na=False)"
     spelled = pd.Series(cells.dropna().unique(), name=cells.name)
     is_typed = cells.dtype.kind in "iufM"
     if not is_typed and not all(isinstance(cell, str | int | float) for cell in spelled.tolist()):

@@ -27,11 +27,13 @@ from shiftlens.fixing.score_columns import Named, ScoreColumns, column_names
 from shiftlens.fixing.wording import WIDTH
 from shiftlens.groups import Floats, Ints
 from shiftlens.learners import Options, folds_of, make_learner, read_rows
+from shiftlens.shortcuts.page import picture
 from shiftlens.slices import search
-from shiftlens.slices.conditions import VERSION, Column, Rule, query_of, values_of
+from shiftlens.slices.conditions import VERSION, Column, Rule, is_prose, query_of, values_of, word_columns
 from shiftlens.slices.search import FEWEST_ROWS, Binned, Mask, Nominee
 from shiftlens.storage import require_version
 from shiftlens.table.files import column_key, find_column
+from shiftlens.views.pages import templates_beside
 
 MAX_COLUMNS = 200
 MAX_CELLS = 100_000_000
@@ -39,6 +41,7 @@ MAX_BINS = 5000  # of all columns together; the search holds three tables of eve
 _MOST_SEARCHED = 100_000  # rows of a class; further ones do more for the test than for the search
 _PER_CLASS = 4  # nominees; each makes the test of the others stricter
 _FOR_ALL_CLASSES = 1  # nominees from all rows together, for a slice that is too small to stand out in any one
+_EXAMPLES, _CELLS_SHOWN = 3, 6  # of each slice, and of each example
 _TELLING_GAP = 0.3  # by which the search's reach is stated
 _OUTCOMES = {"prediction", "predicted", "pred", "y_pred", "correct", "error", "loss"}  # they restate errors
 _FIELDS = ["label", "slice", "rows", "measured", "accuracy", "low", "high", "class_accuracy", "query", "rule"]
@@ -59,8 +62,10 @@ class Slices(pd.DataFrame):
         listed = [fill(line, WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
         return "\n".join([head, *listed, "", *(fill(note, WIDTH) for note in self.attrs["notes"])])
 
-    def _repr_html_(self) -> None:
-        """A notebook shows the sentences too, since an empty table would not say what was ruled out."""
+    def _repr_html_(self) -> str | None:
+        if not self.index.equals(pd.RangeIndex(len(self.attrs.get("examples", ())))) or self.empty:
+            return None  # the sentences say what was ruled out
+        return templates_beside(__file__).get_template("slices.html").render(slices=self)
 
 
 def find_slices(
@@ -77,8 +82,10 @@ def find_slices(
 
     Two thirds of the rows are searched. A slice is listed only if the others confirm it, and its figures are
     from those. `print` the result for sentences; `attrs["notes"]` says what could not have been found.
+    A notebook draws the slices, with a few errors of each from `attrs["examples"]`.
 
     columns: those to search, whether the learner sees them or not. By default, all that describe a row.
+        In a column of texts, the words are searched.
     The other arguments are as for `fix`.
 
     The result has a row for each slice:
@@ -104,25 +111,28 @@ def search_slices(
     is_drawn = ~data.train_only[judged]  # rows that a model chose are hard on purpose
     rows = judged[is_drawn]
     scored = [find_column(data.table, name) for name in column_names(scores)]
-    offered, skipped = _columns(data, options, columns, rows, scored)
-    binned = [column.binned for column in offered.values()]
+    offered, prose, skipped = _columns(data, options, columns, rows, scored)
     if scores is None:
         predicted, unit = _predicted(data, options, train, judged)[is_drawn], units(data)
     else:
         bound, data = ScoreColumns.bound(scores, data, rows, threshold)
         predicted = bound.scores(data.table[scored].iloc[rows]).predicted
-        unit = _units(data, [*scored, *offered])
+        unit = _units(data, [*scored, *offered, *prose])
 
     y, unit = data.y[rows], None if unit is None else unit[rows]
     wrong, held = predicted != y, _held_back(y, data.row_keys[rows], unit)
     if held.all() or not held.any():
         raise InputError("No rows can be held back, as they are too few or belong together; check split_by.")
+    words = [own for name in prose for own in word_columns(data.table[name].iloc[rows], y, wrong, ~held)]
+    if not (searched := [*offered.values(), *words]):
+        raise InputError(f"There is nothing to search: no word is in {FEWEST_ROWS} of the texts. Add rows.")
+    binned = [column.binned for column in searched]
     nominees = _nominees(binned, y, wrong, held, options.progress)
     class_accuracy = pd.Series(~wrong[held]).groupby(y[held]).mean()
     labels, order = sorted_labels(data)
-    records, names = [], list(offered)
+    records, examples = [], []
     for found in search.confirmed(binned, nominees, y, wrong, held, unit):
-        conditions = tuple(offered[names[column]].conditions[own] for column, own in found.parts)
+        conditions = tuple(searched[column].conditions[own] for column, own in found.parts)
         rule = Rule(version=VERSION, conditions=conditions, missing=missing)
         described = {
             "label": labels[order == found.label][0],
@@ -132,10 +142,15 @@ def search_slices(
             "rule": rule.model_dump_json(exclude_defaults=True),
         }
         records.append(vars(found) | described)
+        errors = np.flatnonzero(wrong & (y == found.label))
+        errors = errors[search.inside(binned, found.parts, errors)]
+        errors = errors[np.argsort(data.row_keys[rows[errors]])[:_EXAMPLES]]
+        examples.append(_examples(data, rows[errors], predicted[errors], [own.column for own in conditions]))
 
     notes = [
-        f"{(~held).sum():,} rows were searched, in {len(offered):,} columns. The figures are accuracies on "
-        f"the {held.sum():,} other rows, with 90% intervals. Slices tested there: {len(nominees):,}.",
+        f"{(~held).sum():,} rows were searched, in {len(offered) + len(prose):,} columns. The figures are "
+        f"accuracies on the {held.sum():,} other rows, with 90% intervals. Slices tested there: "
+        f"{len(nominees):,}.",
         _reach(binned, y, wrong, held, has_units=unit is not None),
         f"The weakest class is {data.class_names[class_accuracy.idxmin()]}, at {class_accuracy.min():.0%}.",
     ]
@@ -149,8 +164,20 @@ def search_slices(
     if skipped:
         notes.append(shorten(f"Not searched: {', '.join(skipped)}.", 400))
     slices = Slices(records, columns=_FIELDS)
-    slices.attrs = {"label": data.columns.label, "notes": notes}
+    slices.attrs = {"label": data.columns.label, "notes": notes, "examples": examples}
     return slices, data
+
+
+def _examples(data: Dataset, rows: Ints, predicted: Ints, first: list[str]) -> list[dict[str, Any]]:
+    """Each row's index, the class that it was taken for, any picture, and some cells, from the `first` on."""
+    names = dict.fromkeys([*first, *(data.columns.features if data.name != "embeddings" else ())])
+    cells = data.table.iloc[rows][list(names)[:_CELLS_SHOWN]].astype(str).fillna("")
+    return [
+        {"row": index, "predicted": data.class_names[y], "picture": picture(data, row), "cells": own}
+        for index, y, row, own in zip(
+            data.index_of(rows), predicted, rows, cells.to_dict("records"), strict=True
+        )
+    ]
 
 
 def _read(source: Any, options: Options, scores: Named | None) -> Dataset:
@@ -168,8 +195,8 @@ def _read(source: Any, options: Options, scores: Named | None) -> Dataset:
 
 def _columns(
     data: Dataset, options: Options, named: str | Sequence[str] | None, rows: Ints, scored: list[str]
-) -> tuple[dict[str, Column], list[str]]:
-    """The columns to search, and the names of those that a user might have expected among them."""
+) -> tuple[dict[str, Column], list[str], list[str]]:
+    """The columns to search, those whose words to search, and the others that a user might have expected."""
     table = data.table
     if named is not None:
         names = [find_column(table, str(name)) for name in ([named] if isinstance(named, str) else named)]
@@ -178,7 +205,7 @@ def _columns(
         unfit = []
     else:
         taken = {data.columns.label, data.columns.split, *scored, *our_columns(table)}
-        if isinstance(data.inputs, Texts) or data.name == "embeddings":
+        if data.name == "embeddings":
             taken.update(data.columns.features)
         if not isinstance(data.inputs, Features):
             taken.update(name for name in table if column_key(name) in USUAL_NAMES["file_column"])
@@ -191,16 +218,19 @@ def _columns(
             f"Up to {MAX_COLUMNS} columns and {MAX_CELLS:,} cells are searched, and there are {len(names):,} "
             f"columns of {len(rows):,} rows. Name fewer columns."
         )
+    texts = data.columns.features if isinstance(data.inputs, Texts) else ()
+    prose = [name for name in names if name in texts or is_prose(table[name])]
+    names = [name for name in names if name not in prose]
     each = {name: Column.of(table[name].iloc[rows], options.missing) for name in names if name not in unfit}
     offered = {name: column for name, column in each.items() if column is not None}
-    if not offered:
+    if not offered and not prose:
         raise InputError(
             f"There is nothing to search: no column{'' if named is None else ' of those named'} has numbers, "
-            f"dates or categories that set {FEWEST_ROWS} rows apart. Add some, or for images a tag_sheet."
+            f"dates or categories that set {FEWEST_ROWS} rows apart. Add some, or try find_shortcut."
         )
     if sum(column.binned.members.shape[1] for column in offered.values()) > MAX_BINS:
         raise InputError(f"The columns have over {MAX_BINS:,} values and bands in all; name fewer columns.")
-    return offered, [name for name in names if name not in offered]
+    return offered, prose, [name for name in names if name not in offered]
 
 
 def _is_bookkeeping(cells: pd.Series, has_scores: bool) -> bool:
