@@ -133,10 +133,10 @@ def test_a_clear_attribute_that_does_not_go_with_the_class_is_no_shortcut():
     assert fixed.summary.loc["wga", "after"] == pytest.approx(worst_group(fixed), abs=0.03)
 
 
-@pytest.mark.parametrize("values", [["dry", "wet"], ["wet"]])
-def test_tags_with_nothing_unusual_confirm_nothing(rows, values):
-    usual = rows[((rows["bird"] == "water bird") == (rows["scene"] == "wet")) & rows["scene"].isin(values)]
-    fixed = fix(with_tags(rows, usual.index[:60]))
+@pytest.mark.parametrize("renamed", [{}, {"dry": "wet"}])
+def test_tags_with_nothing_unusual_confirm_nothing(rows, renamed):
+    usual = rows[(rows["bird"] == "water bird") == (rows["scene"] == "wet")]
+    fixed = fix(with_tags(rows.replace(renamed), usual.index[:60]))
     assert (fixed.tags.confirmed, fixed.remedy) == (False, "as is")
     assert np.isnan(fixed.summary.loc["wga", "after"])
     assert "More tags may help" in str(fixed.tags)

@@ -151,7 +151,8 @@ def train_and_validation(
     if len(np.unique(data.y[scored][data.a[scored] >= 0])) < 2:
         kind = "validation" if scored is validation else "training or validation"
         raise InputError(
-            f"The {kind} rows that have an attribute must hold two classes or more; check split_column."
+            f"The {kind} rows that have an attribute must hold two classes or more. Tag some of each class, "
+            "or check split_column."
         )
     return train, scored
 

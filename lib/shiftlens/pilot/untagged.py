@@ -37,7 +37,7 @@ class Tags:
             guessed = np.flatnonzero((self.spread.tags < 0) & (self.data.a >= 0))
             values = np.array(self.data.attribute_names)[self.data.a[guessed]]
             write_text(out / GUESSES, table.export_csv(rows.listing(guessed).assign(attribute=values)))
-            notes.append(f"The groups' counts and the runs go by each row's likeliest value, in {GUESSES}.")
+            notes.append(f"The groups' counts and the runs go by a guess for each row, in {GUESSES}.")
         elif len(rows.untagged):
             offer = "" if self.spread else " --infer-attributes (infer_attributes=True) spreads the tags."
             notes.append(

@@ -27,7 +27,7 @@ class Figures(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     rows: list[int]
-    right: list[int]
+    right: list[float]  # not whole, if it rests on spread tags
     alpha: list[float]  # with `beta`, the beta distribution of the accuracy on new rows
     beta: list[float]
     summary: dict[str, float]  # by metric; NaN where the rows cannot support it
@@ -39,7 +39,7 @@ class Figures(BaseModel):
         summary = {name: figures[short] for short, name in METRICS.items() if short in figures}
         if RECALL in summary:
             summary[SPECIFICITY] = 1 - remedy.false_positive_rate
-        right = np.rint(np.nan_to_num(measured.accuracy) * measured.count).tolist()
+        right = (np.nan_to_num(measured.accuracy) * measured.count).round(6).tolist()
         alpha, beta = ([float(f"{value:.4g}") for value in part] for part in remedy.posterior)
         thin = np.flatnonzero(remedy.thin).tolist()
         return cls(

@@ -13,15 +13,16 @@ from shiftlens.groups import Floats, GroupAccuracy, Ints
 from shiftlens.spreading.gaussian import MOST_ROWS, AdditiveModel, separability, suspect
 
 _FOLDS = 5
-_SHUFFLES = 500
-_BY_CHANCE = 0.05  # that tags which the features do not show would be predicted so well
+_SHUFFLES = 1000
+_BY_CHANCE = 0.02  # that tags which the features do not show would be predicted so well
 # These were set on the development settings of the trial.
 _LEAN = 1.0  # on how like each class a row looks, of which the model takes out too much
 _START_C = 0.3
 _EM_STEPS = 3  # more drift to other structure
 # Priors, as mean and SD: the factor on the model's evidence, and shifts of the unusual values' log odds.
-_TRUST, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (-1.0, 1.2), (0.0, 0.5)
-_MOST_SHIFT = 0.5
+_TRUST, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (-1.0, 1.2), (0.0, 0.7)
+_RARE, _MOST_SHIFT = 0.25, 0.5  # a value's share of a class, and how far tags may raise its log odds
+_SHARPNESS, _BALANCING_STEPS = 8, 30
 _TILT_SPREAD = 0.7  # of a value's log odds among a class's right, or wrong, predictions
 
 
@@ -46,6 +47,20 @@ class Spread:
     def known(self) -> Floats:
         """The chances, with the tags in their place."""
         return np.where(self.tags[:, None] >= 0, np.eye(self.chances.shape[1])[self.tags], self.chances)
+
+    def values(self) -> Ints:
+        """One for each row. Each group gets about its expected number of rows, and the likeliest of them.
+
+        Each row's likeliest value would leave a rare group empty, and a random one would blur the groups.
+        """
+        values, classes = self.tags.copy(), np.unique(self.y[self.tags < 0])
+        for rows in (np.flatnonzero((self.y == y) & (self.tags < 0)) for y in classes):
+            expected, sharp = self.chances[rows].sum(axis=0), self.chances[rows] ** _SHARPNESS + 1e-300
+            for _ in range(_BALANCING_STEPS):  # Sinkhorn's
+                sharp *= expected / sharp.sum(axis=0).clip(1e-300)
+                sharp /= sharp.sum(axis=1, keepdims=True)
+            values[rows] = sharp.argmax(axis=1)
+        return values
 
     def accuracy(self, is_right: np.ndarray, n_classes: int) -> GroupAccuracy:
         """By true group. Each count is that of the tagged rows which would tell as much.
@@ -94,8 +109,8 @@ def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
         np.add.at(counts, (y[tagged], tags[tagged]), 1)
         return Spread(y, tags, (counts / counts.sum(axis=1, keepdims=True))[y], is_read=False)
     trust, shifts = _calibration(held_out, y[tagged], tags[tagged], shares)
-    # Tags that were collected by group would make the unusual values seem common in the other rows too.
-    shifts = np.where(tags[:, None] >= 0, shifts[y], shifts[y].clip(max=_MOST_SHIFT))
+    # Tags that were collected by group would make the rare values seem common in the other rows too.
+    shifts = np.where((tags[:, None] < 0) & (shares < _RARE)[y], shifts[y].clip(max=_MOST_SHIFT), shifts[y])
     chances = softmax(trust * evidence + np.log(shares)[y] + shifts, axis=1)
     found = Spread(y, tags, chances, is_read=True)
     return replace(found, separability=separability(x, y, found.known)) if shape == (2, 2) else found

@@ -53,8 +53,8 @@ def is_to_spread(data: Dataset, rows: Ints, infer: bool | None) -> bool:
 def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Dataset, Spread]:
     """The data with a value of the attribute for each of these `rows`, and the spread of all its rows.
 
-    A row gets its likeliest value, unless the tags could not be predicted. Then they alone make the groups if
-    they are ample, and otherwise the groups are the classes.
+    Tags that could not be predicted are not spread. They alone then make the groups if they are ample, and
+    otherwise the groups are the classes.
     """
     if len(data.y) * len(data.attribute_names) > _MOST_CELLS:
         raise InputError(
@@ -68,7 +68,7 @@ def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Datas
     whole = replace(own, y=data.y, tags=data.a, chances=chances)
     if own.is_read:
         a = data.a.copy()
-        a[rows] = own.known.argmax(axis=1)
+        a[rows] = own.values()
         return replace(data, a=a, tags=data.a), whole
     if len(data.attribute_names) > 1 and data.group_counts(rows).min() >= FEW_ROWS:
         return data, whole
