@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,7 +21,7 @@ from benchmarks.browsing import served
 from manual import PAGES, ROOT, blocks
 
 import shiftlens as sl
-from shiftlens import bundled
+from shiftlens import bundled, datasets
 from shiftlens.cli import build_parser, main
 
 EXAMPLES = {f"{page.stem}_{i}": code for page in PAGES for i, code in enumerate(blocks(page, "bash", "sh"))}
@@ -81,6 +82,10 @@ def run_shiftlens(words):
     if words[0] == "sweep" and words[1] in LONG_SWEEPS:
         assert main([*words, "--dry-run"]) == 0
         shorten(words[1])
+    if "photos" in words:
+        datasets.tinted_digits("photos")
+        shutil.copy(bundled.DATA / "mnist" / "tags.csv", ".")
+        words += ["--encoder", "pixels", "--image-size", "12"]
     assert main(words + SMALL_PILOT * (words[0] == "pilot")) == 0
     if words[0] in ("sweep", "pilot") and "--out" in words and "--design-only" not in words:
         assert len(sl.read_runs(Path(words[words.index("--out") + 1], "runs.csv")))

@@ -103,7 +103,10 @@ def _of_path(settings: DataSettings) -> Dataset:
 def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     """File names start from `data_path`, or else from the current folder."""
     if frame.empty or len(frame) * len(settings.feature_columns or frame.columns) > MAX_CELLS:
-        raise InputError(f"The DataFrame must have 1 to {MAX_CELLS:,} cells; its shape is {frame.shape}.")
+        raise InputError(
+            f"The DataFrame must have 1 to {MAX_CELLS:,} cells; its shape is {frame.shape}. More embeddings "
+            "fit in an .npz file, or as one column of vectors."
+        )
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     # Messages name a row by its index, where that can.
     rows = frame.index if frame.index.is_unique and frame.index.nlevels == 1 else pd.RangeIndex(len(frame))
