@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import ndtr
 
 from shiftlens.errors import SolverError
-from shiftlens.forecasting.binary.ensemble import Ensemble
 from shiftlens.forecasting.competition.model import CompetitionModel
 from shiftlens.forecasting.flat import FlatModel, trend
 from shiftlens.forecasting.luck import evaluation_luck
@@ -57,7 +56,11 @@ class Calibration:
         """`kinds` are the learners that the theory may assume."""
         if trend(runs) == "flat" and not runs.summarised.any():
             return cls(runs, FlatModel(runs))
-        theory = Ensemble.fit(runs, kinds) if runs.groups.is_binary and not runs.fixed else None
+        theory = None
+        if runs.groups.is_binary and not runs.fixed:
+            from shiftlens.forecasting.binary.ensemble import Ensemble  # it loads Numba, which is slow
+
+            theory = Ensemble.fit(runs, kinds)
         if theory is None and runs.summarised.any():
             raise SolverError(f"The fit to these {len(runs)} runs did not settle; add accuracies by group.")
         return cls(runs, theory or CompetitionModel(runs))

@@ -117,9 +117,12 @@ class Workers(ExitStack):
         yield from self._in_parallel(queue)
 
     def _is_worth_processes(self, left: int) -> bool:
+        """Once they have started, they cost nothing more."""
         spent = sum(self._seconds)
-        to_come = spent / max(len(self._seconds), 1) * left / 3  # the first job may be among the largest
-        return self._size > 1 and left > 1 and max(spent, to_come) > _WORTH_PROCESSES
+        to_come = spent / max(len(self._seconds), 1) * left
+        is_slow = max(spent, to_come / 3) > _WORTH_PROCESSES  # the first job may be among the largest
+        pays = "_free" in vars(self) or (is_slow and to_come > _WORTH_PROCESSES)
+        return self._size > 1 and left > 1 and pays
 
     @cached_property
     def _free(self) -> list[Executor]:
