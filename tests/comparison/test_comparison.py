@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -129,14 +130,12 @@ def test_groups_are_shown_with_their_sizes():
     runs = scored(np.random.default_rng(0), [2000, 14, 18, 200], 0)
     comparison, mean = compare_methods(runs), runs[runs.method == "reg"].acc_01.mean()
     assert comparison.by_group().loc[1, ["Test samples", "Reg"]].tolist() == ["14", f"{100 * mean:.1f}"]
-    assert "| group 00 | 2,000 |" in comparison.to_markdown()
-    assert "group 00 & 2,000 &" in comparison.to_latex(groups=True)
+    assert re.search("group 00 +2,000 ", comparison.to_text())
 
 
-def test_names_stay_text_in_latex_and_markdown(runs):
+def test_names_stay_text_in_latex(runs):
     comparison = compare_methods(runs.replace({"method": {"reg": "[a]<b>|*c*"}}))
     assert r"{}[a]\textless{}b\textgreater{}\textbar{}*c* & " in comparison.to_latex()
-    assert r"| [a]\<b\>\|\*c\* | " in comparison.to_markdown()
 
 
 def test_accuracies_by_group_are_enough():

@@ -8,8 +8,7 @@ from shiftlens.cli import options
 def register(commands: argparse._SubParsersAction) -> None:
     compare = commands.add_parser("compare", help="training methods side by side, over paired seeds")
     options.add_runs_arguments(compare)
-    compare.add_argument("--format", choices=["text", "csv", "latex", "markdown"], default="text")
-    compare.add_argument("--groups", action="store_true", help="add the table by group to LaTeX too")
+    compare.add_argument("--format", choices=["text", "csv", "latex"], default="text")
     compare.add_argument(
         "--metric",
         action="append",
@@ -31,7 +30,6 @@ def _compare(arguments: argparse.Namespace) -> None:
 
     from shiftlens import table
     from shiftlens.comparison.methods import compare_methods
-    from shiftlens.comparison.table import markdown_text
 
     choices = {"metrics": arguments.metric, "select_on": arguments.select_on, "baseline": arguments.baseline}
     comparisons = options.fits_of(arguments, lambda runs: compare_methods(runs, **choices))
@@ -45,11 +43,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     elif arguments.format == "latex":
         for values, comparison in comparisons:
             title = " ".join(options.heading(values).split())
-            print((f"% {title}\n" if values else "") + comparison.to_latex(arguments.groups))
-    elif arguments.format == "markdown":
-        for values, comparison in comparisons:
-            title = markdown_text(options.heading(values).strip()[1:-1])
-            print((f"### {title}\n\n" if values else "") + comparison.to_markdown(), end="\n\n")
+            print((f"% {title}\n" if values else "") + comparison.to_latex())
     else:
         print(
             "\n\n".join(options.heading(values) + comparison.to_text() for values, comparison in comparisons)

@@ -1,4 +1,4 @@
-"""A comparison of training methods, and its forms as text, CSV, LaTeX and Markdown."""
+"""A comparison of training methods, and its forms as text and LaTeX."""
 
 import re
 import textwrap
@@ -114,29 +114,18 @@ class Comparison:
         groups = [] if (cells := self.by_group()).empty else [cells.to_string(index=False)]
         return "\n\n".join(["\n".join([header, *lines]), *groups, textwrap.fill(self.note(), 110)])
 
-    def to_markdown(self) -> str:
-        methods, groups = self.formatted(), self.by_group()
-        parts = [markdown(methods, _alignment(methods, "l"))]
-        parts += [] if groups.empty else [markdown(groups, _alignment(groups, "r"))]
-        return "\n\n".join([*parts, markdown_text(self.note())])
-
-    def to_csv(self) -> str:
-        return table.export_csv(self.table)
-
-    def to_latex(self, groups: bool = False) -> str:
-        """A `tabular` for the booktabs package. With `groups`, a second one follows with `by_group`."""
+    def to_latex(self) -> str:
+        """A `tabular` for the booktabs package."""
         cells = self.formatted()
-        text = latex(cells, _alignment(cells, "l"), self._has_row_apart())
-        if groups and not (cells := self.by_group()).empty:
-            text += "\n" + latex(cells, _alignment(cells, "r"))
-        return text
+        lines = [" & ".join(map(_latex_cell, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]]
+        lines[-1:-1] = [r"\midrule"] * self._has_row_apart()
+        start = rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 2)}l}}"
+        return "\n".join(
+            [start, r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}", ""]
+        )
 
     def _has_row_apart(self) -> bool:
         return len(self.table) > 1 and self.table["method"].iloc[-1] == LISTED_APART
-
-
-def _alignment(cells: pd.DataFrame, last: str) -> str:
-    return "l" + "r" * (cells.shape[1] - 2) + last
 
 
 def mean_and_sd(mean: float, sd: float) -> str:
@@ -153,27 +142,7 @@ def _interval_text(low: float, high: float) -> str:
     return "" if np.isnan(low) else f"[{100 * low:+.1f}, {100 * high:+.1f}]"
 
 
-def latex(cells: pd.DataFrame, alignment: str, last_apart: bool = False) -> str:
-    """A `tabular` for the booktabs package."""
-    lines = [" & ".join(map(_latex_cell, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]]
-    lines[-1:-1] = [r"\midrule"] * last_apart
-    start = rf"\begin{{tabular}}{{{alignment}}}"
-    return "\n".join(
-        [start, r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}", ""]
-    )
-
-
 def _latex_cell(text: str) -> str:
     text = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
     text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     return "{}" * text.startswith(("[", "*")) + text  # or the command before it would take it as an option
-
-
-def markdown(cells: pd.DataFrame, alignment: str) -> str:
-    header, *rows = (list(map(markdown_text, row)) for row in [cells.columns, *cells.to_numpy()])
-    rule = ["---:" if side == "r" else "---" for side in alignment]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
