@@ -71,7 +71,6 @@ class Forecaster:
         """What one training run on each set of counts would measure.
 
         counts: a number for each group, rows of such, or a table with n_* and perhaps weight_* columns.
-            A table may instead have a row a group, with label, attribute, n and perhaps weight.
         weights: of one sample of each group; only ratios matter. `reweighted` makes the groups' totals equal.
         test_counts: give intervals for a fresh test set of this size, not for that of the runs.
         mix: the groups' counts or shares that overall accuracy is under; by default, those trained on.

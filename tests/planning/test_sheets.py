@@ -5,7 +5,6 @@ import pytest
 from simulated_groups import ANIMALS, HAVE, pilot
 
 import shiftlens as sl
-from shiftlens import table
 from shiftlens.cli import build_parser
 from shiftlens.cli.forecast import by_group
 from shiftlens.errors import InputError
@@ -31,28 +30,12 @@ def test_a_column_of_offers_that_is_not_used_is_named(tmp_path):
         assert costs(tmp_path, "label,price,cost\nhigh,9,2\n") == [1, 1, 1, 1, 2, 2, 2, 2]
 
 
-def test_counts_are_matched_by_name():
-    text = "Run;Label;Attribute;N;Weight\nb;dog;out;1.400;0,5\nb;cat;in;1;\nb;dog;in;3;\nb;cat;out;2;2\n"
-    text += "a;cat;in;5;\na;cat;out;6;\na;dog;in;7;\na;dog;out;8;\n"
-    sets = table.read_counts(text.encode(), groups=PETS)
-    assert sets[PETS.columns("n")].to_numpy().tolist() == [[1, 2, 3, 1400], [5, 6, 7, 8]]
-    assert sets[PETS.columns("weight")].to_numpy().tolist() == [[1, 2, 1, 0.5], [1, 1, 1, 1]]
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [("cat,in,1\n", "no number for cat / out"), ("cat,in,1\ncat,in,2\n", "twice"), ("owl,in,1\n", "owl")],
-)
-def test_counts_need_each_group_once(rows, message):
-    with pytest.raises(InputError, match=message):
-        table.read_counts(f"label,attribute,n\n{rows}".encode(), groups=PETS)
-
-
 @pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")
-def test_a_forecast_takes_a_row_a_group():
+def test_a_forecast_refuses_a_row_a_group():
     model = sl.calibrate(pilot(), backtest=False)
     rows = pd.DataFrame(ANIMALS.pairs, columns=["label", "attribute"]).assign(n=HAVE)
-    pd.testing.assert_frame_equal(model.forecast(rows[::-1]), model.forecast(HAVE))
+    with pytest.raises(InputError, match="column n_00 is missing"):
+        model.forecast(rows)
 
 
 def test_a_name_is_not_taken_for_a_column_of_counts():

@@ -21,9 +21,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     forecast = commands.add_parser("forecast", help="accuracy at counts not yet trained on")
     options.add_runs_arguments(forecast)
     asked = forecast.add_mutually_exclusive_group(required=True)
-    asked.add_argument(
-        "--at", metavar="FILE", help="a table with n_00, weight_00, …, or with label, attribute, n and weight"
-    )
+    asked.add_argument("--at", metavar="FILE", help="a table with n_00, n_01, …, and perhaps weight_00, …")
     asked.add_argument(
         "--counts", type=options.amounts_by_group, action="append", help=f"{BY_GROUP}; may be repeated"
     )

@@ -81,27 +81,6 @@ def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     return pd.concat(parts, axis="columns")
 
 
-def counts_by_name(table: pd.DataFrame, groups: Groups) -> pd.DataFrame:
-    """The n_* and weight_* of `groups`, from a row for each group, or for each run and group."""
-    table = table.rename(columns=own_name)
-    if groups.shape[1] == 1:
-        table = table.drop(columns="attribute", errors="ignore")
-    names = table.filter(["label", "attribute"]).apply(numbers.as_text).agg("/".join, axis="columns")
-    run = numbers.as_text(table.get("run", pd.Series("", table.index)))
-    numbers.refuse_cells(names, (run + "/" + names).duplicated(), "is listed twice; add a column run")
-    counts = numbers.whole_numbers(table["n"], set())
-    numbers.refuse_cells(table["n"], counts.isna(), "is not a count")
-    weights = numbers.decimals(table.get("weight", pd.Series("", table.index))).fillna(1)
-    sets = [
-        np.r_[
-            groups.numbers("the column n", dict(zip(own, counts[own.index], strict=True))),
-            groups.numbers("the column weight", dict(zip(own, weights[own.index], strict=True))),
-        ]
-        for _, own in names.groupby(run, sort=False)
-    ]
-    return pd.DataFrame(sets, columns=groups.columns("n") + groups.columns("weight"))
-
-
 def _categories(table: pd.DataFrame, column: str) -> tuple[np.ndarray, tuple[str, ...]]:
     if column not in table:
         return np.zeros(len(table), dtype=np.int64), ()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.errors import InputError
-from shiftlens.groups import BINARY, SHIFTS, Groups
+from shiftlens.groups import SHIFTS, Groups
 from shiftlens.storage import replacing, require_version
 from shiftlens.table import columns, long_form, numbers
 from shiftlens.table.columns import COUNTS, RATES, SUMMARIES, canonical, split_by_groups, stored_names
@@ -51,17 +51,9 @@ def read_datasets(source: Source, name: str = "the table", max_bytes: int = MAX_
     return pd.concat([read_runs(rows) for _, rows in split_by(cells, by)], ignore_index=True)
 
 
-def read_counts(source: Source, name: str = "the table", groups: Groups = BINARY) -> pd.DataFrame:
-    """Read a table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results.
-
-    It may have a row a group instead, with label, attribute, n, and perhaps weight and run.
-    `source` and `name` are as for `read_runs`.
-    """
-    table, wanted = _parsed(source, name, MAX_BYTES), groups.columns("n")
-    headers = set(map(long_form.own_name, table))
-    is_wide = not headers.isdisjoint(map(columns.canonical, wanted))
-    if "n" in headers and not headers.isdisjoint({"label", "attribute"}) and not is_wide:
-        table = _parsed(long_form.counts_by_name(table, groups), name, MAX_BYTES)
+def read_counts(source: Source, groups: Groups) -> pd.DataFrame:
+    """Read a table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results."""
+    table, wanted = _parsed(source, "the table", MAX_BYTES), groups.columns("n")
     table = table.rename(columns={columns.canonical(column): column for column in wanted})
     for column in wanted:
         if column not in table:
