@@ -46,7 +46,7 @@ class Job:
         return records.step_folder(self.out, [run.run_id for run in step])
 
 
-def execute(job: Job, steps: list[Step], variables: Mapping[str, str] | None = None) -> dict[str, str]:
+def execute(job: Job, steps: list[Step], variables: Mapping[str, str]) -> dict[str, str]:
     """Run these steps, with extra environment `variables`. Returns why each failed step failed, by folder."""
     failures = {}
     while steps := [step for step in steps if not (job.folder(step) / records.RECORD).exists()]:
@@ -54,7 +54,7 @@ def execute(job: Job, steps: list[Step], variables: Mapping[str, str] | None = N
             (job.folder(step) / records.ERROR).unlink(missing_ok=True)
         name = f"{time.strftime('%Y%m%d_%H%M%S')}_{job.folder(steps[0]).name}_{uuid.uuid4().hex[:4]}.ipynb"
         output = job.out / "notebooks" / name
-        fault, crashed = _run_notebook(job, steps, output, variables or {})
+        fault, crashed = _run_notebook(job, steps, output, variables)
         unexplained = []
         for step in steps:
             folder = job.folder(step)

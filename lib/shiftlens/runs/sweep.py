@@ -135,7 +135,7 @@ def run_sweep(
                 reasons = _wait(submit, job, executions, len(schedule.runs), progress)
         elif todo:
             _fill_caches(schedule, todo, device)
-            with local_workers(count, gpus) as submit:
+            with local_workers(count) as submit:
                 reasons = _wait(submit, job, pack(todo, count), len(schedule.runs), progress)
     finally:
         table = records.write_table(out, [run.run_id for run in schedule.runs])

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -43,35 +43,18 @@ def default_workers(gpus: Sequence[str], all_cheap: bool) -> int:
 
 
 @contextmanager
-def local_workers(count: int, gpus: Sequence[str]) -> Iterator[Submit]:
-    """Each thread only waits for its kernel. They are daemons so that Ctrl-C ends the sweep at once."""
-    queue: SimpleQueue[tuple[Future, Job, list[Step]] | None] = SimpleQueue()
+def local_workers(count: int) -> Iterator[Submit]:
+    """Each thread only waits for its kernel. This pool's are daemons, so Ctrl-C ends the sweep at once."""
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(cpu_count() // count, 1))
-    futures: list[Future] = []
-
-    def work(variables: dict[str, str]) -> None:
-        for future, job, steps in iter(queue.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(execute(job, steps, variables))
-                except Exception as error:
-                    future.set_exception(error)
+    run = partial(_execute_on_a_free_gpu, OMP_NUM_THREADS=threads)
 
     def submit(job: Job, steps: list[Step]) -> Future:
-        futures.append(Future())
-        queue.put((futures[-1], job, steps))
-        return futures[-1]
+        future: Future = Future()
+        pool.apply_async(run, (job, steps), callback=future.set_result, error_callback=future.set_exception)
+        return future
 
-    for slot in range(count):
-        gpu = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
-        Thread(target=work, args=({"OMP_NUM_THREADS": threads} | gpu,), daemon=True).start()
-    try:
+    with ThreadPool(count) as pool:
         yield submit
-    finally:
-        for future in futures:
-            future.cancel()
-        for _ in range(count):
-            queue.put(None)
 
 
 @contextmanager
@@ -84,9 +67,9 @@ def dask_workers(address: str) -> Iterator[tuple[Submit, int]]:
         )
 
 
-def _execute_on_a_free_gpu(job: Job, steps: list[Step]) -> dict[str, str]:
-    with claimed_gpu(visible_gpus() if job.device in ANY_GPU else []) as variables:
-        return execute(job, steps, variables)
+def _execute_on_a_free_gpu(job: Job, steps: list[Step], **variables: str) -> dict[str, str]:
+    with claimed_gpu(visible_gpus() if job.device in ANY_GPU else []) as gpu:
+        return execute(job, steps, variables | gpu)
 
 
 @contextmanager
