@@ -35,6 +35,7 @@ def test_a_deleted_line_no_longer_counts_and_a_corrected_one_no_longer_fails():
         ("num_epochs = 3", "epochs"),
         ("seeds = [0, 1]", "seed"),
         ("sede = 3", "seed"),
+        ("batchsize = 8", "batch_size"),
         ("output = 'mine'", "out"),
         ("out_dir = 'mine'", "out"),
         ("devise = 'cpu'", "device"),

@@ -149,11 +149,6 @@ def test_plain_papermill_gives_the_numbers_of_a_sweep(swept, probe, tmp_path):
     assert [row[column] for column in columns] == swept[2].runs.loc[1, columns].tolist()
 
 
-def test_a_misspelt_parameter_stops_the_notebook():
-    with pytest.raises(InputError, match="did you mean batch_size"):
-        execution.runs_from_parameters({"batchsize": 8, "out": "x"})
-
-
 def test_study_ends_with_its_findings_and_a_report(tmp_path, capsys):
     assert main(["study", "--out", str(tmp_path)]) == 0
     output = capsys.readouterr().out

@@ -1,12 +1,26 @@
+import ast
+
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 
 import shiftlens as sl
-from shiftlens.study.typical_shifts import curves_by_experiment
+from shiftlens import bundled, table
+from shiftlens.study import typical_shifts
 from shiftlens.table import ACCURACIES, TEST_COUNTS
 
 ZETAS = [0.5, 0.7, 0.9, 0.95, 0.99, 0.999]
+
+
+def curves_by_experiment(runs):
+    """By the notebook's own parameters and functions, with nothing drawn."""
+    book = nbformat.read(bundled.NOTEBOOKS / "05_typical_shifts.ipynb", 4)
+    parameters, *cells = (cell.source for cell in book.cells if cell.cell_type == "code")
+    functions = [line for cell in cells for line in ast.parse(cell).body if isinstance(line, ast.FunctionDef)]
+    names = vars(typical_shifts) | {"sl": sl, "table": table, "display": id, "shift_panels": lambda *_: None}
+    exec(parameters + "\n" + ast.unparse(ast.Module(functions, [])), names)
+    return names["draw_curves"](runs, one_run=True)
 
 
 def exact_runs(shift, zetas=ZETAS):

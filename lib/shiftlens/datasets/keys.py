@@ -24,10 +24,6 @@ def with_keys(dataset: Dataset) -> Dataset:
     return _keyed(dataset, ((part, part) for part in _hashed_inputs(dataset)))
 
 
-def row_keys(dataset: Dataset) -> Ints:
-    return with_keys(dataset).row_keys
-
-
 def keys_by_file_size(dataset: Dataset, images: ImageFiles) -> Ints:
     """The `row_keys` in a pilot's folder of version 1, which knew an image by its name and size."""
     sizes = [path.stat().st_size if path.is_file() else 0 for path in map(images.root.joinpath, images.names)]

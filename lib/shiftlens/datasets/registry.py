@@ -48,12 +48,7 @@ def loader_of(name: str) -> Loader:
 
 def load(settings: DataSettings) -> Dataset:
     """The dataset, arranged so that its `TEST` rows are the ones that `settings` asks to evaluate."""
-    return arrange_splits(load_as_given(settings), settings)
-
-
-def load_as_given(settings: DataSettings) -> Dataset:
-    """The dataset with its own test split, whatever `evaluate_on` says."""
-    return relabelled_and_held_out(loaded(settings), settings)
+    return arrange_splits(relabelled_and_held_out(loaded(settings), settings), settings)
 
 
 def loaded(settings: DataSettings) -> Dataset:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ import pandas as pd
 from filelock import FileLock
 
 from shiftlens.datasets import Dataset, DataWarning
-from shiftlens.errors import InputError, SolverError, unknown_name
+from shiftlens.errors import InputError, SolverError
 from shiftlens.groups import Ints
 from shiftlens.runs import records
 from shiftlens.runs.plugins import import_plugins
@@ -30,10 +29,6 @@ def runs_from_parameters(variables: Mapping[str, Any]) -> list[RunSettings]:
         warnings.filterwarnings("ignore", category=DataWarning)
         warnings.filterwarnings("ignore", category=UserWarning, module=r"shiftlens\.datasets")
     names = setting_names()
-    for name, value in variables.items():
-        could_be_parameter = isinstance(value, str | int | float) and not name.startswith("_")
-        if could_be_parameter and name not in names and get_close_matches(name, names, cutoff=0.8):
-            raise unknown_name(name, names)  # papermill itself only warns
     shared = {name: value for name, value in variables.items() if name in names}
     runs = [parse_settings(shared | variation) for variation in variables.get("variations") or [{}]]
     if len({run.data_key for run in runs}) > 1:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from shiftlens import table
 from shiftlens.errors import InputError
 from shiftlens.groups import SHIFTS, Floats, Mix
-from shiftlens.separability.estimate import Separability, estimate_separability
+from shiftlens.separability.estimate import Separability
 from shiftlens.theory.prediction import predict
 
-MILD, EXTREME = 0.9, 0.999  # the paper's calibration
+MILD = 0.9  # the paper's calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,26 +67,3 @@ def split_experiments(runs: pd.DataFrame, past: float = MILD) -> dict[str, dict[
         name = ", ".join(f"n = {values[c]:,.0f}" if c == "n" else str(values[c]) for c in named)
         found[f"{name}, {values['settings_id']}" if name in found else name] = shifts
     return found
-
-
-def curves_by_experiment(runs: pd.DataFrame, one_run: bool = True) -> dict[str, list[ShiftCurve]]:
-    """Notebook 5's steps in one call, with the paper's calibration: each experiment's curves, by its name.
-
-    "Two runs" is fitted to the AA at the ζ nearest to 0.9 and to 0.999. With `one_run`, "One run" is also
-    fitted, to the group accuracies at the latter.
-    """
-    return {
-        name: [_curve(shift, own, one_run) for shift, own in shifts.items()]
-        for name, shifts in split_experiments(runs).items()
-    }
-
-
-def _curve(shift: str, runs: pd.DataFrame, one_run: bool) -> ShiftCurve:
-    adjusted = pd.Series(table.summaries_of(runs)[0], runs.index)
-    measured = adjusted.groupby(runs["zeta"]).agg(mean="mean", sd="std", seeds="size")
-    extreme = min(measured.index, key=lambda zeta: abs(zeta - EXTREME))
-    mild = min(measured.index.drop(extreme), key=lambda zeta: abs(zeta - MILD))
-    fits = {"Two runs": estimate_separability(runs[runs["zeta"].isin([mild, extreme])], use="adjusted")}
-    if one_run and not np.isnan(table.accuracies_of(runs)).any():
-        fits["One run"] = estimate_separability(runs[runs["zeta"] == extreme], use="groups")
-    return ShiftCurve(shift, measured, (mild, extreme), fits)
