@@ -5,8 +5,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from shiftlens.study.feature_learning import TARGETS, predicted_and_measured
 from shiftlens.views.style import INK, METRIC_LABELS, MUTED, PALETTE, framed, legend_above, percent
+
+# For each target of DFR: the columns of its separability and of its accuracy, and the separability's symbol.
+TARGETS = {
+    "label": ("embedding_m1", "dfr_adjusted_accuracy", "m₁"),
+    "attribute": ("embedding_m2", "dfr_s_adjusted_accuracy", "m₂"),
+}
+
+
+def predicted_and_measured(runs: pd.DataFrame, target: str = "label") -> pd.DataFrame:
+    """For each run, m from its embeddings, the accuracy Φ(√m) that follows, and DFR's adjusted accuracy."""
+    separability, accuracy, _ = TARGETS[target]
+    m = runs[separability]
+    return pd.DataFrame({"m": m, "predicted": ndtr(np.sqrt(m)), "measured": runs[accuracy]})
 
 
 def encoder_names(runs: pd.DataFrame) -> pd.Series:

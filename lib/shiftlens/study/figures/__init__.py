@@ -1,1 +1,0 @@
-"""Figures of the study's notebooks. Those that the app shares are in `views`."""
