@@ -55,9 +55,9 @@ class Forecaster:
         return self._calibration.runs.groups
 
     @property
-    def learners(self) -> pd.DataFrame:
-        """The kinds of learner that explain the runs, with their probabilities and effective parameters."""
-        return self._calibration.model.describe()
+    def kinds(self) -> list[str]:
+        """The kinds of learner that explain the runs, the most probable first."""
+        return list(self._calibration.model.kinds)
 
     def forecast(
         self,

@@ -62,7 +62,7 @@ def test_reweighting_matches_simulation(model):
 
 def test_recognises_a_learner_that_reweights():
     model = sl.calibrate(pilot(reweighted=True))
-    assert model.learners.kind[0].startswith("balances")
+    assert model.kinds[0].startswith("balances")
     assert model.forecast(SKEWED)[AA][0] == pytest.approx(
         simulated_mean(SKEWED, reweighted=True).mean(), abs=0.02
     )
@@ -70,8 +70,8 @@ def test_recognises_a_learner_that_reweights():
 
 def test_a_named_probe_rules_out_other_kinds(runs):
     assert len(possible_kinds(runs)) == len(KINDS)
-    kinds = sl.calibrate(runs[:6].assign(method="linear_probe", C=0.1)).learners.kind
-    assert not kinds.str.contains("network|grows").any()
+    kinds = sl.calibrate(runs[:6].assign(method="linear_probe", C=0.1)).kinds
+    assert not any("network" in kind or "grows" in kind for kind in kinds)
     assert "linear, fixed penalty" not in possible_kinds(runs.assign(method="linear_probe", l2=0.1, C=None))
 
 
@@ -79,7 +79,7 @@ def test_repeated_samples_count_as_weights():
     runs = pilot(reweighted=True)
     counts = runs[table.COUNTS].to_numpy()
     drawn = pd.DataFrame(np.repeat(counts.max(axis=1), 4).reshape(-1, 4), columns=table.columns.DRAWN)
-    assert not sl.calibrate(runs.join(drawn)).learners.kind[0].startswith("balances")
+    assert not sl.calibrate(runs.join(drawn)).kinds[0].startswith("balances")
 
 
 def test_intervals_widen_with_distance_and_with_a_small_test_set(model):

@@ -87,7 +87,7 @@ def test_the_runs_own_warnings_are_repeated_once():
 def test_a_fit_that_does_not_settle_is_not_used(monkeypatch):
     monkeypatch.setattr(posterior, "_MOST_STEPS", 2)
     runs = pilot_runs("mnist")[:8]
-    assert sl.calibrate(runs, backtest=False).learners.kind.tolist() == ["classes compete and learn"]
+    assert sl.calibrate(runs, backtest=False).kinds == ["classes compete and learn"]
     with pytest.raises(sl.SolverError, match="did not settle"):
         sl.calibrate(runs.drop(columns=table.ACCURACIES))
 

@@ -23,7 +23,6 @@ class Backtest:
     tested_up_to: int
     adjusted_error: float
     worst_group_error: float
-    adjusted_bias: float  # forecast less measured
     coverage: float  # share of the measured AA and WGA inside their intervals
     widening: float  # the factor that this puts on the forecasts' doubt about the model
 
@@ -51,7 +50,6 @@ class Backtest:
             tested_up_to=round(tested.sizes.max()),
             adjusted_error=_mean_of_known(np.abs(error[:, -2])),
             worst_group_error=_mean_of_known(np.abs(error[:, -1])),
-            adjusted_bias=_mean_of_known(error[:, -2]),
             coverage=float(np.mean(misses <= 1)),
             widening=max(
                 1.0,

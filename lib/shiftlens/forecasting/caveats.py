@@ -131,7 +131,7 @@ def weight_warnings(calibration: Calibration) -> list[str]:
     if calibration.runs.vary_weights or calibration.is_flat:
         return []
     warning = "The runs do not vary weights, so their effect is assumed, not measured."
-    if calibration.model.describe()["kind"][0] == NETWORK:
+    if calibration.model.kinds[0] == NETWORK:
         warning += " These runs look like a network's, which gains less if it is trained to fit every sample."
     return [warning]
 

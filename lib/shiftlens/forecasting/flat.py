@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtrit
 
 from shiftlens.forecasting.measurements import Measurements, binomial_variance, probit_of
@@ -78,6 +77,7 @@ class FlatModel:
     """A `ResponseModel` that keeps every group where the runs had it."""
 
     runs: Measurements
+    kinds = ("does not respond to data",)
 
     def draw(
         self, counts: Floats, weights: Floats, test_counts: Floats | None = None, *, doubt: bool = True
@@ -90,6 +90,3 @@ class FlatModel:
         noise = np.sqrt(variance)[:, None] * mirrored(half[1:])
         drift = _NEGLIGIBLE / 2 * self.runs.distance(counts)[:, None, None] * mirrored(half[0])
         return Draws(np.tile(mean, (len(counts), 1))[..., None], noise + 0 * drift, drift)
-
-    def describe(self) -> pd.DataFrame:
-        return pd.DataFrame([{"kind": "does not respond to data", "probability": 1.0}])

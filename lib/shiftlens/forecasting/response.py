@@ -3,11 +3,11 @@
 A model speaks in probits: a group's accuracy is Φ(probit). Weights are per sample, with a mean of 1.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtri
 
 from shiftlens.groups import Floats
@@ -32,8 +32,9 @@ class ResponseModel(Protocol):
     ) -> Draws:
         """For arrays (sets, groups). With `test_counts`, with that test set's noise, not the runs'."""
 
-    def describe(self) -> pd.DataFrame:
-        """The fitted parameters, a row for each kind of learner that explains the runs."""
+    @property
+    def kinds(self) -> Sequence[str]:
+        """The kinds of learner that explain the runs, the most probable first."""
 
 
 def standard_draws(random: np.random.Generator, rows: int, draws: int) -> Floats:

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from shiftlens.forecasting.binary.posterior import Posterior, noise_parts
@@ -76,11 +75,6 @@ class Ensemble:
                 )
         return Draws(centre, noise, unsure)
 
-    def describe(self) -> pd.DataFrame:
-        values = [p.curve.parameters(p.coefficients) for p in self.posteriors]
-        columns = {
-            name.removeprefix("log_"): np.exp(column) if name.startswith("log_") else column
-            for name, column in zip(self.posteriors[0].curve.names, np.transpose(values), strict=True)
-        }
-        kinds = [p.curve.kind for p in self.posteriors]
-        return pd.DataFrame({"kind": kinds, "probability": self.probabilities} | columns)
+    @property
+    def kinds(self) -> list[str]:
+        return [posterior.curve.kind for posterior in self.posteriors]

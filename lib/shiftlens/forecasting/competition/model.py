@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import solve_triangular
 
 from shiftlens.forecasting.competition.fit import Fit, noise_parts
@@ -21,6 +20,8 @@ _GROUP_DRIFT = 0.07
 
 class CompetitionModel:
     """A `ResponseModel` for any groups."""
+
+    kinds = ("classes compete and learn",)
 
     def __init__(self, runs: Measurements, worth: Floats | None = None) -> None:
         self._runs, self._fit = runs, Fit.of(runs, worth)
@@ -51,10 +52,6 @@ class CompetitionModel:
         else:
             noise += distance * self._group_drift
         return Draws(probit[..., None], noise, unsure)
-
-    def describe(self) -> pd.DataFrame:
-        means = {name: values.mean() for name, values in self._formula.named.items()}
-        return pd.DataFrame([{"kind": "classes compete and learn", "probability": 1.0} | means])
 
     def _spread(self, probit: Floats, counts: Floats, test_counts: Floats | None) -> Floats:
         if test_counts is None:
