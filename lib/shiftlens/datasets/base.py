@@ -23,9 +23,13 @@ PICK, CHOSEN = "shiftlens_pick", "chosen"  # a column, and its value for a row t
 class DataWarning(UserWarning):
     """Something about a user's data that they should know, such as rows or columns that were left out."""
 
+    about = ""  # a topic, for callers that go on to settle it
 
-def notice(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+
+def notice(message: str, about: str = "") -> None:
+    warning = DataWarning(message)
+    warning.about = about
+    warnings.warn(warning, stacklevel=3)
 
 
 class Gatherable(Protocol):

@@ -19,7 +19,7 @@ ROW_NAMES = {"id", "index", "row", "sample_id", "unnamed:_0"}
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|idx)($|[\W_]))|[a-z](ID|Id)$")
 FEW_VALUES = 20  # a column with no more values than this is a category or a count, whatever it is called
 _NAMED, OWN_TEXT = "it is named like one", "most rows have a text of their own"
-DOUBT = "Kept as features, but perhaps identifiers:"
+LEFT_OUT, DOUBTFUL = "columns left out", "doubtful features"  # what a warning is about
 
 
 def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSettings) -> list[str]:
@@ -65,14 +65,16 @@ def without_identifiers(table: pd.DataFrame, columns: Columns) -> Columns:
     if left_out:
         notice(
             f"Named like identifiers, and left out of the features: {', '.join(left_out):.300}. "
-            "Set feature_columns to choose."
+            "Set feature_columns to choose.",
+            about=LEFT_OUT,
         )
     if doubtful:
         listed = ", ".join(f"{name} ({why})" for name, why in doubtful.items())
         prose = " To train on a column of prose, set text_column." if OWN_TEXT in doubtful.values() else ""
         notice(
-            f"{DOUBT} {listed:.300}. An identifier can give the label away, so name any "
-            f"in ignore_columns.{prose}"
+            f"Kept as features, but perhaps identifiers: {listed:.300}. An identifier can give the label "
+            f"away, so name any in ignore_columns.{prose}",
+            about=DOUBTFUL,
         )
     kept = tuple(name for name in columns.features if name not in left_out)
     return replace(columns, features=kept, left_out=left_out, doubtful=doubtful)

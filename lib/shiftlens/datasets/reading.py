@@ -14,7 +14,7 @@ from shiftlens.datasets._public import NEGATION_NAMES, has_negation
 from shiftlens.datasets.base import Columns, Dataset, Features, Texts, notice
 from shiftlens.datasets.cell_types import marks_of, typed_table
 from shiftlens.datasets.columns import USUAL_NAMES, cells_for, column_for, columns_of
-from shiftlens.datasets.features import ROW_NAMES, candidate_features, without_identifiers
+from shiftlens.datasets.features import LEFT_OUT, ROW_NAMES, candidate_features, without_identifiers
 from shiftlens.datasets.image_folders import (
     files_under,
     find_images,
@@ -277,5 +277,6 @@ def _warn_of_unread_columns(table: pd.DataFrame, columns: Columns, settings: Dat
     if not others.columns.empty:
         notice(
             f"Only {' and '.join(columns.features)} is taken as the input, and not {', '.join(others):.200}. "
-            "Set feature_columns to use those, or text_column to confirm it."
+            "Set feature_columns to use those, or text_column to confirm it.",
+            about=LEFT_OUT,
         )

@@ -15,7 +15,6 @@ from shiftlens.datasets import (
     MIX_FIELDS,
     Dataset,
     DataSettings,
-    DataWarning,
     Features,
     Texts,
     as_pandas,
@@ -23,7 +22,7 @@ from shiftlens.datasets import (
 )
 from shiftlens.datasets.base import notice
 from shiftlens.datasets.cell_types import holds_text
-from shiftlens.datasets.features import DOUBT, OWN_TEXT
+from shiftlens.datasets.features import DOUBTFUL, LEFT_OUT, OWN_TEXT
 from shiftlens.datasets.labels import cut_points, missing_spellings, suggested_bands
 from shiftlens.errors import InputError
 from shiftlens.groups import FEW_ROWS, MAX_GROUPS
@@ -140,14 +139,13 @@ def read_rows(source: Any, options: Options) -> Dataset:
     if features != usual:
         changed = options.reading_with(feature_columns=features, ignore_columns=None, dataset="feature_table")
         doubts = {name: getattr(data.columns, name) for name in ("left_out", "doubtful")}
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with warnings.catch_warnings(action="ignore"):
             data = read_data(source, **changed.reading)
         data = replace(data, columns=replace(data.columns, **doubts))
+    # What follows settles the doubts, and columns that were left out may have come back.
+    settled = {DOUBTFUL} if set(features) <= set(usual) else {DOUBTFUL, LEFT_OUT}
     for warning in caught:
-        is_outdated = str(warning.message).startswith(("Only", "Named like")) and not set(features) <= set(
-            usual
-        )
-        if not (is_outdated or str(warning.message).startswith(DOUBT)):  # what follows settles those doubts
+        if getattr(warning.message, "about", "") not in settled:
             warnings.warn(warning.message, stacklevel=3)
     if settings.split_by is None and data.draw_order is None:
         data = _leaks.kept_together(data, ids)
