@@ -109,9 +109,10 @@ class Workers(ExitStack):
         while not self.scheduler and (self.count or 1) == 1 and not self._is_worth_processes(number):
             if (taken := next(queue, None)) is None:
                 return
-            started = time.perf_counter()
+            started, used = time.perf_counter(), time.process_time()
             outcome = attempt(taken[1])
-            self._seconds.append(time.perf_counter() - started)
+            # Time spent waiting for a busy machine is no reason to start more processes on it.
+            self._seconds.append(min(time.perf_counter() - started, time.process_time() - used))
             number -= 1
             yield taken[0], outcome
         yield from self._in_parallel(queue)
