@@ -268,8 +268,7 @@ def test_validation_rows_that_copy_training_rows_are_not_counted():
 
 def test_rows_without_an_attribute_are_trained_on_but_in_no_group():
     rows = gaussian(3 * np.array(SKEWED))
-    with pytest.warns(DataWarning):
-        fixed = fix(rows.assign(place=rows["place"].mask(rows.index % 3 > 0)))
+    fixed = fix(rows.assign(place=rows["place"].mask(rows.index % 3 > 0)), infer_attributes=False)
     assert fixed.table["rows"].tolist() == SKEWED
     assert by_group(fixed.predict(NEW)).min() > 0.85
 

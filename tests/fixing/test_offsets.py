@@ -121,5 +121,6 @@ def test_rates_agree_with_scikit_learn(classes):
     for own, found in enumerate(rates(predicted, logits, y, list(range(classes))).T):
         truly, said = y == own, predicted == own
         expected = metrics.recall_score(truly, said), 1 - metrics.recall_score(~truly, ~said)
-        expected += metrics.precision_score(truly, said), metrics.roc_auc_score(truly, chances[:, own])
+        expected += metrics.precision_score(truly, said), said.mean()
+        expected += (metrics.roc_auc_score(truly, chances[:, own]),)
         assert found.tolist() == pytest.approx(expected, abs=1e-4)

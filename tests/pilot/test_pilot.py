@@ -105,15 +105,14 @@ def test_rows_without_an_attribute_are_trained_on_and_may_be_inferred(people, pi
         calls.append((train["region"].isna().sum(), evaluation["region"].isna().sum()))
         return evaluation["answer"]
 
-    plain = pilot(frame, spy)
+    plain = pilot(frame, spy, infer_attributes=False)
     assert (plain.groups["have"].sum(), set(plain.runs["untagged"]), calls[0]) == (600, {1200}, (1200, 0))
     inferred = pilot(frame, spy, infer_attributes=True)
     assert inferred.groups["have"].sum() == 1800
     assert inferred.groups["evaluation"].equals(plain.groups["evaluation"])
     guesses = pd.read_csv(tmp_path / "pilot" / "inferred_attributes.csv")
     really = (guesses["attribute"].to_numpy() == truth["region"][guesses["row"]]).mean()
-    for result in (plain, inferred):
-        assert int(result.notes[0].split("right for ")[1][:2]) / 100 == pytest.approx(really, abs=0.06)
+    assert int(inferred.notes[0].split("Held out, ")[1][:2]) / 100 == pytest.approx(really, abs=0.06)
 
 
 def test_new_validation_rows_wait_for_a_new_folder(people, pilot):

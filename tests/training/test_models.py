@@ -132,6 +132,26 @@ def test_frozen_features_are_the_encoders_and_are_extracted_once(photos, monkeyp
     assert [tuple(weights.shape) for weights in model.parameters()] == [(5, 96), (5,), (2, 5), (2,)]
 
 
+def test_an_interrupted_encoding_goes_on_where_it_stopped(photos, monkeypatch, tmp_path):
+    recipe, batches = Recipe(encoder="test_resnet", weights="random", frozen=True, precision="float32"), []
+    forward = classifier.Classifier.forward
+
+    def interrupted_once(model, batch):
+        if len(batch) > 1:  # one row only shows the width
+            batches.append(len(batch))
+            if len(batches) == 3:
+                raise KeyboardInterrupt
+        return forward(model, batch)
+
+    expected = np.array(fixed_features(photos, recipe, "cpu"))
+    monkeypatch.setenv("SHIFTLENS_CACHE", str(tmp_path))
+    monkeypatch.setattr(classifier.Classifier, "forward", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        fixed_features(photos, recipe, "cpu")
+    assert np.array_equal(fixed_features(photos, recipe, "cpu"), expected)
+    assert sum(batches) == len(expected) + batches[2]
+
+
 def test_mixed_precision_keeps_features_and_head_in_float32(photos):
     recipe = Recipe(encoder="small_cnn", epochs=20, validate_every=0)
     model, rows = build_model(photos, recipe, device="cpu"), photos.rows(TRAIN)

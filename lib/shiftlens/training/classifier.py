@@ -15,6 +15,7 @@ from tqdm import tqdm
 from shiftlens.datasets.base import Dataset, Images, Texts, notice
 from shiftlens.errors import InputError
 from shiftlens.groups import Ints
+from shiftlens.storage import replacing
 from shiftlens.training import devices, encoders
 from shiftlens.training.caches import decoded_images
 from shiftlens.training.devices import _layout
@@ -81,16 +82,18 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def encode(self, rows: Ints, out: NDArray | None = None) -> NDArray[np.float32]:
-        """The features of these dataset rows in evaluation mode, without augmentation."""
+        """The features of these dataset rows in evaluation mode, without augmentation.
+
+        Any `out` gets them, in its batches that still hold a NaN.
+        """
         self.eval()
         lengths, size = self.inputs.lengths, self.inputs.evaluation_batch
         order = np.arange(len(rows)) if lengths is None else np.argsort(lengths[rows], kind="stable")
-        for start in tqdm(range(0, len(rows), size), "Encoding", delay=5, mininterval=2, leave=False):
-            positions = order[start : start + size]
-            features = self(self.inputs.batch(rows[positions], False)).cpu().numpy()
-            out = np.empty((len(rows), features.shape[1]), np.float32) if out is None else out
-            out[positions] = features
-        return np.empty((0, self.head.in_features), np.float32) if out is None else out
+        out = np.full((len(rows), self.head.in_features), np.nan, np.float32) if out is None else out
+        batches = [own for own in np.split(order, range(size, len(rows), size)) if np.isnan(out[own]).any()]
+        for positions in tqdm(batches, "Encoding", unit="batch", delay=5, mininterval=2, leave=False):
+            out[positions] = self(self.inputs.batch(rows[positions], False)).cpu().numpy()
+        return out
 
     @torch.no_grad()
     def logits(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -106,12 +109,19 @@ def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, p
     for layer in model.encoder.modules():
         if type(layer) in (nn.Conv2d, nn.Linear):
             layer.to(getattr(torch, precision))  # once, where autocast would do it for every batch
-    out = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), model.head.in_features))
-    model.encode(np.arange(len(out)), out)
-    if not np.isfinite(out.sum()):
-        raise InputError(f"{recipe.encoder} gave features that are not finite in {precision}; try float32.")
+    unfinished = path.with_suffix(".unfinished")  # an interrupted call goes on from it
+    if not unfinished.exists():
+        with replacing(unfinished) as new:
+            np.lib.format.open_memmap(new, "w+", np.float32, (len(dataset.y), model.head.in_features))[:] = (
+                np.nan
+            )
+    out = np.load(unfinished, mmap_mode="r+")
+    is_finite = np.isfinite(model.encode(np.arange(len(out)), out).sum())
     out.flush()
-    del model
+    del model, out
+    unfinished.replace(path)
+    if not is_finite:
+        raise InputError(f"{recipe.encoder} gave features that are not finite in {precision}; try float32.")
     torch.cuda.empty_cache()  # other processes will train on this card
 
 
