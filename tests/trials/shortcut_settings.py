@@ -124,7 +124,6 @@ _RESNET18 = partial(birds, "resnet18.tv_in1k")
 _ANIMALS = "dog elephant giraffe horse"
 DEVELOPMENT = {
     "birds_resnet18": Setting(_RESNET18),
-    "birds_resnet50": Setting(partial(birds, "resnet50.tv_in1k")),
     "birds_dinov2": Setting(partial(birds, "facebook/dinov2-small")),
     "birds_few": Setting(_RESNET18, 1200),
     "birds_wrong_labels": Setting(_RESNET18, wrong_labels=0.05),
