@@ -1,1 +1,1 @@
-"""What can be fixed for nothing. `classifier.py` goes from data to model, by way of `assessment.py`."""
+"""What can be fixed without new data. `classifier.py` goes from data to model, by way of `assessment.py`."""

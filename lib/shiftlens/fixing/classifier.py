@@ -1,7 +1,7 @@
 """From data to the fixed model: read, assess, choose a remedy, and train it on all the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,7 +85,7 @@ def _has_scores(model: "FixedClassifier") -> bool:
 
 
 class FixedClassifier(ClassifierMixin, BaseEstimator):
-    """A learner with the best of its free remedies. `shiftlens.fix` returns one that is fitted, as `model`.
+    """A learner with the best of its remedies. `shiftlens.fix` returns one that is fitted, as `model`.
 
     The parameters are those of `fix`. Only `fit` takes the attribute, unless offsets go by it.
     """
@@ -186,6 +186,8 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
             options, groups = with_photo_encoder(data, options), data.groups
             data, spread = with_spread_tags(data, options, used)
             self.tags_ = Verdict.of(spread, groups, " and ".join(data.columns.attributes))
+            if len(data.attribute_names) == 1:  # evening out the classes may harm a group that we cannot see
+                goal = replace(goal, fix=False)
         learner: Learner | ScoreColumns
         if scores is None and threshold is not None:
             raise InputError(

@@ -89,9 +89,9 @@ def decision(fixed: Fix) -> Iterator[str]:
     is_told = not np.isnan([before[metric], after[metric]]).any()
     if chosen.held.hides_groups:
         yield (
-            "Keep the model as it is." if fixed.remedy == "as is" else f"Use {fixed.remedy}, by class alone."
+            "The model is left as it is. Cannot tell how its worst group does, which may be far below the "
+            "classes' figures here."
         )
-        yield "Cannot tell how the worst group does. It may be far below the classes' figures here."
     elif fixed.remedy == "as is" and not is_told:
         yield "No remedy shows a gain on the other groups, so the model is left as it is for now."
     elif fixed.remedy == "as is":

@@ -17,7 +17,7 @@ from shiftlens.planning.wording import sentences
 
 Status = Literal[
     "collect",
-    "met",  # the target, for nothing
+    "met",  # the target, with no purchase
     "out of reach",
     "floor missed",
     # Nothing is worth buying:

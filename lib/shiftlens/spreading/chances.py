@@ -16,11 +16,11 @@ _FOLDS = 5
 _SHUFFLES = 1000
 _BY_CHANCE = 0.02  # that tags which the features do not show would be predicted so well
 # These were set on the development settings of the trial.
-_LEAN = 1.0  # on how like each class a row looks, of which the model takes out too much
 _START_C = 0.3
 _EM_STEPS = 3  # more drift to other structure
-# Priors, as mean and SD: the factor on the model's evidence, and shifts of the unusual values' log odds.
-_TRUST, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (-1.0, 1.2), (0.0, 0.7)
+# Priors, as mean and SD. The first two are factors: on the model's evidence, and on how like each class a row
+# looks, of which that evidence may hold too much or too little. The others shift the unusual values' log odds.
+_TRUST, _LEAN, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (0.3, 1.0), (-1.0, 1.2), (0.0, 0.7)
 _RARE, _MOST_SHIFT = 0.25, 0.5  # a value's share of a class, and how far tags may raise its log odds
 _SHARPNESS, _BALANCING_STEPS = 8, 30
 _TILT_SPREAD = 0.7  # of a value's log odds among a class's right, or wrong, predictions
@@ -98,7 +98,7 @@ def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
     held_out = np.zeros((len(tagged), shape[1]))
     for fold in range(_FOLDS):
         model = _model(x, inputs, y, tags, tagged[folds != fold][:MOST_ROWS], shape)
-        own = model.evidence(x, y) + _LEAN * looks @ (model.shares - model.shares.mean(axis=0))
+        own = model.evidence(x, y)
         held_out[folds == fold] = own[tagged[folds == fold]]
         evidence += own / _FOLDS
         shares += model.shares / _FOLDS
@@ -108,10 +108,11 @@ def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
         counts = np.full(shape, 0.5)
         np.add.at(counts, (y[tagged], tags[tagged]), 1)
         return Spread(y, tags, (counts / counts.sum(axis=1, keepdims=True))[y], is_read=False)
-    trust, shifts = _calibration(held_out, y[tagged], tags[tagged], shares)
+    signs = np.stack([evidence, looks @ (shares - shares.mean(axis=0))], axis=-1)
+    factors, shifts = _calibration(signs[tagged], y[tagged], tags[tagged], shares)
     # Tags that were collected by group would make the rare values seem common in the other rows too.
     shifts = np.where((tags[:, None] < 0) & (shares < _RARE)[y], shifts[y].clip(max=_MOST_SHIFT), shifts[y])
-    chances = softmax(trust * evidence + np.log(shares)[y] + shifts, axis=1)
+    chances = softmax(signs @ factors + np.log(shares)[y] + shifts, axis=1)
     found = Spread(y, tags, chances, is_read=True)
     return replace(found, separability=separability(x, y, found.known)) if shape == (2, 2) else found
 
@@ -148,21 +149,21 @@ def _beats_the_class(chances: Floats, y: Ints, tags: Ints) -> bool:
     return bool(np.mean(np.array(shuffled) >= chances[rows, tags].sum() - 1e-9) < _BY_CHANCE)
 
 
-def _calibration(evidence: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[float, Floats]:
-    """The factor on the evidence, and the shifts of the log `shares`, that best predict the held-out tags."""
+def _calibration(signs: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[Floats, Floats]:
+    """The factors on two `signs` of each value, and the shifts of the log `shares`, that best predict tags."""
     truth, classes = np.eye(shares.shape[1])[tags], np.eye(len(shares))[y]
     is_unusual = shares < shares.max(axis=1, keepdims=True)
-    centre, width = np.transpose([_TRUST, _SHARED_SHIFT, *[_OWN_SHIFT] * shares.size])
+    centre, width = np.transpose([_TRUST, _LEAN, _SHARED_SHIFT, *[_OWN_SHIFT] * shares.size])
 
     def shifts(terms: Floats) -> Floats:
-        return is_unusual * (terms[1] + terms[2:].reshape(shares.shape))
+        return is_unusual * (terms[2] + terms[3:].reshape(shares.shape))
 
     def loss(terms: Floats) -> tuple[float, Floats]:
-        logs = log_softmax(terms[0] * evidence + (np.log(shares) + shifts(terms))[y], axis=1)
+        logs = log_softmax(signs @ terms[:2] + (np.log(shares) + shifts(terms))[y], axis=1)
         errors, off = np.exp(logs) - truth, (terms - centre) / width
         pulls = is_unusual * (classes.T @ errors)
-        gradient = np.r_[np.vdot(errors, evidence), pulls.sum(), pulls.ravel()] + off / width
+        gradient = np.r_[np.tensordot(errors, signs), pulls.sum(), pulls.ravel()] + off / width
         return off @ off / 2 - np.vdot(truth, logs), gradient
 
     best = minimize(loss, centre, jac=True, method="L-BFGS-B").x
-    return best[0], shifts(best)
+    return best[:2], shifts(best)
