@@ -66,6 +66,14 @@ def test_a_faint_label_does_not_hide_an_optimum_at_another_threshold():
     assert sl.predict_many(counts, m=m).train_error <= rival
 
 
+@pytest.mark.parametrize("m", [[1.5, 1000, 1000], [0.01, 700, 1000], [50, 450, 450], [1, 1000, 1000, 1000]])
+def test_two_groups_whose_error_underflows_get_the_linear_discriminant(m):
+    always = [1] * (len(m) - 1)
+    best = sl.predict_many(sl.many_shares(alpha_pos=always, alpha_neg=always, beta=0.2), m=m)
+    assert best.tau == pytest.approx(1, abs=1e-4)
+    assert best.b == pytest.approx(np.log(0.2 / 0.8) / 2, abs=1e-4)
+
+
 def test_balanced_attributes_drop_out_of_ten():
     alpha = [0.5] * 4 + [0.9] + [0.5] * 4
     p = sl.predict_many(sl.many_shares(alpha_pos=alpha, alpha_neg=alpha, beta=0.3), m=[2] + [3] * 9)

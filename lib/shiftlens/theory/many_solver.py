@@ -15,6 +15,22 @@ from shiftlens.groups import Floats
 from shiftlens.theory.compiling import compiled
 
 _THRESHOLDS = (0.0, 0.5, -0.5)  # biases to start from, as shares of all the attributes' votes
+_FAR = 30.0  # a margin beyond which the error would soon underflow
+
+
+@compiled
+def _margin(theta: Floats, signs: Floats, root_m1: float) -> float:
+    margin = root_m1
+    for i in range(len(theta)):
+        margin += signs[i] * theta[i]
+    return margin
+
+
+@compiled
+def _tail_over_density(margin: float) -> float:
+    """Of the normal distribution, to 11 digits beyond `_FAR`."""
+    u = 1 / margin**2
+    return (1 - u + 3 * u**2 - 15 * u**3 + 105 * u**4) / margin
 
 
 @compiled
@@ -29,13 +45,19 @@ def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes:
     for i in range(size - 1):
         shrink[i] = theta[i] / variance
     slopes.fill(0.0)
+    least = math.inf
     for g in range(len(shares)):
-        margin = root_m1
-        for i in range(size):
-            margin += x[g, i] * theta[i]
-        margin *= scale
-        error += shares[g] * math.erfc(margin / math.sqrt(2)) / 2
-        density = shares[g] * math.exp(-margin * margin / 2) / math.sqrt(2 * math.pi)
+        least = min(least, scale * _margin(theta, x[g], root_m1))
+        if least <= _FAR:
+            break
+    lift = least**2 / 2 if least > _FAR else 0.0  # the log of a factor on every error and density
+    for g in range(len(shares)):
+        margin = scale * _margin(theta, x[g], root_m1)
+        density = shares[g] * math.exp(lift - margin * margin / 2) / math.sqrt(2 * math.pi)
+        if lift:
+            error += density * _tail_over_density(margin)
+        else:
+            error += shares[g] * math.erfc(margin / math.sqrt(2)) / 2
         pressure += density * margin
         for i in range(size):
             change[i] = x[g, i] * scale - margin * shrink[i]
@@ -48,7 +70,7 @@ def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes:
             of_norm = (1 / variance if i == j and i < size - 1 else 0.0) - shrink[i] * shrink[j]
             cross = slopes[i, size] * (shrink[j] + slopes[j, size]) + slopes[j, size] * shrink[i]
             slopes[i, j] = slopes[j, i] = (slopes[i, j] + pressure * of_norm) / error - cross
-    return math.log(error)
+    return math.log(error) - lift
 
 
 @compiled
