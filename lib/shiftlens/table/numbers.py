@@ -29,11 +29,12 @@ _TWO_WAYS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _AMBIGUOUS = "is ambiguous: thousands or decimals? Write it without a separator, or with fewer decimals"
 
 
-def read_number(text: str, name: str, kind: Kind = "number") -> float:
+def read_number(text: str, name: str, kind: Kind = "number", most: float = np.inf) -> float:
     """One typed value, or an `InputError` that calls it `name`. "inf" is left for the caller to judge.
 
     A count is whole, so 1.400 is 1,400. A proportion is 0.8, 80 or 80%, and comes back from 0 to 1.
     Any other number may be 1.125 or 2,500, but not 1,125 or 2.500, which people mean in both ways.
+    Those are decimals if the `most` that the caller accepts rules out thousands.
     """
     written = text.strip().replace("−", "-")
     in_percent = kind != "count" and written.endswith("%")
@@ -45,9 +46,10 @@ def read_number(text: str, name: str, kind: Kind = "number") -> float:
         raise InputError(f"{name} must be a number; got {text!r:.40}.")
     if re.fullmatch(_TWO_WAYS, written):
         separator = written[-4]
-        if kind == "number" and re.fullmatch(r".*(,..[1-9]|\..00)", written):
+        is_doubtful = kind == "number" and re.fullmatch(r".*(,..[1-9]|\..00)", written)
+        if is_doubtful and float(written.replace(separator, "")) <= most:
             raise InputError(f"{name}: {text!r} {_AMBIGUOUS}.")
-        is_decimal = kind == "proportion" or (kind == "number" and separator == ".")
+        is_decimal = is_doubtful or kind == "proportion" or (kind == "number" and separator == ".")
         marks = [separator if is_decimal else _OTHER[separator]]
     value = float(re.sub(f"[{_OTHER[marks[0]]}{_SPACES}]", "", written).replace(",", "."))
     if in_percent or (kind == "proportion" and value > 1):
