@@ -59,13 +59,25 @@ def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
 
 @pytest.mark.parametrize(
     ("name", "text", "value"),
-    [("n", "1.400", 1400), ("n", "2,000", 2000), ("m1", "0,5", 0.5), ("beta", "7%", 0.07)],
+    [
+        ("n", "1.400", 1400),
+        ("n", "2,000", 2000),
+        ("m1", "0,5", 0.5),
+        ("beta", "7%", 0.07),
+        ("alpha_pos", "1.000", 1),
+        ("m1", "1,125", 1.125),
+    ],
 )
 def test_a_box_and_a_link_read_numbers_as_a_table_does(name, text, value):
     typed, linked = Scenario(), Scenario()
     typed.enter(name, text)
     assert linked.read_query({name: text}) == []
     assert getattr(typed, name) == getattr(linked, name) == value
+
+
+def test_a_number_with_both_readings_in_range_is_refused():
+    with pytest.raises(sl.InputError, match="ambiguous"):
+        Scenario().enter("m2", "1.000")
 
 
 def test_the_curves_follow_the_settings_and_the_metric():

@@ -63,7 +63,7 @@ class Settings(param.Parameterized):
             return text
         symbol, (low, high) = parameter.label.split()[0], parameter.bounds
         is_whole = isinstance(parameter, param.Integer)
-        value = read_number(str(text), symbol, "count" if is_whole else "number")
+        value = read_number(str(text), symbol, "count" if is_whole else "number", most=high)
         if not low <= value <= high:
             limits = f"from {written(low)} to {written(high)}"
             raise InputError(f"{symbol} must be {limits}; got {written(value):.60}.")
