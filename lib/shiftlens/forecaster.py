@@ -126,7 +126,10 @@ class Forecaster:
                 "the pilot's own folder, which can make the fix again, or pilot with min_overall."
             )
         _warn(plan.warnings)
-        return replace(plan, warnings=plan.warnings + self.warnings, backtest=self.backtest, about=self.about)
+        plan = replace(plan, warnings=plan.warnings + self.warnings, backtest=self.backtest, about=self.about)
+        if own := self.baseline:
+            plan = replace(plan, warnings=plan.warnings + own.notes, failed_check=own.failed_check)
+        return plan
 
     def __str__(self) -> str:
         sizes = self._calibration.runs.sizes

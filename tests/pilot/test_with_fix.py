@@ -67,9 +67,11 @@ def test_the_fix_does_not_hide_wrong_labels(people, pilot, split):
         have = pd.concat([have.assign(split="train"), people((200,) * 4, seed=5).assign(split="validation")])
         new, options = new.assign(split="train"), options | {"split_column": "split"}
     pilot(have, LogisticRegression(), **options).plan(500, save=True)
-    check = pilot(pd.concat([have, new]), LogisticRegression(), **options).check
+    grown = pilot(pd.concat([have, new]), LogisticRegression(), **options)
+    check = grown.check
     assert (check.verdict, check.held) == ("did not hold", False)
     assert "In yes / north it is right" in str(check)
+    assert grown.model.plan(grown.groups["have"].tolist(), 100).failed_check == str(check)  # by the table
 
 
 def test_sound_rows_are_seldom_doubted_and_half_wrong_ones_nearly_always():

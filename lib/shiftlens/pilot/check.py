@@ -103,6 +103,12 @@ def kept_checks(out: Path) -> list[dict[str, Any]]:
     return files.read(out / files.CHECKS).get("checks", [])
 
 
+def failed_check(out: Path, round_: int) -> str:
+    """The verdicts on the plans that did not hold in this round."""
+    checks = [own for own in kept_checks(out) if own["round"] == round_]
+    return " ".join(own["summary"] for own in checks if own["verdict"] == "did not hold")
+
+
 def keep(check: Check, plan: SavedPlan, round_: int, out: Path) -> None:
     """Checking the same plan again in the same round, as after mending labels, replaces its verdict."""
     others = [own for own in kept_checks(out) if (own["round"], own["plan"]) != (round_, plan.summary)]

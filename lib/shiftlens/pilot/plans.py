@@ -8,7 +8,7 @@ from shiftlens.fixing.remedies import Goal
 from shiftlens.forecaster import Forecaster
 from shiftlens.pilot import files
 from shiftlens.pilot.assessing import baseline_of
-from shiftlens.pilot.check import kept_checks
+from shiftlens.pilot.check import failed_check
 from shiftlens.pilot.ledger import Ledger, read_records
 from shiftlens.pilot.state import State
 from shiftlens.planning.baseline import METRICS
@@ -47,6 +47,5 @@ def plan_from(
     plan, state = model.plan(have, budget, **question), State.of(out)
     if not state.studies:
         return plan
-    checks = [own for own in kept_checks(out) if own["round"] == state.studies[-1].round]
-    failed = " ".join(own["summary"] for own in checks if own["verdict"] == "did not hold")
-    return replace(plan, warnings=plan.warnings + state.notes, failed_check=failed)
+    warnings = list(dict.fromkeys(plan.warnings + state.notes))  # earlier releases' tables lack the notes
+    return replace(plan, warnings=warnings, failed_check=failed_check(out, state.studies[-1].round))

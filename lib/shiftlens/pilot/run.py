@@ -138,9 +138,11 @@ def run_pilot(
                 if isinstance(own, Probe) and (study.round > 1 or not study.released):
                     _save_for_diagnosis(own, used, out, named=len(learners) > 1, source=data)
         finally:
-            table = publish(out, study, training.records) if training.ledgers else pd.DataFrame()
+            if training.ledgers:
+                publish(out, study, training.records)
         notes += rows.caveats() + training.why_unchecked()
         training.save(notes)
+        table = publish(out, study, training.records)  # now with the notes
     checks = [f"Round {own['round']}: {own['summary']}" for own in kept_checks(out)]
     evaluated = rows.data.subset(rows.evaluated)
     return Pilot(

@@ -8,9 +8,10 @@ import pandas as pd
 
 from shiftlens import table
 from shiftlens.pilot.assessing import baseline_of
+from shiftlens.pilot.check import failed_check
 from shiftlens.pilot.files import RUNS
 from shiftlens.pilot.ledger import Ledger
-from shiftlens.pilot.state import Study
+from shiftlens.pilot.state import State, Study
 from shiftlens.planning.baseline import COLUMN
 from shiftlens.runs.records import Record, id_of
 from shiftlens.storage import write_text
@@ -43,6 +44,8 @@ def _table(ledger: Ledger) -> pd.DataFrame:
     """With the assessment in the row of the largest run."""
     runs = ledger.table().assign(**{COLUMN: ""})
     if baseline := baseline_of(ledger, ledger.study.goal):
+        baseline.notes = State.of(ledger.out).notes
+        baseline.failed_check = failed_check(ledger.out, ledger.study.round)
         runs.loc[runs["n"].idxmax(), COLUMN] = baseline.model_dump_json()
     return runs
 

@@ -76,6 +76,9 @@ class Baseline(BaseModel):
     after: Figures
     unbounded: Figures | None  # the same model with its best offsets, if a bound kept the fix from them
     balanced: bool  # the learner gives no scores, so its fix is weights
+    # What the pilot's folder says with every plan, for a table that has left it.
+    notes: list[str] = []
+    failed_check: str = ""
 
     @classmethod
     def of(cls, assessment: Assessment, goal: Goal, have: list[int], counts: list[int]) -> Self:
