@@ -87,6 +87,12 @@ def test_several_attributes_or_none(people, pilot, attribute):
     assert plan.have.tolist() == frame.groupby(["answer", *attribute]).size().tolist()
 
 
+def test_rows_that_a_model_chose_do_not_count_towards_evaluating_a_group(people, pilot):
+    chosen = people((0, 0, 50, 0), seed=1).assign(shiftlens_pick="chosen")
+    result = pilot(pd.concat([people((400, 200, 20, 300)), chosen], ignore_index=True))
+    assert any("70 more of yes / north. Draw them at random" in note for note in result.notes)
+
+
 @pytest.mark.parametrize("rare", [0, 1, 2])
 def test_a_group_too_small_to_evaluate_is_named(people, pilot, rare):
     result = pilot(people((400, 200, rare, 300)), runs=6)

@@ -319,7 +319,7 @@ def test_evaluation_rows_come_first_when_they_leave_the_gain_in_doubt(monkeypatc
     runs = with_fix(made_up_runs(learning, [200, 200, 200, 200, 5, 200]))
     plan = sl.calibrate(runs, backtest=False).plan(HAVE, 100)
     assert (plan.spend, plan.evaluate.tolist()) == (0, [0, 0, 0, 0, 25, 0])
-    assert "Label rows to measure them on first: 25 of fox / day" in str(plan)
+    assert "Label random rows to measure them first: 25 of fox / day" in str(plan)
 
 
 def test_a_group_that_no_run_measured_is_not_bought():

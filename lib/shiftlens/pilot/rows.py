@@ -140,16 +140,17 @@ class Rows:
         notes, groups, counts = [], self.data.groups, self.data.group_counts(self.evaluated)
         is_held_out = self.evaluated_on == "fold"
         if len(small := np.setdiff1d(np.flatnonzero(counts < FEW_ROWS), self.data.unscored_groups)):
-            lacking = np.maximum(
-                FEW_ROWS / _MOST_HELD_OUT - self.have if is_held_out else FEW_ROWS - counts, 0
-            )
+            rows = training_split(self.data)
+            random = self.data.group_counts(rows[~self.data.train_only[rows]])
+            lacking = np.maximum(FEW_ROWS / _MOST_HELD_OUT - random if is_held_out else FEW_ROWS - counts, 0)
             amounts = [f"{lacking[group]:,.0f} more of {groups.names[group]}" for group in small]
             if len(small) > _NAMED:
                 amounts[_NAMED:] = [f"and more of {len(small) - _NAMED:,} other groups"]
             notes.append(
                 f"Some groups have under {FEW_ROWS} evaluation rows in the runs, so what data adds to them "
                 "is rough. For a surer plan, pilot into a new folder with "
-                f"{', '.join(amounts)}{'' if is_held_out else ' in the validation split'}."
+                f"{', '.join(amounts)}{'' if is_held_out else ' in the validation split'}. "
+                "Draw them at random, as rows that a model chose are never evaluated on."
             )
         unused = len(np.setdiff1d(validation_split(self.data), self.evaluated))
         if unused and is_held_out:

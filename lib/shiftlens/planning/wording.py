@@ -110,7 +110,7 @@ def _amounts(plan: Plan, counts: Ints) -> str:
 
 def _evidence_to_get(plan: Plan) -> str:
     if plan.evaluate.any():
-        return f"Label rows to measure them on first: {_amounts(plan, plan.evaluate)}. Then pilot anew."
+        return f"Label random rows to measure them first: {_amounts(plan, plan.evaluate)}. Then pilot anew."
     if plan.status == "no evidence":
         return "More runs, over a wider range of sizes, would tell."
     return ""
