@@ -79,6 +79,13 @@ def test_repeated_rows_count_once():
     assert "rows repeat" in model.warnings[-1]
 
 
+def test_a_mix_far_from_the_runs_names_the_groups_that_make_it_so():
+    model = sl.calibrate(pilot_runs("pacs_weighted"), backtest=False)
+    counts = dict.fromkeys(model.groups.names, 1) | {"dog / sketch": 900}
+    with pytest.warns(sl.ForecastWarning, match="No run has a mix like .*900 of dog / sketch"):
+        model.forecast(counts)
+
+
 def test_the_runs_own_warnings_are_repeated_once():
     texts = [f"The model is near chance: {50 + index}.1%." for index in range(3)] + [None] * 37
     assert sl.calibrate(pilot().assign(warnings=texts)).warnings[-1].startswith("3 of the 40 runs warned")

@@ -115,6 +115,14 @@ def test_the_plans_dot_stands_where_the_axes_say():
         assert np.polyval(np.polyfit(places, values, 1), dot) == pytest.approx(expected, rel=1e-3)
 
 
+def test_the_first_page_cuts_a_long_warning_between_sentences_and_the_appendix_has_it_whole():
+    warning = "It gains 1.5 points. " + "More words " * 50 + "end."
+    for field in ({"warnings": [warning]}, {"failed_check": warning}):
+        first, appendix = page.page_of(made_up_plan(**field)).split("Appendix</h1>")
+        assert ">It gains 1.5 points.</" in first
+        assert warning in appendix
+
+
 def test_names_stay_text():
     names = ("<script>alert(1)</script>", "'); raise SystemExit #\"\\{{ 7 * 7 }}\n&amp;</pre>")
     plan = made_up_plan(

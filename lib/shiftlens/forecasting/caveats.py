@@ -13,20 +13,19 @@ _FEW_RUNS = 6
 _ONE_MIX = 0.3  # over the root of the number of groups: the least range of a share's square root
 _FAR_IN_SIZE = 10
 _FAR_IN_MIX = 1.2  # in log shares
-_MOST_LISTED = 6  # counts
+_MOST_NAMED = 4  # groups
 # Mean errors of AA and WGA, beyond the test set's own noise, from which a fit is poor.
 _POOR = np.array([0.025, 0.07])
 
 
-def _listed(counts: Floats, groups: Groups) -> str:
-    if len(counts) > _MOST_LISTED:
-        return f"one of {counts.min():,.0f} to {counts.max():,.0f} samples a group"
-    return ", ".join(f"{count:,.0f} of {name}" for count, name in zip(counts, groups.names, strict=True))
-
-
-def some_groups(groups: Groups, chosen: np.ndarray) -> str:
-    names = [groups.names[group] for group in np.flatnonzero(chosen)]
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+def some_groups(groups: Groups, chosen: np.ndarray, counts: np.ndarray | None = None) -> str:
+    """The names of the first few groups that the mask `chosen` marks, each after its count if given."""
+    names = [
+        groups.names[group] if counts is None else f"{counts[group]:,.0f} of {groups.names[group]}"
+        for group in np.flatnonzero(chosen)
+    ]
+    others = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
 def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Backtest | None) -> list[str]:
@@ -122,7 +121,11 @@ def question_warnings(calibration: Calibration, counts: Floats) -> list[str]:
     known = _log_shares(runs.counts)
     distance = np.sqrt([((row - known) ** 2).mean(axis=-1).min() for row in _log_shares(counts)])
     if distance.max() > _FAR_IN_MIX:
-        warnings.append(f"No run has a mix like {_listed(counts[distance.argmax()], runs.groups)}.")
+        farthest = counts[distance.argmax()]
+        gaps = np.abs(shares_of(farthest) - shares_of(runs.counts).mean(axis=0))
+        most_unusual = np.argsort(-gaps).argsort() < _MOST_NAMED
+        listed = some_groups(runs.groups, most_unusual, farthest)
+        warnings.append(f"No run has a mix like {listed}, among {farthest.sum():,.0f} samples.")
     return warnings
 
 

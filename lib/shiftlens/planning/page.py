@@ -5,6 +5,7 @@ All their figures are for new data. A part needs `STYLE`. Users' names are escap
 """
 
 import math
+import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -64,6 +65,12 @@ def _percent(value: float, digits: int = 1) -> str:
     return "–" if math.isnan(value) else f"{value:.{digits}%}"
 
 
+def _opening(text: str, most: int) -> str:
+    """As many whole sentences as fit in `most` characters, and at least one."""
+    ends = [found.end() for found in re.finditer(r"\.(?= [A-Z0-9])|$", text)]
+    return text[: max((end for end in ends if end <= most), default=ends[0])]
+
+
 def _heat(accuracy: float, lowest: float) -> str:
     """From near white at 100% to orange at `lowest` (60% at most), all light enough for black text."""
     depth = np.nan_to_num((1 - accuracy) / max(1 - lowest, 0.4))
@@ -78,5 +85,6 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"percent": _percent, "money": money, "count": "{:,.0f}".format, "heat": _heat}
+_TEMPLATES.filters["opening"] = _opening
 _TEMPLATES.tests["known"] = math.isfinite
 _TEMPLATES.globals |= {"axis": _Axis.over, "points": _points}
