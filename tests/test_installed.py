@@ -83,6 +83,7 @@ def test_from_a_git_url(tmp_path):
     subprocess.run([*PIP, "install", *OFFLINE, "--target", tmp_path, f"git+{ROOT.as_uri()}"], check=True)
     carried = [
         "notebooks/train.ipynb",
+        "docs/choosing.md",
         "data/sweeps/quick.yml",
         "data/mnist/threes_and_fives.npz",
         "data/results/mnist_grid.parquet",
