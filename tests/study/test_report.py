@@ -59,14 +59,20 @@ def test_notebook_5_on_runs_that_follow_the_theory_finds_it_and_says_nothing_of_
 
 
 def test_the_report_has_an_index_titles_and_contents_and_no_dead_link(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(bundled, "NOTEBOOKS", tmp_path)
-    (tmp_path / "README.md").write_text("# The study\n\n[Begin](01_first.ipynb)")
+    notebooks, docs = tmp_path / "notebooks", tmp_path / "docs"
+    for folder in (notebooks, docs):
+        folder.mkdir()
+    monkeypatch.setattr(bundled, "NOTEBOOKS", notebooks)
+    (notebooks / "README.md").write_text("# The study\n\n[Begin](01_first.ipynb)")
+    (docs / "fix.md").write_text("# Fix\n\n## The price\n\n![Curve](a.png) [Study](../notebooks/README.md)")
+    (docs / "a.png").write_bytes(b"picture")
     prose = (
-        "# 1. Is 1 < 2?\n\n[Home](README.md), [away](../docs/theory.md), [out](https://example.org/a.ipynb)"
+        "# 1. Is 1 < 2?\n\n[Home](README.md), [away](../data/a.csv), [out](https://example.org/a.ipynb), "
+        "[price](../docs/fix.md#the-price)"
     )
     cells = [nbformat.v4.new_markdown_cell(prose), nbformat.v4.new_code_cell("6 * 7007")]
     notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
-    nbformat.write(notebook, tmp_path / "01_first.ipynb")
+    nbformat.write(notebook, notebooks / "01_first.ipynb")
     assert main(["report", "--out", str(tmp_path / "out")]) == 0
     assert capsys.readouterr().out == f"Start reading at {tmp_path / 'out' / 'index.html'}\n"
     index, page = ((tmp_path / "out" / name).read_text("utf-8") for name in ("index.html", "01_first.html"))
@@ -76,3 +82,8 @@ def test_the_report_has_an_index_titles_and_contents_and_no_dead_link(tmp_path, 
     assert '<a href="index.html">The study</a>' in page
     assert '<a href="index.html">Home</a>, away, <a href="https://example.org/a.ipynb">out</a>' in page
     assert "42042" in page
+    assert '<a href="fix.html#the-price">price</a>' in page
+    manual = (tmp_path / "out" / "fix.html").read_text("utf-8")
+    for markup in ('<h2 id="the-price">', 'src="a.png"', '<a href="index.html">Study</a>'):
+        assert markup in manual
+    assert (tmp_path / "out" / "a.png").read_bytes() == b"picture"

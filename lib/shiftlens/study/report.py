@@ -1,7 +1,7 @@
 """Executing the study's notebooks and rendering them as HTML pages that need no network."""
 
 import re
-from collections.abc import Collection
+import shutil
 from html import escape
 from pathlib import Path
 from string import Template
@@ -20,6 +20,7 @@ from shiftlens.runs.kernel import kernel_manager
 
 _MOST_KERNELS = 4
 _INDEX = "index.html"
+_HEADING = re.compile(r"<h(\d)>(.*?)</h\1>")
 _LOCAL_LINK = re.compile(r"\[([^\]]+)\]\((?!\w+://|#)([^)\s]+)\)")
 
 
@@ -31,28 +32,36 @@ def study_notebooks() -> list[Path]:
 def render_study(folder: Path) -> Path:
     """Execute every notebook on the recorded runs, and write a page for each into `folder`.
 
-    Returns the index page, which is notebooks/README.md.
+    The manual's pages, to which they link, are written too. Returns the index, which is notebooks/README.md.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    introduction = nbformat.v4.new_markdown_cell((bundled.NOTEBOOKS / "README.md").read_text("utf-8"))
+    introduction, manual = bundled.NOTEBOOKS / "README.md", bundled.NOTEBOOKS.parent / "docs"
     workers = min(cpu_count(), _MOST_KERNELS)
     executed = thread_map(_executed, study_notebooks(), max_workers=workers, desc="Running", unit="notebook")
-    pages = {_INDEX: nbformat.v4.new_notebook(cells=[introduction])}
-    pages |= {f"{path.stem}.html": done for path, done in zip(study_notebooks(), executed, strict=True)}
-    titles = {name: _title(notebook) for name, notebook in pages.items()}
-    for name, notebook in pages.items():
-        (folder / name).write_text(_page(notebook, _navigation(name, titles), pages), encoding="utf-8")
+    study = {introduction: _prose(introduction)} | dict(zip(study_notebooks(), executed, strict=True))
+    pages = study | {path: _prose(path) for path in manual.glob("*.md")}
+    names = {path: f"{path.stem}.html" for path in pages} | {introduction: _INDEX}
+    for picture in manual.glob("*.png"):
+        names[picture] = shutil.copyfile(picture, folder / picture.name).name
+    titles = {names[path]: _title(notebook) for path, notebook in study.items()}
+    for path, notebook in pages.items():
+        html = _page(notebook, path, _navigation(names[path], titles), names)
+        (folder / names[path]).write_text(html, encoding="utf-8")
     return folder / _INDEX
 
 
 def render(notebook: Path, page: Path, **parameters: Any) -> None:
     """Execute one `notebook` with these papermill `parameters`, and write it to `page` as HTML.
 
-    The page stands alone, so its links to other notebooks become plain text. With parameters, the cells
+    The page stands alone, so its links to other pages become plain text. With parameters, the cells
     tagged "recorded" are left out, since they speak of the recorded runs only.
     """
     navigation = "<span>One notebook of the study. <code>shiftlens report</code> renders them all.</span>"
-    page.write_text(_page(_executed(notebook, **parameters), navigation, ()), encoding="utf-8")
+    page.write_text(_page(_executed(notebook, **parameters), notebook, navigation, {}), encoding="utf-8")
+
+
+def _prose(path: Path) -> NotebookNode:
+    return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(path.read_text("utf-8"))])
 
 
 def _executed(path: Path, /, **parameters: Any) -> NotebookNode:
@@ -85,12 +94,19 @@ def _navigation(current: str, titles: dict[str, str]) -> str:
     return f"{home}<details><summary>Contents</summary><ul>{items}</ul></details>"
 
 
-def _page(notebook: NotebookNode, navigation: str, pages: Collection[str]) -> str:
-    """The notebook as a whole HTML document, keeping only the links that lead to one of `pages`."""
+def _anchored(heading: re.Match) -> str:
+    """With the id by which Markdown's links name it."""
+    slug = re.sub(r"<.*?>|&.*?;|[^\w -]", "", heading[2]).lower().replace(" ", "-")
+    return f'<h{heading[1]} id="{slug}">{heading[2]}</h{heading[1]}>'
+
+
+def _page(notebook: NotebookNode, source: Path, navigation: str, names: dict[Path, str]) -> str:
+    """The notebook as a whole HTML document, keeping only the links to files that the report `names`."""
 
     def relinked(link: re.Match) -> str:
-        target = link[2].replace(".ipynb", ".html").replace("README.md", _INDEX)
-        return f"[{link[1]}]({target})" if target.partition("#")[0] in pages else link[1]
+        target, mark, section = link[2].partition("#")
+        name = names.get((source.parent / target).resolve())
+        return f"[{link[1]}]({name}{mark}{section})" if name else link[1]
 
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
@@ -108,6 +124,6 @@ def _page(notebook: NotebookNode, navigation: str, pages: Collection[str]) -> st
     return Template(Path(__file__).with_name("report.html").read_text("utf-8")).substitute(
         title=escape(_title(notebook)),
         navigation=navigation,
-        cells=exporter.from_notebook_node(notebook)[0],
+        cells=_HEADING.sub(_anchored, exporter.from_notebook_node(notebook)[0]),
         code_colours=HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".highlight"),
     )
