@@ -58,7 +58,7 @@ def test_the_offsets_give_new_rows_what_the_page_says(pilot, by, balance):
     known, new = people(30_000, 0), people(100_000, 1)
     trade_off = TradeOff(assessed_in(pilot.folder)[0], by)
     sizes = known.groupby([known.grade, known.age >= 50, known.site]).transform("size")
-    weights = (1 / sizes) / (1 / sizes).mean() if trade_off.chosen.path.weighted else None
+    weights = (1 / sizes) / (1 / sizes).mean() if trade_off.at(balance).path.weighted else None
     model = LogisticRegression().fit(known[FEATURES], known.grade, weights)
     right = trade_off.offsets(balance).apply(model.predict_proba(new[FEATURES]), new) == new.grade
     by_group = right.groupby([new.grade, new.age >= 50, new.site]).mean()
@@ -94,7 +94,18 @@ def even_groups(values, rows, signal):
 
 def test_no_row_is_judged_by_offsets_that_it_shaped():
     """These scores are noise. The rows that fitted the offsets would get 54%."""
-    assert even_groups(values=150, rows=10, signal=0).curve.overall.max() < 0.52
+    along = even_groups(values=150, rows=10, signal=0).as_is.path.candidates()
+    assert max(fix.overall for fix in along) < 0.52
+
+
+@pytest.mark.parametrize("by", ["class", "guess", "attribute"])
+def test_each_step_from_the_fix_gains_overall_accuracy_and_none_harms_the_worst_group(by):
+    trade_off = TradeOff(example(), by)
+    curve = trade_off.curve
+    assert len(curve) > 5
+    assert curve.overall.is_monotonic_increasing
+    assert curve.wga[1:].is_monotonic_decreasing
+    assert curve.wga.min() >= trade_off.as_is.figures["wga"]
 
 
 def test_offsets_are_advised_only_where_they_help(pilot):
@@ -104,6 +115,13 @@ def test_offsets_are_advised_only_where_they_help(pilot):
 
 def test_a_pilots_table_alone_brings_its_counts(pilot):
     assert given_runs(pilot.runs).have.tolist() == pilot.groups["have"].tolist()
+
+
+def test_a_pilots_table_alone_brings_its_notes(tmp_path):
+    pilot = sl.run_pilot(people(600, 0), tmp_path, learner=LogisticRegression(), **GROUPS, **OURS)
+    alone = sl.calibrate((tmp_path / "runs.csv").read_bytes()).plan(pilot.groups["have"].tolist(), 100)
+    assert "under 30 evaluation rows" in alone.warnings[-1]
+    assert alone.warnings == pilot.plan(100).warnings
 
 
 def test_a_pilot_without_scores_says_what_it_lacks(tmp_path):

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Mapping
 from html import escape
-from textwrap import shorten
 from typing import Any
 
 import holoviews as hv
@@ -20,6 +19,7 @@ from shiftlens.app.widgets import Download, File, Slider
 from shiftlens.errors import InputError
 from shiftlens.fixing.figures import interval
 from shiftlens.fixing.remedies import Candidate
+from shiftlens.forecasting.caveats import some_groups
 from shiftlens.groups import FEW_ROWS
 from shiftlens.views.tradeoff import move_fix, trade_off_curve
 
@@ -67,6 +67,7 @@ class Fixer(pn.viewable.Viewer):
         self._summary = html('<p class="remark">Fitting the offsets…</p>', "summary results")
         self._groups, self._about, self._needs, self._code = html(), html(), html(), html()
         self._chart = pn.pane.Bokeh(sizing_mode="stretch_width", margin=0)
+        self._slider = Slider(self.wish, "balance")
         self._download = Download("Download the offsets", self._as_json)
         self._offer_bases()
         self.wish.param.watch(self._offer_bases, "scores")
@@ -82,7 +83,7 @@ class Fixer(pn.viewable.Viewer):
             choice(self.wish.param.offsets_by),
             self._needs,
             html("<h2>The trade-off</h2>", "step"),
-            Slider(self.wish, "balance"),
+            self._slider,
             box("results", self._chart),
             self._download,
         )
@@ -103,6 +104,7 @@ class Fixer(pn.viewable.Viewer):
         curve = trade_off_curve(trade_off.curve, trade_off.as_is.figures, height=220, responsive=True)
         with pn.io.hold():
             self._chart.object, self._chart.visible = hv.render(curve), not trade_off.chosen.thin.any()
+            self._slider.visible = len(trade_off.offered) > 1
             self._about.object = f'<p class="note">{trade_off.model.about}</p>'
             self._needs.object = f'<p class="note">{_NEEDS[trade_off.by]}</p>'
             self._follow()
@@ -167,14 +169,14 @@ def _groups(trade_off: TradeOff, fix: Candidate) -> str:
         notes.append(f"These are the lowest {_LISTED} of {np.count_nonzero(count):,} groups.")
     doubts = []
     if fix.thin.any():
-        lacking = (f"{FEW_ROWS - count[g]} more of {names[g]}" for g in np.flatnonzero(fix.thin))
-        doubts.append(shorten(f"To tell how the worst group does, add about {', '.join(lacking)}.", 400))
+        lacking = some_groups(fix.held.groups, fix.thin, FEW_ROWS - count)
+        doubts.append(f"To tell how the worst group does, add random rows: about {lacking}.")
     elif trade_off.chosen.name == "as is":
         doubts.append("Keep the model as it is. These offsets gain no more than noise.")
     if fix.path.weighted:
         doubts.append("These figures are for the model trained again, with every group weighted equally.")
-    if few := np.count_nonzero(count < FEW_ROWS):
-        doubts.append(f"Groups with under {FEW_ROWS} rows, whose figures are rough or missing: {few:,}.")
+    if few := some_groups(fix.held.groups, count < FEW_ROWS):
+        doubts.append(f"With under {FEW_ROWS} rows, figures are rough or missing for {few}.")
     return f"""<h2>Each group, before and after</h2>{alerts(*doubts)}<table class="fixed"><tr class="head">
         <th>Group</th><th class="number">Rows</th><th class="number">Before</th><th class="number">After</th>
         <th class="number">Range</th><th class="bar">After, with a mark for before</th></tr>{rows}</table>

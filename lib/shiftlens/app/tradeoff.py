@@ -4,20 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from shiftlens import bundled
 from shiftlens.fixing.assessment import Assessment
 from shiftlens.fixing.classifier import FixedClassifier
 from shiftlens.fixing.offsets import Offsets
-from shiftlens.fixing.remedies import LAST_POSITION, Candidate, Goal
+from shiftlens.fixing.remedies import Candidate, Goal, unbeaten
 from shiftlens.learners import Options
 from shiftlens.pilot.assessing import assessment_of
 from shiftlens.pilot.plans import ledger_of
 from shiftlens.pilot.state import State
-
-_ON_THE_CURVE = 19  # points
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +26,26 @@ class Assessed:
 
 
 class TradeOff:
-    """Fixes from the one that `fix` chooses to the best overall. It is slow the first time."""
+    """The fix that `fix` chooses, and then those that cost less overall accuracy. It is slow the first time.
+
+    None of those is beaten by another remedy, or leaves the weak groups worse off than they are.
+    """
 
     def __init__(self, model: Assessed, by: str) -> None:
         self.model, self.by = model, by
         self.chosen, kinds = model.assessment.choose(replace(model.goal, offsets_by=by, fix=True))
         self.as_is = kinds[0]
-        self.curve = pd.DataFrame(self.at(balance).figures for balance in np.linspace(0, 1, _ON_THE_CURVE))
+        cheaper = [
+            fix
+            for fix in reversed(unbeaten(self.chosen, kinds))
+            if fix.overall > self.chosen.overall and fix.value >= self.as_is.value
+        ]
+        self.offered = [self.chosen, *cheaper]
+        self.curve = pd.DataFrame(fix.figures for fix in self.offered)
 
     def at(self, balance: float) -> Candidate:
         """`balance` runs from 0 to 1."""
-        if not balance or not self.chosen.path.searches:
-            return self.chosen
-        start = self.chosen.position or 0
-        return Candidate(self.chosen.path, min(start + balance * (LAST_POSITION - start), LAST_POSITION))
+        return self.offered[round(balance * (len(self.offered) - 1))]
 
     def offsets(self, balance: float) -> Offsets | None:
         return self.model.assessment.offsets(self.at(balance))
