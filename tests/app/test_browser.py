@@ -56,6 +56,15 @@ STALL = """() => {
         send.call(this, message)
     }
 }"""
+SLOW_GRID = """import os, time
+from shiftlens.separability import agreement
+
+def read_runs(path, read=agreement.read_runs):
+    while not os.path.exists({ready!r}):
+        time.sleep(0.1)
+    return read(path)
+
+agreement.read_runs = read_runs"""
 HERE = Path(__file__).parent
 PRESSES = {
     "enter": lambda button: button.press("Enter"),
@@ -71,19 +80,26 @@ def site():
 
 
 @pytest.fixture(scope="module")
-def regular(site):
-    return Visitor(*site[:2])
+def spare():
+    """The visitor of the last test, unless that failed and may have left its page in any state."""
+    return []
 
 
 @pytest.fixture
-def visitor(site, regular):
+def visitor(site, spare, request):
     """The shared page, at the preset with m₁ = 2.874 and m₂ = 4.323."""
+    failures = request.session.testsfailed
+    logged = site[2].read_text() if failures else ""
+    regular = spare.pop() if spare else Visitor(*site[:2])
+    request.addfinalizer(lambda: spare or regular.page.close())
     regular.press("Explore a mix")
     regular.press("Spurious correlation")
     expect(regular.page.locator("#aa")).to_have_text("92.5%")
     yield regular
     assert regular.faults == []
-    assert site[2].read_text() == ""
+    assert site[2].read_text() == logged
+    if request.session.testsfailed == failures:
+        spare.append(regular)
 
 
 def test_the_first_screen_follows_a_slider_that_is_still_held(visitor):
@@ -183,6 +199,22 @@ def test_a_busy_server_fades_the_results_and_its_late_answer_spares_what_is_bein
     visitor.entry("m1").press("Enter")
 
 
+def test_arrow_keys_step_from_a_typed_number_that_a_busy_server_has_yet_to_read(site, visitor):
+    with paused(site[3]):
+        visitor.type("beta", "0,2")
+        for _ in range(3):
+            visitor.handle("beta").press("ArrowLeft")
+    expect(visitor.entry("beta")).to_have_value("0.17")
+    expect(visitor.page).to_have_url(re.compile(r"beta=0\.17&"))
+
+
+def test_a_preset_keeps_the_keyboards_focus(visitor):
+    preset = visitor.page.get_by_role("button", name="CelebA")
+    preset.press("Enter")
+    expect(preset).to_have_attribute("aria-pressed", "true")
+    expect(preset).to_be_focused()
+
+
 def test_chosen_buttons_say_so(visitor):
     def pressed():
         return visitor.page.get_by_role("button", pressed=True)
@@ -233,6 +265,14 @@ def test_a_preset_replaces_a_refused_number_that_it_would_not_have_changed(visit
     expect(visitor.page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_drag_outlasts_leaving_a_preset_and_the_slow_figures_catching_up(visitor):
+    move = visitor.grab("m1")
+    for fraction, m1 in ((1, 50), (0, 0.01)):
+        move(fraction)
+        expect(visitor.page.locator("#colouring")).to_contain_text(f"m₁ = {m1} and")
+    visitor.page.mouse.up()
+
+
 def test_one_drag_is_one_step_of_the_history(visitor):
     page = visitor.page
     visitor.type("beta", "0.45")
@@ -255,6 +295,25 @@ def test_the_recorded_grid_colours_the_simplex(visitor):
     visitor.press("Whole")
 
 
+def test_the_theorys_solid_is_faded_for_as_long_as_the_recorded_grid_takes(site, tmp_path):
+    with served(prelude=SLOW_GRID.format(ready=str(tmp_path / "ready"))) as (_, address, _):
+        visitor = Visitor(site[0], address)
+        figures, caption = (visitor.page.locator(part) for part in (".slow", "#colouring"))
+        visitor.press("Measured on MNIST")
+        expect(figures).to_have_css("opacity", "0.25")
+        expect(caption).to_contain_text("by the theory")
+
+        visitor.press("Balanced")  # the read-outs do not wait
+        expect(visitor.page.locator("#aa")).to_have_text("95.5%")
+        expect(visitor.page.locator(".summary")).to_have_css("opacity", "1")
+        expect(figures).to_have_css("opacity", "0.25")
+
+        (tmp_path / "ready").touch()
+        expect(figures).to_have_css("opacity", "1")
+        assert "trained on MNIST" in caption.inner_text()
+        visitor.page.close()
+
+
 @pytest.mark.parametrize("press", PRESSES.values(), ids=PRESSES)
 def test_a_bad_number_is_explained_and_the_export_holds_the_good_ones(visitor, press):
     visitor.type("alpha_pos", "1.5")
@@ -272,12 +331,12 @@ def test_a_link_carries_the_settings_to_a_phone_and_visitors_stay_apart(site, vi
     expect(visitor.page).to_have_url(re.compile(r"m1=1\.25&"))
     accuracy = visitor.page.locator("#aa").inner_text()
 
-    query = "?" + visitor.page.url.split("?")[1] + "&n=nan&metric=<img src=x>"
-    other = Visitor(*site[:2], query, width=390)
+    query = "?" + visitor.page.url.split("?")[1] + "&n=nan&metric=<img src=x>&page=zzz"
+    other = Visitor(*site[:2], query, width=320)
     expect(other.page.locator("#aa")).to_have_text(accuracy)
     other.wait_for_colours(brightest(1.25, 4.323))
-    expect(other.page.get_by_role("alert")).to_contain_text(["got 'nan'", "got '<img src=x>'"])
-    assert other.page.evaluate("document.documentElement.scrollWidth") <= 390
+    expect(other.page.get_by_role("alert")).to_contain_text(["got 'nan'", "got '<img src=x>'", "got 'zzz'"])
+    assert other.page.evaluate("document.documentElement.scrollWidth") <= 320
 
     other.press("Waterbirds")
     expect(other.page.locator("#aa")).to_have_text("82.2%")
@@ -464,6 +523,18 @@ def test_a_link_a_reload_and_back_keep_28_groups_on_a_phone(site, capsys, monkey
     assert phone.faults == []
 
 
+def test_the_fix_page_never_offers_to_make_the_worst_group_worse(visitor):
+    tile = visitor.page.locator(".tile.fixed_wga")
+    visitor.press("Fix weak groups")
+    visitor.press("True attribute")
+    expect(visitor.page.get_by_text("New rows must have the attribute")).to_be_visible()
+    at_first = tile.inner_text()
+    visitor.handle("balance").press("End")
+    expect(tile).not_to_have_text(at_first, use_inner_text=True)
+    after, before = map(float, re.findall(r"([0-9.]+)%", tile.inner_text()))
+    assert after >= before
+
+
 def test_the_app_plans_and_fixes_a_pilot_and_hides_its_results_once_it_is_stopped(site, tmp_path):
     rows = pd.read_csv(bundled.DATA / "adult" / "adult.csv.xz", nrows=3000)
     rows.loc[:9, "sex"] = None  # for a note
@@ -472,6 +543,12 @@ def test_the_app_plans_and_fixes_a_pilot_and_hides_its_results_once_it_is_stoppe
     with served(str(tmp_path)) as (server, address, log):
         visitor = Visitor(site[0], address)
         page = visitor.page
+        expect_plan(visitor, pilot.plan(budget=500))
+        expect(page.get_by_text(pilot.notes[0])).to_be_visible()
+
+        visitor.press("Upload")
+        expect(page.locator("#recommendation")).to_have_count(0)
+        upload(visitor, "runs.csv", (tmp_path / "runs.csv").read_bytes())
         expect_plan(visitor, pilot.plan(budget=500))
         expect(page.get_by_text(pilot.notes[0])).to_be_visible()
 

@@ -12,6 +12,7 @@ from benchmarks.browsing import CHROMIUM, PATIENCE, Visitor, brightest, chromium
 from playwright.sync_api import expect
 
 import shiftlens as sl
+from shiftlens.app.scenario import Scenario
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")]
 expect.set_options(timeout=PATIENCE)
@@ -112,3 +113,37 @@ def test_a_busy_kernel_neither_loses_a_drag_nor_runs_it_backwards_and_the_planne
         expect(page.locator("#command")).to_contain_text("--have 125,40,20,200")
         page.get_by_role("button", name="Fix weak groups").last.click()
         expect(page.locator("#fixed_wga")).to_be_visible()
+
+
+def test_a_saved_app_catches_up_with_its_kernel_or_says_that_it_cannot(lab):
+    def command(name):
+        page.evaluate("async name => void await jupyterapp.commands.execute(name)", name)
+
+    def expect_accuracy(beta):
+        expect(visitor.entry("m1")).to_have_value("10.8")
+        visitor.type("beta", str(beta))
+        accuracy = Scenario(m1=10.8, beta=beta).outcome().worst_group_accuracy
+        expect(page.locator("#wga")).to_have_text(f"{accuracy:.1%}")
+        visitor.wait_for_colours(brightest(10.8, 0.7138))
+
+    with chromium() as browser:
+        visitor = Visitor(browser, lab.replace("/doc/", "/lab/"), height=2400)
+        page = visitor.page
+        run_cells(page, 0)
+        visitor.type("m1", "10.8")
+        expect_accuracy(beta=0.01)
+        command("docmanager:save")
+
+        page.reload()
+        expect_accuracy(beta=0.5)
+
+        command("docmanager:save")
+        command("application:close")
+        expect(page.locator("#wga")).to_have_count(0)
+        page.evaluate("void jupyterapp.commands.execute('docmanager:open', {path: 'app.ipynb'})")
+        expect_accuracy(beta=0.99)
+
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.restart()")
+        visitor.type("beta", "0.3")
+        expect(page.get_by_role("status").filter(has_text="run this cell again")).to_be_visible()
+        expect(page.locator(".summary")).to_have_css("opacity", "0.25")

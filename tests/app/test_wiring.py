@@ -17,7 +17,7 @@ from shiftlens.app.question import Question
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
 from shiftlens.app.surroundings import Surroundings
-from shiftlens.app.widgets import Slider
+from shiftlens.app.widgets import Download, Slider
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import pilot_runs
 from shiftlens.table import ACCURACIES, COUNTS
@@ -112,6 +112,22 @@ def test_the_export_follows_the_theory_on_show():
     assert len(two.filter(like="acc_")) == 8
 
 
+def test_a_failed_solve_takes_the_results_and_their_download_away(monkeypatch):
+    def fail(_):
+        raise sl.SolverError("m = [1.0]")
+
+    explorer = Explorer(Scenario())
+    page = pn.panel(explorer)
+    [download] = page.select(Download)
+    with monkeypatch.context() as patched:
+        patched.setattr(Scenario, "outcome", fail)
+        explorer.follow()
+    assert not download.visible
+    assert any("could not be solved" in text.object for text in page.select(pn.pane.HTML))
+    explorer.follow()
+    assert download.visible
+
+
 RUNS = pilot_runs("mnist")[:4][[*COUNTS, *ACCURACIES]]
 
 
@@ -143,6 +159,7 @@ def test_experiments_are_offered_one_at_a_time_under_short_names():
     assert sources.read_link({"runs": "given", "experiment": "2"}) == []
     assert len(sources.chosen.runs) == 3
     assert sources.link() == {"runs": "given", "experiment": "2"}
+    assert "from 1 to 3; got 'zzz'" in sources.read_link({"runs": "given", "experiment": "zzz"})[0]
 
 
 @pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")

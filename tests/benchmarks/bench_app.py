@@ -92,7 +92,7 @@ async def planning():
         return f"{describe(times)}, longest {max(times):.0f} ms"
 
     print(f"Baseline, the wait with nothing to do: {await waits(asyncio.create_task(asyncio.sleep(2)))}")
-    planner = Planner(query={"runs": "pacs_weighted"})
+    planner = Planner(None, {"runs": "pacs_weighted"})
     document = Document()
     document.add_root(pn.panel(planner).get_root(document))
     for step, budget in (("the first fit and plan", "500"), ("another plan", "900")):

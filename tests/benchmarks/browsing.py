@@ -26,11 +26,16 @@ def free_port():
 
 
 @contextmanager
-def served(*arguments):
-    """`shiftlens app` where torch cannot be imported. Yields its process, its address and its error log."""
+def served(*arguments, prelude=""):
+    """`shiftlens app` where torch cannot be imported. Yields its process, its address and its error log.
+
+    Its process first runs the code `prelude`.
+    """
     port = free_port()
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         Path(folder, "torch.py").write_text("raise ModuleNotFoundError('no torch here', name='torch')")
+        if prelude:
+            Path(folder, "sitecustomize.py").write_text(prelude)
         with subprocess.Popen(
             [Path(sys.executable).with_name("shiftlens"), "app", "--port", str(port), *arguments],
             env={**os.environ, "PYTHONPATH": os.pathsep.join([folder, str(Path(sl.__file__).parents[1])])},

@@ -14,6 +14,7 @@ from shiftlens.app.scenario import FURTHER_SETTINGS, PENALTY, Scenario
 from shiftlens.app.surroundings import Surroundings
 from shiftlens.app.widgets import Download, File, Slider
 from shiftlens.errors import SolverError
+from shiftlens.separability.agreement import recorded_grid
 from shiftlens.separability.published_mixes import presets
 from shiftlens.table import export_csv
 from shiftlens.views.boundary import boundary, move_boundary
@@ -25,6 +26,9 @@ _INTRODUCTION = """
 <p class="lede">Training data is rarely even. If most waterbirds (the <b>class</b>) are pictured on water
 (an <b>attribute</b>), a model learns to look at the background, and fails on waterbirds on land. Move the
 sliders to see what each of the four groups loses.</p>"""
+_BOUNDARY = """<h2>Where the classifier draws the line</h2><p class="note">Blue side: class 0.
+Orange side: class 1. A tilt means that it uses the attribute.</p>"""
+_UNSOLVED = "The theory could not be solved for these settings. Try less extreme ones."
 _ASSUMPTIONS = {
     "unlimited": "This theory assumes <b>unlimited data</b> and the best linear classifier: only the shares "
     "count, not the number of samples.",
@@ -37,6 +41,7 @@ _ASSUMPTIONS = {
 
 class Explorer(pn.viewable.Viewer):
     settled = param.Event(doc="The settings have stopped changing.")
+    behind = param.Boolean(doc="The slow figures are still those of earlier settings.")
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__()
@@ -45,7 +50,10 @@ class Explorer(pn.viewable.Viewer):
         self._changes = 0
         self._summary, self._tables = html(classes="summary results"), html(classes="card tables")
         self._published, self._assumption = html(), html()
-        self._presets = {name: pn.widgets.Button(label=name, **styled("preset")) for name in presets()}
+        buttons = [pn.widgets.Button(label=name, **styled("preset")) for name in presets()]
+        self._presets = Toggles(
+            objects=[html('<span class="note">Start from</span>'), *buttons], **styled("toggles", "presets")
+        )
         self._extras = {
             theory: box("stack tight", *self._controls(*names))
             for theory, names in FURTHER_SETTINGS.items()
@@ -54,9 +62,12 @@ class Explorer(pn.viewable.Viewer):
         self._boundary = hv.render(
             boundary(scenario.mix.shares, m1=1, m2=1, rule=(1, 0, 0), height=290, responsive=True)
         )
+        figure = pn.pane.Bokeh(self._boundary, sizing_mode="stretch_width", margin=0)
+        self._picture = box("card boundary", html(_BOUNDARY), figure)
+        self._download = Download("Download these numbers", self._as_csv)
         self.follow()
-        for name, button in self._presets.items():
-            button.on_click(lambda _, name=name: scenario.start_from(name))
+        for button in buttons:
+            button.on_click(lambda event: scenario.start_from(event.obj.label))
         scenario.param.watch(self.follow, scenario.names)
         scenario.param.watch(self._settle, scenario.names)
 
@@ -70,32 +81,13 @@ class Explorer(pn.viewable.Viewer):
             choice(self.scenario.param.theory),
             *self._extras.values(),
             self._assumption,
-            Download("Download these numbers", self._as_csv),
+            self._download,
         )
-        picture = box(
-            "card boundary",
-            html(
-                '<h2>Where the classifier draws the line</h2><p class="note">Blue side: class 0. '
-                "Orange side: class 1. A tilt means that it uses the attribute.</p>"
-            ),
-            pn.pane.Bokeh(self._boundary, sizing_mode="stretch_width", margin=0),
-        )
-        results = box(
-            "stack results",
-            box("columns", self._tables, picture),
-            self._published,
-        )
+        results = box("stack results", box("columns", self._tables, self._picture), self._published)
         # They lie below the first screen and take most of the drawing, so the read-outs do not wait for them.
         pn.state.onload(lambda: results.append(self.surroundings))
-        return box(
-            "stack",
-            html(_INTRODUCTION),
-            Toggles(
-                objects=[html('<span class="note">Start from</span>'), *self._presets.values()],
-                **styled("toggles", "presets"),
-            ),
-            box("workbench", self._summary, controls, results),
-        )
+        workbench = box("workbench", self._summary, controls, results)
+        return box("stack", html(_INTRODUCTION), self._presets, workbench)
 
     def numbers(self) -> pd.DataFrame:
         """The settings and results on show, as one row."""
@@ -118,14 +110,17 @@ class Explorer(pn.viewable.Viewer):
         with pn.io.hold():
             for theory, controls in self._extras.items():
                 controls.visible = scenario.theory == theory
-            for name, button in self._presets.items():
-                button.color = "primary" if name == scenario.preset and at_preset else "default"
+            self._presets.chosen = scenario.preset if at_preset else ""
             self._assumption.object = f'<p class="remark">{_ASSUMPTIONS[scenario.theory]}</p>'
             self._published.object = readouts.published(preset, at_preset)
             try:
                 outcome = scenario.outcome()
-            except SolverError as error:
-                self._summary.object, self._tables.object = alerts(str(error)), ""
+            except SolverError:
+                outcome = None
+            for part in (self._tables, self._picture, self._download):
+                part.visible = outcome is not None
+            if outcome is None:
+                self._summary.object = alerts(_UNSOLVED)
                 return
             self._summary.object = readouts.summary(outcome)
             self._tables.object = readouts.groups(outcome, preset) + readouts.shifts(scenario.mix)
@@ -140,14 +135,19 @@ class Explorer(pn.viewable.Viewer):
         """Waiting for a pause serves drags, typing, presets and code alike, as `value_throttled` does not."""
         self._changes += 1
         change = self._changes
+        self.behind = True
         await asyncio.sleep(PAUSE)
         if change == self._changes:
             self.settled = True
+            if self.scenario.colour != "theory":
+                await asyncio.to_thread(recorded_grid)  # seconds the first time, which others need not wait
         for step in (self.surroundings.recolour, self.surroundings.redraw_curves):
             if change != self._changes:
                 return
             step()
             await asyncio.sleep(0.01)  # send it, and let a newer change in
+        if change == self._changes:
+            self.behind = False
 
     def _controls(self, *settings: str) -> list[Slider]:
         return [Slider(self.scenario, name, logarithmic=name in _LOGARITHMIC) for name in settings]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
+import param
 from panel.custom import Children, JSComponent
 
 STYLESHEET = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
@@ -51,6 +52,7 @@ class Toggles(JSComponent):
     """Buttons that tell a screen reader which is chosen. Bokeh cannot draw a class with a private name."""
 
     objects = Children()
+    chosen = param.String(doc="A plain button's label. Recolouring it would take the keyboard's focus away.")
 
     _esm = "scripts/toggles.js"
 

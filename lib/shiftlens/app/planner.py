@@ -17,7 +17,7 @@ from shiftlens.app.experiments import Experiment
 from shiftlens.app.parts import alerts, box, html
 from shiftlens.app.question import AMOUNTS, COLUMNS, FOR_GROUPS, Question, command, in_the_forms_words
 from shiftlens.app.sources import Sources
-from shiftlens.app.widgets import Download, File, WhenDrawn
+from shiftlens.app.widgets import Download, File
 from shiftlens.errors import InputError, SolverError
 from shiftlens.forecaster import ForecastWarning
 from shiftlens.pilot.plans import plan_from
@@ -38,19 +38,12 @@ _FAILED = "shiftlens could not make this plan. The server's log says why."
 class Planner(pn.viewable.Viewer):
     edited = param.Event(doc="The runs or the question have changed.")
 
-    def __init__(
-        self,
-        given: Experiment | None = None,
-        query: Mapping[str, str] | None = None,
-        *,
-        _in_app: bool = False,
-    ) -> None:
+    def __init__(self, given: Experiment | None, query: Mapping[str, str]) -> None:
         """`given` holds the runs that the app was started with, and `query` a link's values."""
         super().__init__()
         self.sources, self.question, self.shown = Sources(given), Question(), Answer()
-        self.link_problems = self.sources.read_link(query or {}) + self.question.read_link(query or {})
+        self.link_problems = self.sources.read_link(query) + self.question.read_link(query)
         self._problem = html(classes="problem")  # on a narrow page, where the answer is out of sight
-        self._asker = [] if _in_app else [WhenDrawn(self.answer)]  # the app has one for all its pages
         self._plan: Plan | None = None
         self._answered: tuple[Experiment | None, dict[str, str]] | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -69,12 +62,8 @@ class Planner(pn.viewable.Viewer):
         # The buttons come first, so that a new answer does not move them away from under a click.
         heading = box("wrap header", html('<h2 class="large">Recommendation</h2>'), self._downloads)
         form = box("card stack tight", self.sources, self.question, self._problem)
-        return box(
-            "stack",
-            *self._asker,
-            html(_INTRODUCTION),
-            box("sidebar", form, box("stack results", heading, self.shown)),
-        )
+        results = box("stack results", heading, self.shown)
+        return box("stack", html(_INTRODUCTION), box("sidebar", form, results))
 
     def link(self) -> dict[str, str]:
         return self.sources.link() | self.question.link()

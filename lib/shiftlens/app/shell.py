@@ -13,7 +13,7 @@ from panel.io.resources import get_dist_path
 from shiftlens import table
 from shiftlens.app.experiments import Experiment, given_runs
 from shiftlens.app.explorer import Explorer
-from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html
+from shiftlens.app.parts import STYLESHEET, alerts, box, choice, html, ignored
 from shiftlens.app.planner import LINKED, Planner
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import MAX_UPLOAD_MB
@@ -65,7 +65,7 @@ class App(pn.viewable.Viewer):
         title = html("<h1>shiftlens <span>What skewed training data costs each group</span></h1>")
         header = box("wrap header", title, choice(self.param.shown))
         content = box("stack", header, self._notices, self._body)
-        return box("app", self._browser, WhenDrawn(self._catch_up), content)
+        return box("app", self._browser, WhenDrawn(self._catch_up, content), content)
 
     def _turn(self, *_: Any) -> None:
         """A page is built when first asked for, and then only hidden, so that it keeps its state."""
@@ -79,6 +79,7 @@ class App(pn.viewable.Viewer):
     def _explorer(self) -> Explorer:
         explorer = Explorer(self.scenario)
         explorer.param.watch(self._write_link, "settled")
+        self._browser.behind = explorer.param.behind
         return explorer
 
     def _fixer(self) -> pn.viewable.Viewer:
@@ -91,7 +92,7 @@ class App(pn.viewable.Viewer):
         return fixer
 
     def _planner(self) -> Planner:
-        planner = self._answering["plan"] = Planner(self._given, self._link, _in_app=True)
+        planner = self._answering["plan"] = Planner(self._given, self._link)
         planner.param.watch(self._write_link, "edited")
         self._notices.object += alerts(*planner.link_problems)
         return planner
@@ -103,9 +104,12 @@ class App(pn.viewable.Viewer):
     def _read_link(self) -> None:
         arguments = pn.state.session_args.items()
         self._link = {name: values[-1].decode(errors="replace") for name, values in arguments}
-        self._notices.object = alerts(*self.scenario.read_query(self._link))
-        if self._link.get("page") in self.param.shown.objects:
-            self.shown = self._link["page"]
+        problems, pages = self.scenario.read_query(self._link), self.param.shown.objects
+        if (asked := self._link.get("page", self.shown)) in pages:
+            self.shown = asked
+        else:
+            problems.append(ignored(f"page must be one of {', '.join(pages)}; got {asked!r:.60}."))
+        self._notices.object = alerts(*problems)
 
     def _write_link(self, *_: Any) -> None:
         """It holds every page's settings. Those of a page that was never opened stay as they came."""

@@ -89,7 +89,9 @@ class Sources(pn.viewable.Viewer):
         if runs in self._example.values:
             self._example.value = runs
             numbered = {str(number): label for number, label in enumerate(self._experiments, 1)}
-            self._experiment.value = numbered.get(query.get("experiment", ""), self._experiment.value)
+            if (number := query.get("experiment", "1")) not in numbered:
+                return [ignored(f"experiment must be from 1 to {len(numbered)}; got {number!r:.60}.")]
+            self._experiment.value = numbered[number]
         elif runs in _GIVE_AGAIN:
             self.kind = "typed" if runs == "typed" else "upload"
             self._problem.object = alerts(_GIVE_AGAIN[runs])

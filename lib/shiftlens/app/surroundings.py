@@ -48,7 +48,7 @@ class Surroundings(pn.viewable.Viewer):
             "Your mix with a clearer attribute": lambda: self._against("m2"),
         }
         return box(
-            "stack",
+            "stack slow",
             box(
                 "card columns",
                 box(

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import numpy as np
+import panel as pn
 import param
 from panel.custom import JSComponent
 
@@ -105,15 +106,24 @@ class Download(JSComponent):
 
 
 class WhenDrawn(JSComponent):
-    """Awaits `start` once the browser shows it, and after every input. Results fade until that is done."""
+    """Awaits `start` once the browser shows it, and after every input. Results fade until that is done.
+
+    A reopened notebook draws its saved output, which is the app as it began, so `content` is then sent anew.
+    """
 
     _esm = "scripts/answered.js"
 
-    def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
+    def __init__(self, start: Callable[[], Awaitable[Any]], content: pn.Column) -> None:
         super().__init__(**styled("progress"))
-        self._start = start
+        self._start, self._content = start, content
+        self._drawing: float | None = None  # the number of the one that asked last
 
-    async def _handle_msg(self, question: dict[str, int]) -> None:
+    async def _handle_msg(self, question: dict[str, float]) -> None:
+        if self._drawing not in (None, question["drawing"]):
+            parts = list(self._content)
+            self._content.clear()
+            self._content.extend(parts)
+        self._drawing = question["drawing"]
         await self._start()
         self._send_msg(question)
 
@@ -122,6 +132,7 @@ class Browser(JSComponent):
     """Keeps the address, reports a lost server, and mends faults of Panel, Plotly and JupyterLab."""
 
     served = param.Boolean(doc="False in a notebook, whose address is not the app's to change.")
+    behind = param.Boolean(allow_refs=True, doc="Fades the slow figures. Restyling them would end a drag.")
     query = param.String(doc="What follows the ? in the address.")
 
     _esm = "scripts/browser.js"

@@ -8,6 +8,17 @@ export function render({ model, el, view }) {
     keepKeysFromNotebook(view.root.el)
   }
   leaveCameraToReader(view.root.el)
+  fadeWhileBehind(model, view.root.el)
+}
+
+// Panel can leave its last message unsent, until the answer to some input pushes it out.
+function fadeWhileBehind(model, app) {
+  let prodding = null
+  model.on("behind", () => {
+    app.style.setProperty("--behind", Number(model.behind))
+    clearInterval(prodding)
+    if (model.behind) prodding = setInterval(() => model.send_msg({}), 1000)
+  })
 }
 
 // One gesture makes one entry in the history, however many values it passes through.

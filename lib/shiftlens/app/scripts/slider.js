@@ -1,6 +1,7 @@
 // A range input and a box for one number. Python reads what is `entered`, and answers with what is `shown`.
 
 const SLOP = 8 // px that a finger moves before its direction counts
+const STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -10, PageUp: 10 }
 
 export function render({ model, el }) {
   el.innerHTML = `<label><span></span><input type="text" maxlength="30" autocomplete="off"></label>
@@ -9,6 +10,9 @@ export function render({ model, el }) {
   const { stops } = model
   Object.assign(range, { min: 0, max: stops.length - 1, ariaLabel: model.label })
   label.textContent = model.label
+
+  // The handle's place is unknown until Python has read a typed number, so its keys are counted meanwhile.
+  let steps = null
 
   // A box's `defaultValue` is what was last entered or shown, so any other value is still being typed.
   function enter(text) {
@@ -30,10 +34,15 @@ export function render({ model, el }) {
     alert.textContent = problem
     alert.hidden = !problem
     if (problem) alert.scrollIntoView({ block: "nearest" })
-    else if (box.value === box.defaultValue) showValue(text)
+    else if (box.value === box.defaultValue) {
+      showValue(text)
+      if (steps) moveTo(Math.min(Math.max(range.valueAsNumber + steps, 0), range.max))
+    }
+    steps = null
   }
 
   function moveTo(stop) {
+    steps = null
     showValue(String(stops[stop]))
     enter(box.value)
   }
@@ -59,7 +68,15 @@ export function render({ model, el }) {
     touch = null
   }
 
-  box.addEventListener("change", () => enter(box.value))
+  range.addEventListener("keydown", (event) => {
+    if (steps === null || !(event.key in STEPS)) return
+    event.preventDefault()
+    steps += STEPS[event.key]
+  })
+  box.addEventListener("change", () => {
+    steps = 0
+    enter(box.value)
+  })
   model.on("shown", showAnswer)
   showValue(model.shown.text)
   showAnswer()

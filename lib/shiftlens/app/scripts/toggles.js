@@ -4,10 +4,11 @@ export function render({ model, el }) {
   for (const child of model.get_child("objects")) {
     const mark = () => {
       for (const button of child.shadowRoot.querySelectorAll("button")) {
-        button.ariaPressed = button.matches(".bk-active, .bk-btn-primary")
+        button.ariaPressed = button.matches(".bk-active") || button.textContent.trim() === model.chosen
       }
     }
     new MutationObserver(mark).observe(child.shadowRoot, { subtree: true, childList: true, attributeFilter: ["class"] })
+    model.on("chosen", mark)
     mark()
     el.append(child)
   }
