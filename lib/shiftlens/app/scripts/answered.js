@@ -4,7 +4,7 @@ const GRACE = 400 // ms before they fade
 const AGAIN = 1000 // ms between questions. Panel can leave a message unsent until the next one pushes it out.
 const INPUTS = ["entered", "value", "filename", "active"]
 const WORKING = "Working… The faded results are out of date."
-const WAITING = "The faded results are out of date. If the kernel is not busy, run this cell again."
+const WAITING = `${WORKING} If they stay so while the kernel is idle, run this cell again.`
 const ELSEWHERE = "The faded results are out of date, as another view of this cell is in use."
 
 export function render({ model, el, view }) {
