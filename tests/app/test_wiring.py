@@ -17,7 +17,7 @@ from shiftlens.app.question import Question
 from shiftlens.app.scenario import Scenario
 from shiftlens.app.sources import Sources
 from shiftlens.app.surroundings import Surroundings
-from shiftlens.app.widgets import Slider
+from shiftlens.app.widgets import Download, Slider
 from shiftlens.cli import main
 from shiftlens.forecasting.recorded import pilot_runs
 from shiftlens.table import ACCURACIES, COUNTS
@@ -59,13 +59,25 @@ def test_a_typed_value_keeps_its_digits_even_beyond_the_sliders_travel():
 
 @pytest.mark.parametrize(
     ("name", "text", "value"),
-    [("n", "1.400", 1400), ("n", "2,000", 2000), ("m1", "0,5", 0.5), ("beta", "7%", 0.07)],
+    [
+        ("n", "1.400", 1400),
+        ("n", "2,000", 2000),
+        ("m1", "0,5", 0.5),
+        ("beta", "7%", 0.07),
+        ("alpha_pos", "1.000", 1),
+        ("m1", "1,125", 1.125),
+    ],
 )
 def test_a_box_and_a_link_read_numbers_as_a_table_does(name, text, value):
     typed, linked = Scenario(), Scenario()
     typed.enter(name, text)
     assert linked.read_query({name: text}) == []
     assert getattr(typed, name) == getattr(linked, name) == value
+
+
+def test_a_number_with_both_readings_in_range_is_refused():
+    with pytest.raises(sl.InputError, match="ambiguous"):
+        Scenario().enter("m2", "1.000")
 
 
 def test_the_curves_follow_the_settings_and_the_metric():
@@ -100,6 +112,22 @@ def test_the_export_follows_the_theory_on_show():
     assert len(two.filter(like="acc_")) == 8
 
 
+def test_a_failed_solve_takes_the_results_and_their_download_away(monkeypatch):
+    def fail(_):
+        raise sl.SolverError("m = [1.0]")
+
+    explorer = Explorer(Scenario())
+    page = pn.panel(explorer)
+    [download] = page.select(Download)
+    with monkeypatch.context() as patched:
+        patched.setattr(Scenario, "outcome", fail)
+        explorer.follow()
+    assert not download.visible
+    assert any("could not be solved" in text.object for text in page.select(pn.pane.HTML))
+    explorer.follow()
+    assert download.visible
+
+
 RUNS = pilot_runs("mnist")[:4][[*COUNTS, *ACCURACIES]]
 
 
@@ -131,6 +159,7 @@ def test_experiments_are_offered_one_at_a_time_under_short_names():
     assert sources.read_link({"runs": "given", "experiment": "2"}) == []
     assert len(sources.chosen.runs) == 3
     assert sources.link() == {"runs": "given", "experiment": "2"}
+    assert "from 1 to 3; got 'zzz'" in sources.read_link({"runs": "given", "experiment": "zzz"})[0]
 
 
 @pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")

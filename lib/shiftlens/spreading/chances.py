@@ -19,7 +19,7 @@ _BY_CHANCE = 0.02  # that tags which the features do not show would be predicted
 _START_C = 0.3
 _EM_STEPS = 3  # more drift to other structure
 # Priors, as mean and SD. The first two are factors: on the model's evidence, and on how like each class a row
-# looks, of which that evidence may hold too much or too little. The others shift the unusual values' log odds.
+# looks, of which that evidence may hold too much or too little. The others shift unusual values' log odds.
 _TRUST, _LEAN, _SHARED_SHIFT, _OWN_SHIFT = (0.9, 0.3), (0.3, 1.0), (-1.0, 1.2), (0.0, 0.7)
 _RARE, _MOST_SHIFT = 0.25, 0.5  # a value's share of a class, and how far tags may raise its log odds
 _SHARPNESS, _BALANCING_STEPS = 8, 30
@@ -150,7 +150,7 @@ def _beats_the_class(chances: Floats, y: Ints, tags: Ints) -> bool:
 
 
 def _calibration(signs: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[Floats, Floats]:
-    """The factors on two `signs` of each value, and the shifts of the log `shares`, that best predict tags."""
+    """The factors on two `signs` of each value, and the shifts of the log `shares`, that fit the tags."""
     truth, classes = np.eye(shares.shape[1])[tags], np.eye(len(shares))[y]
     is_unusual = shares < shares.max(axis=1, keepdims=True)
     centre, width = np.transpose([_TRUST, _LEAN, _SHARED_SHIFT, *[_OWN_SHIFT] * shares.size])
