@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shiftlens as sl
-from shiftlens import bundled, table
+from shiftlens import bundled, datasets, table
 from shiftlens.pilot.state import SavedPlan
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::shiftlens.ForecastWarning")]
@@ -53,6 +53,17 @@ def test_the_example_leaves_room_for_ones_own_data_and_a_check_outlasts_a_second
     again = run_all("your_data", **grown)
     assert again["check"]["summary"] == verdict
     assert "no saved plan" not in capsys.readouterr().out
+
+
+def test_a_folder_of_photos_goes_from_the_gallery_to_a_plan_for_its_groups(tmp_path):
+    settings = {"encoders": "pixels", "image_size": 12, "runs": 4, "workers": 1}
+    ours = {"data": str(datasets.tinted_digits("digits")), "settings": settings}
+    first = run_all("your_data", **ours)
+    assert (first["found"].tags, first["plan"].groups.shape) == (None, (2, 1))
+    assert (tmp_path / "out" / "pilot" / "shortcut.html").exists()
+    tagged = run_all("your_data", **ours, tags=str(bundled.DATA / "mnist" / "tags.csv"))
+    assert (tagged["found"].tags.confirmed, tagged["plan"].groups.attributes) == (True, ("blue", "sand"))
+    assert tagged["plan"].free["worst_group_accuracy"] == tagged["fixed"].summary.loc["wga", "after"] > 0.75
 
 
 def test_a_second_run_says_what_becomes_of_the_sheet_and_the_saved_plan(capsys):

@@ -30,7 +30,7 @@ warnings.filterwarnings("ignore", category=ForecastWarning, module=r"shiftlens\.
 LINKED = ("runs", "experiment", "raising", "goal", *AMOUNTS, *COLUMNS, FOR_GROUPS)
 
 _INTRODUCTION = """<p class="lede">Give a few small training runs. shiftlens forecasts what more data would
-add to what you can have for free, and says which groups to collect.</p>"""
+add to a fix that needs none, and says which groups to collect.</p>"""
 _WAITING = '<p class="note">The recommendation appears here once there are runs to fit.</p>'
 _FAILED = "shiftlens could not make this plan. The server's log says why."
 

@@ -126,7 +126,7 @@ def _paid(plan: Plan) -> str:
         f"the chance that it adds anything is {min(plan.paid_gain_chance, 0.99):.0%}."
     )
     if any(plan.free[name] < floor for name, floor in plan.floors.items()):
-        return f"The money meets the floor, which nothing free does. {gain}"
+        return f"The money meets the floor, which no fix does. {gain}"
     return gain
 
 
