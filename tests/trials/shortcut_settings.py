@@ -143,14 +143,20 @@ DEVELOPMENT = {
     "things_in_3": Setting(partial(pacs, "guitar horse person", "cartoon sketch art_painting"), 1500, 0.9),
     "text_negation_by_person": Setting(partial(sentences, "negation", "personal"), 3000, 0.9),
     "dog_or_horse_no_shortcut": Setting(partial(pacs, "dog horse", "art_painting cartoon"), 1000, 0.5),
-}
-# No score on these was looked at until the method was frozen.
-HELD_OUT = {
     "birds_densenet": Setting(partial(birds, "densenet121.tv_in1k"), 2500),
     "youth_by_sex": Setting(partial(faces, "Young", "Male"), 3000, 0.9),
     "sex_by_youth_faint": Setting(partial(faces, "Male", "Young"), 3000, 0.9),
     "things_in_2": Setting(partial(pacs, "dog giraffe guitar house", "photo cartoon"), 1200, 0.9),
     "text_person_by_past": Setting(partial(sentences, "personal", "past"), 3000, 0.9),
     "black_hair_no_shortcut": Setting(partial(faces, "Black_Hair", "Smiling"), 3000, 0.5),
+}
+# No score on these was looked at until the method was frozen.
+HELD_OUT = {
+    "cheekbones_by_sex": Setting(partial(faces, "High_Cheekbones", "Male"), 3000, 0.9),
+    "glasses_by_sex": Setting(partial(faces, "Eyeglasses", "Male"), 2000, 0.9),
+    "blond_by_smile_faint": Setting(partial(faces, "Blond_Hair", "Smiling"), 3000, 0.9),
+    "others_in_3": Setting(partial(pacs, "elephant house dog", "art_painting photo sketch"), 1200, 0.85),
+    "text_past_by_negation": Setting(partial(sentences, "past", "negation"), 3000, 0.9),
+    "bangs_no_shortcut": Setting(partial(faces, "Bangs", "Male"), 2000, 0.5),
 }
 SETTINGS = DEVELOPMENT | HELD_OUT

@@ -110,7 +110,7 @@ class Path:
         self.scores, self.weighted, self.held, self.shares, self.goal = scores, weighted, held, shares, goal
         self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
         self.aim = np.ones(held.groups.shape, bool)  # the groups to raise
-        guard = held.counts.reshape(self.aim.shape)
+        guard = held.counts.reshape(self.aim.shape).copy()
         self.stands_for = np.ones(len(held.y))  # of each row, in the overall figures
         if goal.mix is not None:
             counts, guard = guard, np.reshape(goal.mix, guard.shape) * (guard > 0)
@@ -204,7 +204,7 @@ class Candidate:
     @cached_property
     def thin(self) -> NDArray[np.bool_]:
         """The groups that could well be the worst, and have too few rows to say."""
-        count, shape = self.held.counts * (self.measured.count > 0), self.held.groups.shape
+        count, shape = np.minimum(self.held.counts, self.measured.count), self.held.groups.shape
         is_rare = (count.reshape(shape).sum(axis=1) < 2 * HANDFUL).repeat(shape[1])
         return ((count < HANDFUL) | is_rare) & (self.draws["wga"].mean() > _HOPELESS)
 

@@ -16,6 +16,7 @@ _FOLDS = 5
 _SHUFFLES = 1000
 _BY_CHANCE = 0.02  # that tags which the features do not show would be predicted so well
 # These were set on the development settings of the trial.
+_IN_THE_TEST = (1, 2)  # the weights of the evidence and of the look, as below
 _START_C = 0.3
 _EM_STEPS = 3  # more drift to other structure
 # Priors, as mean and SD. The first two are factors: on the model's evidence, and on how like each class a row
@@ -104,11 +105,11 @@ def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
         shares += model.shares / _FOLDS
     evidence[tagged] = held_out
 
-    if not _beats_the_class(softmax(held_out + np.log(shares)[y[tagged]], axis=1), y[tagged], tags[tagged]):
+    signs = np.stack([evidence, looks @ (shares - shares.mean(axis=0))], axis=-1)
+    if not _beats_the_class(signs[tagged] @ _IN_THE_TEST, y[tagged], tags[tagged]):
         counts = np.full(shape, 0.5)
         np.add.at(counts, (y[tagged], tags[tagged]), 1)
         return Spread(y, tags, (counts / counts.sum(axis=1, keepdims=True))[y], is_read=False)
-    signs = np.stack([evidence, looks @ (shares - shares.mean(axis=0))], axis=-1)
     factors, shifts = _calibration(signs[tagged], y[tagged], tags[tagged], shares)
     # Tags that were collected by group would make the rare values seem common in the other rows too.
     shifts = np.where((tags[:, None] < 0) & (shares < _RARE)[y], shifts[y].clip(max=_MOST_SHIFT), shifts[y])
@@ -140,13 +141,13 @@ def _model(
     return model
 
 
-def _beats_the_class(chances: Floats, y: Ints, tags: Ints) -> bool:
-    """Whether the tags get higher chances than they do when shuffled within each class."""
+def _beats_the_class(scores: Floats, y: Ints, tags: Ints) -> bool:
+    """Whether the tags get higher `scores` than they do when shuffled within each class."""
     order = np.argsort(y[:MOST_ROWS], kind="stable")
-    chances, y, tags = chances[order], y[order], tags[order]
+    scores, y, tags = scores[order], y[order], tags[order]
     rows, random = np.arange(len(y)), np.random.default_rng(0)
-    shuffled = [chances[rows, tags[np.argsort(y + random.random(len(y)))]].sum() for _ in range(_SHUFFLES)]
-    return bool(np.mean(np.array(shuffled) >= chances[rows, tags].sum() - 1e-9) < _BY_CHANCE)
+    shuffled = [scores[rows, tags[np.argsort(y + random.random(len(y)))]].sum() for _ in range(_SHUFFLES)]
+    return bool(np.mean(np.array(shuffled) >= scores[rows, tags].sum() - 1e-9) < _BY_CHANCE)
 
 
 def _calibration(signs: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[Floats, Floats]:
