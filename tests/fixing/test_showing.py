@@ -54,6 +54,12 @@ def test_one_argument_takes_the_compromise(fixed):
     assert f"set min_overall to {point['min_overall']:g}" in " ".join(str(fixed).split())
 
 
+def test_a_goal_of_recall_counts_every_groups_rows(fixed):
+    for_recall = fix(sample(), metric="recall", max_false_positive_rate=0.2)
+    assert for_recall.table["rows"].equals(fixed.table["rows"])
+    assert for_recall.summary["after"]["recall"] > for_recall.summary["before"]["recall"]
+
+
 def test_the_inner_model_is_public(fixed):
     inner, rows = fixed.model.estimator_, sample(seed=1)
     assert isinstance(inner, LogisticRegression)

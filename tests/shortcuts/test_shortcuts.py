@@ -11,6 +11,9 @@ import pytest
 from manual import ROOT, blocks
 from PIL import Image
 from scipy.stats import norm
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import shiftlens as sl
 from shiftlens import bundled, datasets
@@ -140,6 +143,7 @@ def test_tags_with_nothing_unusual_confirm_nothing(rows, renamed):
     assert (fixed.tags.confirmed, fixed.remedy) == (False, "as is")
     assert np.isnan(fixed.summary.loc["wga", "after"])
     assert "More tags may help" in str(fixed.tags)
+    assert fixed.evaluate(gaussian(20_000, UNTIED, seed=99)).summary["measured"]["wga"] == worst_group(fixed)
 
 
 def test_tags_that_were_collected_by_group_do_not_make_rare_groups_seem_common(rows):
@@ -211,6 +215,38 @@ def test_a_sheet_of_other_data_or_with_no_tags_is_refused(rows, tmp_path):
     fill(sheet, rows["scene"])
     with pytest.raises(sl.InputError, match="60 of the sheet's 60 tags are for rows that the data lacks"):
         sl.fix(gaussian(seed=1).drop(columns="scene"), label="bird", tag_sheet=sheet)
+
+
+def test_a_sheet_outlasts_a_dropped_row_and_a_column_of_notes(rows, tmp_path):
+    asked = found_in(rows).rows_to_tag(60, sheet := tmp_path / "tags.csv")
+    fill(sheet, rows["scene"])
+    pd.read_csv(sheet).assign(notes="blurred").to_csv(sheet, index=False)
+    with pytest.warns(datasets.DataWarning, match="1 of the sheet's 60 tags"):
+        fixed = sl.fix(rows.drop(asked.index[0]).drop(columns="scene"), label="bird", tag_sheet=sheet)
+    assert (fixed.tags.tagged, fixed.tags.attribute) == (59, "attribute")
+
+
+def test_prose_is_never_taken_for_categories(rows):
+    texts = rows[["bird", "scene"]].assign(review=[f"a bird, the {number}th seen" for number in rows.index])
+    with pytest.raises(sl.InputError, match="Is review the text"):
+        found_in(texts)
+    with pytest.raises(sl.InputError, match="set text_column to review"):
+        fix(
+            with_tags(texts, texts.index[:60]), learner=make_pipeline(TfidfVectorizer(), LogisticRegression())
+        )
+
+
+def test_the_rates_agree_with_the_groups_estimates(fixed):
+    after, rates = fixed.table["after"].to_numpy(), fixed.rates["after"]
+    assert [*(1 - rates["false_positive_rate"]), *rates["recall"]] == pytest.approx(after)
+
+
+def test_a_sheet_that_is_saved_beside_the_class_folders_is_read_as_tags(tmp_path):
+    photos = datasets.tinted_digits(tmp_path, 300)
+    sl.find_shortcut(photos, **PIXELS).rows_to_tag(40, sheet := photos / "tags.csv")
+    blank = pd.read_csv(sheet)
+    blank.assign(attribute=[tint(photos / file) for file in blank["file"]]).to_csv(sheet, index=False)
+    assert sl.fix(photos, **PIXELS).tags.untagged == 560
 
 
 def test_too_little_data_and_a_known_attribute_are_refused(rows):

@@ -39,7 +39,8 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
     )
     if is_empty or columns.label in names:
         raise InputError(
-            f"The features must be one or more columns other than {columns.label}; set feature_columns."
+            f"The features must be one or more columns other than {columns.label}; set feature_columns, or "
+            "text_column for prose."
         )
     repeated = set(table.columns[table.columns.duplicated()])
     for name in repeated.intersection(names):

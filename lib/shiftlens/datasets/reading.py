@@ -1,5 +1,6 @@
 """A user's data from wherever it is, with their own rows kept beside the inputs."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -225,6 +226,7 @@ def _warn_of_unlisted_images(files: pd.Series, labels: pd.Series, root: Path) ->
     """A table with labels is the whole dataset, though its owner may mean it as tags for some files."""
     if any(Path(name).parent.name != label for name, label in zip(files, labels, strict=True)):
         return
+    root = Path(os.path.commonpath([(root.absolute() / name).parents[1] for name in files]))
     if (unlisted := sum(map(is_foldered_image, files_under(root))) - files.nunique()) > 0:
         notice(
             f"{unlisted:,} images under {root} are not in the table, and were left out. "

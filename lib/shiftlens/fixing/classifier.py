@@ -262,6 +262,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         if self._takes_images and isinstance(X, str | Path | Image | list | tuple):
             with TemporaryDirectory() as folder:
                 return self._scores(pd.DataFrame({"path": as_paths(X, Path(folder))}))
+        X = [X] if isinstance(X, str) else X
         if hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_"):
             X = validate_data(self, X, reset=False, accept_sparse="csr", ensure_all_finite="allow-nan")
         if not issparse(X) and not len(X := as_pandas(X)):

@@ -23,7 +23,7 @@ from shiftlens.fixing.remedies import Candidate
 from shiftlens.fixing.wording import LISTED, WIDTH, shown
 from shiftlens.groups import FEW_ROWS, Floats, Groups, Ints, accuracy_by_group
 from shiftlens.learners import Options, codes_of, respelt_headers
-from shiftlens.table.categories import is_missing
+from shiftlens.table.categories import encode, is_missing
 from shiftlens.table.numbers import refuse_cells
 
 _BY_CHANCE = 0.05  # of any false alarm
@@ -45,11 +45,17 @@ class Evaluation:
     summary: pd.DataFrame
     table: pd.DataFrame
     mix_moved: bool
+    rows: int  # that had a label
 
     def record(self) -> dict[str, Any]:
         """As plain values."""
         table = self.table.reset_index().to_dict("records")
-        return {"summary": self.summary.to_dict(), "table": table, "mix_moved": self.mix_moved}
+        return {
+            "summary": self.summary.to_dict(),
+            "table": table,
+            "mix_moved": self.mix_moved,
+            "rows": self.rows,
+        }
 
     def __repr__(self) -> str:
         words = {"wga": "worst group", "aa": "mean of groups", "overall": "overall accuracy"}
@@ -59,9 +65,17 @@ class Evaluation:
 
     def _verdict(self) -> Iterator[str]:
         table = self.table.query("rows > 0")
-        on = f"On {table['rows'].sum():,} new rows"
-        if (off := table[table["differs"]]).empty:
-            yield f"{on}, every {table.index.name} did as expected, within noise."
+        on, gaps = f"On {self.rows:,} new rows", (table["expected"] - table["measured"]).dropna()
+        if table["rows"].sum() < self.rows:
+            on += f", of which {table['rows'].sum():,} have the attribute"
+        if gaps.empty:
+            yield f"{on}, the worst group is {table['measured'].idxmin()}, at {table['measured'].min():.1%}."
+        elif (off := table[table["differs"]]).empty:
+            yield (
+                f"{on}, no {table.index.name} differs by more than the noise in them and in the expectation. "
+                f"The furthest is {(furthest := gaps.abs().idxmax())}, with "
+                f"{table.at[furthest, 'measured']:.1%} for {table.at[furthest, 'expected']:.1%}."
+            )
         else:
             each = (f"{own.Index} got {own.measured:.1%} for {own.expected:.1%}" for own in off.itertuples())
             yield shorten(f"{on}, not all did as expected: {'; '.join(each)}.", 600)
@@ -106,6 +120,10 @@ class Evaluator:
             raise InputError(f"No new row has a {self.columns.label}.")
         y = y[y >= 0]
         is_right = codes_of(text_of(pd.Series(model.predict(rows))), self.groups.classes) == y
+        if held.hides_groups and self.columns.attributes[0] in rows:
+            a, values = encode(text_of(rows[self.columns.attributes[0]]), self.options.missing)
+            if values:
+                return _without_expectation(Groups(self.groups.classes, values), y, a, is_right, chosen)
         a, figures = self._values(rows), {"wga": np.nan, "aa": np.nan}
         if (a >= 0).any() and not held.hides_groups:
             index, before = table.index, chosen.measured
@@ -126,6 +144,7 @@ class Evaluator:
             .assign(**shares)
             .assign(differs=_differ(before.accuracy, before.count, now.accuracy, now.count)),
             _has_moved(shares["expected_share"] * known.sum(), now.count),
+            len(rows),
         )
 
     def _read(self, source: Any) -> pd.DataFrame:
@@ -172,6 +191,22 @@ class Evaluator:
         if not set(self.columns.attributes) <= set(rows):
             return np.full(len(rows), -1)
         return self.attribute.codes(rows)
+
+
+def _without_expectation(
+    groups: Groups, y: Ints, a: Ints, is_right: np.ndarray, chosen: Candidate
+) -> Evaluation:
+    """For groups that the fix's own tags could not show."""
+    now = accuracy_by_group(is_right, groups.index(y, a), len(groups))
+    summary = {
+        "expected": [np.nan, np.nan, chosen.overall],
+        "measured": [now.worst, now.adjusted, is_right.mean()],
+    }
+    table = pd.DataFrame({"rows": now.count, "expected": np.nan}, pd.Index(groups.names, name="group"))
+    table = table.assign(measured=now.accuracy, share=now.count / now.count.sum(), expected_share=np.nan)
+    return Evaluation(
+        pd.DataFrame(summary, ["wga", "aa", "overall"]), table.assign(differs=False), False, len(y)
+    )
 
 
 def _differ(first: Floats, first_rows: Ints, second: Floats, second_rows: Ints) -> np.ndarray:

@@ -75,3 +75,16 @@ def rates(predicted: Ints, logits: NDArray | None, y: Ints, classes: list[int]) 
         [hits, said.sum(axis=0) - hits, hits, said.sum(axis=0), ordered],
         [positives, negatives, said.sum(axis=0), positives + negatives, positives * negatives],
     )
+
+
+def rates_of_groups(measured: GroupAccuracy, counts: Ints, n_values: int) -> Floats:
+    """The `RATES` that follow from the groups' accuracies, by attribute value. The others are NaN."""
+    accuracy, counts = measured.accuracy.reshape(-1, n_values), counts.reshape(-1, n_values)
+    table = np.full((n_values, len(RATES)), np.nan)
+    if len(accuracy) > 2:
+        table[:, 0] = np.ma.masked_invalid(accuracy).mean(axis=0).filled(np.nan)
+        return table
+    hits, said = accuracy[1] * counts[1], accuracy[1] * counts[1] + (1 - accuracy[0]) * counts[0]
+    shares = np.ma.divide([hits, said], [said, counts.sum(axis=0)]).filled(np.nan)
+    table[:, :4] = np.transpose([accuracy[1], 1 - accuracy[0], *shares])
+    return table

@@ -17,7 +17,7 @@ from shiftlens.fixing import wording
 from shiftlens.fixing.assessment import Assessment, group_weights
 from shiftlens.fixing.classifier import FixedClassifier
 from shiftlens.fixing.evaluation import Evaluation, Evaluator
-from shiftlens.fixing.figures import RATES, interval, rates, worst_group_interval
+from shiftlens.fixing.figures import RATES, interval, rates, rates_of_groups, worst_group_interval
 from shiftlens.fixing.remedies import Candidate, compromise, unbeaten
 from shiftlens.fixing.score_columns import Named
 from shiftlens.learners import Options
@@ -184,10 +184,15 @@ class Fix:
         """The same by attribute value, under `before` and `after`."""
         names = pd.Index(self.groups.attributes, name="attribute")
         parts = [self.chosen.held.a == value for value in range(len(names))]
-        return pd.concat(
-            {when: pd.DataFrame(self._rates(own, parts), names, RATES) for when, own in self._both.items()},
-            axis=1,
-        )
+        held, tables = self.chosen.held, {}
+        for when, own in self._both.items():
+            if held.spread is None or held.hides_groups:
+                tables[when] = pd.DataFrame(self._rates(own, parts), names, RATES)
+            else:  # no row's value is sure, so only the groups' estimates can be used
+                tables[when] = pd.DataFrame(
+                    rates_of_groups(own.measured, held.counts, len(names)), names, RATES
+                )
+        return pd.concat(tables, axis=1)
 
     @property
     def gaps(self) -> pd.DataFrame:

@@ -111,9 +111,10 @@ def decision(fixed: Fix) -> Iterator[str]:
                 f"Use {fixed.remedy}, which did best on the rows that there are. "
                 f"Expect the {word(fixed, cost)} to go {moves[cost]}."
             )
-        if is_told and fixed.tags and metric == "wga":
-            low, high = fixed.worst_group_interval
-            yield f"With the doubt of the tags, the worst group's 90% interval is {low:.0%} to {high:.0%}."
+    if is_told and fixed.tags and metric == "wga":
+        low, high = fixed.worst_group_interval
+        yield f"With the doubt of the tags, the worst group's 90% interval is {low:.0%} to {high:.0%}."
+    if fixed.remedy != "as is":
         yield from filter(None, [_price(fixed), _compromise(fixed), _basis(fixed)])
 
 
@@ -126,8 +127,8 @@ def _price(fixed: Fix) -> str | None:
         return None
     lowest = f" ({by_value.min():.0%} for {by_value.idxmin()})" if len(by_value) > 1 else ""
     return (
-        f"It says {fixed.groups.classes[1]} for {selected['after']:.0%} of rows, where the model said so for "
-        f"{selected['before']:.0%}. Precision goes from {precision['before']:.0%} to "
+        f"The share of rows called {fixed.groups.classes[1]} goes from {selected['before']:.0%} to "
+        f"{selected['after']:.0%}. Precision goes from {precision['before']:.0%} to "
         f"{precision['after']:.0%}{lowest}."
     )
 
@@ -172,7 +173,7 @@ def _no_better_than_a_constant(chosen: Candidate) -> str | None:
         return f"This model does no better than {commonest}: {shares}. Its features may say too little."
     if chosen.overall <= usual.max():
         return (
-            f"In overall accuracy this model does no better than {commonest}: {shares}. It "
+            f"In overall accuracy, the result does no better than {commonest}: {shares}. It "
             "does find the other classes."
         )
     return None
@@ -182,12 +183,16 @@ def _cannot_tell(fixed: Fix) -> str | None:
     thin = fixed.as_is.thin | fixed.chosen.thin
     if not thin.any():
         return None
-    rows = fixed.table["rows"][thin]
+    rows, lead = fixed.table["rows"][thin], f"Cannot tell how the {word(fixed, 'wga')} does"
+    if fixed.tags:
+        return (
+            f"{lead}, as the tags show too little of {shorten(', '.join(rows.index), 300)}. Tag another "
+            "round from find_shortcut, or collect such rows."
+        )
     lacking = shorten(", ".join(f"{FEW_ROWS - own} more of {name}" for name, own in rows.items()), 400)
     return (
-        f"Cannot tell how the {word(fixed, 'wga')} does, because too few rows show some that could be it. "
-        f"To settle that, add about {lacking}. If such a one is a slip, or never occurs, "
-        "merge or remove its value."
+        f"{lead}, as it could be one that has too few rows. To settle that, add about {lacking}. If one of "
+        "those is a typo, or cannot occur, merge or remove its value."
     )
 
 

@@ -90,7 +90,7 @@ def require_new_sheet(path: Path) -> None:
     if path.exists():
         raise InputError(
             f"{path} exists, and someone may have filled it in. Give the new sheet another name, and pass "
-            "this one among the sheets so that its rows are not offered again."
+            "this one in too, so that its rows are not offered again."
         )
     path.parent.mkdir(parents=True, exist_ok=True)
 

@@ -12,5 +12,5 @@ from shiftlens.learners._inputs import ENOUGH_TO_REFUSE, Reader, encoding_reader
 from shiftlens.learners._network import Network
 from shiftlens.learners._probe import FixedFeatures, Probe, width_of
 from shiftlens.learners._setup import Options, make_features, make_learner, read_rows, require_bands
-from shiftlens.learners._tags import KEY, SHOWN, tag_keys
+from shiftlens.learners._tags import KEY, tag_keys
 from shiftlens.learners._workers import Failure, Workers, packed, unpacked

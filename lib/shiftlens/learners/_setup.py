@@ -121,7 +121,10 @@ def read_rows(source: Any, options: Options) -> Dataset:
     if (tags := keyed_tags(options.reading)) is None:
         data = _read_rows(source, options)
         if "tag_sheet" in options.reading and data.name != "image_folder":
-            raise InputError("Only a folder of images takes a tag_sheet that find_shortcut did not write.")
+            raise InputError(
+                "A tag_sheet that names files is for a folder of images. For a table, put the tags in a "
+                "column, or use a sheet that find_shortcut made from that table."
+            )
         return data
     options = options.reading_with(tag_sheet=None)
     with warnings.catch_warnings(record=True) as caught:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import UNKNOWN, Dataset
+from shiftlens.datasets.base import notice
 from shiftlens.datasets.columns import text_of
 from shiftlens.errors import InputError
 from shiftlens.storage import require_version
@@ -17,7 +18,8 @@ from shiftlens.table.numbers import refuse_cells
 
 VERSION = 1
 KEY = "shiftlens_row"
-SHOWN = ("row", "label", "example")  # for the person who tags
+_MOST_LOST = 0.2  # of the tags; more point to other data
+_SHOWN = ("row", "example")  # for the person who tags
 
 
 def tag_keys(data: Dataset) -> pd.Series:
@@ -34,11 +36,16 @@ def keyed_tags(reading: dict[str, Any]) -> pd.Series | None:
     if KEY not in map(column_key, sheet):
         return None
     named = reading.get("attribute_column")
-    names = [str(name) for name in sheet if column_key(name) not in (KEY, *SHOWN)]
+    names = [str(name) for name in sheet if column_key(name) not in (KEY, *_SHOWN)]
     if isinstance(named, str) and column_key(named) != "none":
         names = [find_column(sheet, named)]
+    elif "attribute" in names:  # beside any notes
+        names = ["attribute"]
     if len(names) != 1:
-        raise InputError(f"Which column of {path.name} holds the tags? Name it in attribute_column.")
+        raise InputError(
+            f"Which column of {path.name} holds the tags? Set attribute_column to one of "
+            f"{', '.join(names):.200}."
+        )
     keys, tags = text_of(sheet[find_column(sheet, KEY)]).str.lower(), text_of(sheet[names[0]])
     keys, tags = keys[tags != ""], tags[tags != ""]
     for version in keys.str.extract(r"^v(\d+)-")[0].dropna().unique():
@@ -55,10 +62,11 @@ def with_tags(data: Dataset, tags: pd.Series, missing: tuple[str, ...]) -> Datas
         raise InputError(f"The data has a {name} already; give the sheet's column of tags another name.")
     places = pd.Index(keys).get_indexer(tags.index)
     if lost := np.count_nonzero(places < 0):
-        raise InputError(
-            f"{lost:,} of the sheet's {len(tags):,} tags are for rows that the data lacks, such as "
-            f"{tags.index[places.argmin()]!r:.40}. Give the data, and the features, that it was made from."
-        )
+        problem = f"{lost:,} of the sheet's {len(tags):,} tags are for rows that the data lacks"
+        if lost > _MOST_LOST * len(tags):
+            raise InputError(f"{problem}. Give the data, and the features, that it was made from.")
+        notice(f"{problem}, or that have changed. They were left out.")
+        tags, places = tags[places >= 0], places[places >= 0]
     cells = np.full(len(data.y), "", object)
     if name in data.table and data.name != "embeddings":
         cells = text_of(data.table[name]).to_numpy(object, copy=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlens.datasets import TRAIN, VALIDATION, Dataset
+from shiftlens.datasets.features import OWN_TEXT
 from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
 from shiftlens.groups import Floats, Ints, checked
@@ -51,6 +52,11 @@ def find_shortcut(
     if len(options.encoders) > 1:
         raise InputError("A shortcut is looked for in one encoder's features, so name one.")
     read = read_rows(data, options)
+    if prose := [name for name, why in read.columns.doubtful.items() if why == OWN_TEXT]:
+        raise InputError(
+            f"Is {prose[0]} the text to look in? Then set text_column to it, here and for fix. If not, name "
+            "it in ignore_columns."
+        )
     if read.attribute_names == ("all",):  # arrays get a column that says so
         table = read.table.drop(columns=list(read.columns.attributes))
         read = replace(read, table=table, columns=replace(read.columns, attributes=()))
@@ -172,4 +178,4 @@ class Shortcut:
             sheet = {KEY: keys[every].to_numpy(), "row": self._data.index_of(every).map(str)}
             sheet["example"] = page.descriptions(data, every)
         tags = np.array([*data.attribute_names, ""])[np.where(np.isin(every, rows), -1, data.a[every])]
-        return pd.DataFrame(sheet | {"label": np.array(data.class_names)[data.y[every]], name: tags})
+        return pd.DataFrame(sheet | {name: tags})

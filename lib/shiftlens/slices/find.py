@@ -148,8 +148,8 @@ def search_slices(
         examples.append(_examples(data, rows[errors], predicted[errors], [own.column for own in conditions]))
 
     notes = [
-        f"{(~held).sum():,} rows were searched, in {len(offered) + len(prose):,} columns. The figures are "
-        f"accuracies on the {held.sum():,} other rows, with 90% intervals. Slices tested there: "
+        f"{(~held).sum():,} rows were searched, in {len(offered) + len(prose):,} of the columns. The figures "
+        f"are accuracies on the {held.sum():,} other rows, with 90% intervals. Slices tested there: "
         f"{len(nominees):,}.",
         _reach(binned, y, wrong, held, has_units=unit is not None),
         f"The weakest class is {data.class_names[class_accuracy.idxmin()]}, at {class_accuracy.min():.0%}.",

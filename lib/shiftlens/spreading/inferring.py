@@ -6,6 +6,7 @@ import numpy as np
 
 from shiftlens.datasets import Dataset, Features, ImageFiles
 from shiftlens.datasets.base import BuiltOnDemand
+from shiftlens.datasets.features import OWN_TEXT
 from shiftlens.errors import InputError
 from shiftlens.groups import FEW_ROWS, Floats, Ints
 from shiftlens.learners import Options, make_features
@@ -32,6 +33,8 @@ def components_of(data: Dataset, options: Options, rows: Ints) -> Floats:
     """Of the data's own features, or of the first encoder's, frozen."""
     inputs = data.inputs
     if isinstance(inputs, Features):
+        if all(data.columns.doubtful.get(name) == OWN_TEXT for name in data.columns.features):
+            raise InputError(f"To spread tags over prose, set text_column to {data.columns.features[0]}.")
         shape = len(rows), inputs.values.shape[1]
         return components(BuiltOnDemand(shape, lambda some: inputs.values[rows[some]]))
     encoders = ["pixels" if name == "small_cnn" else name for name in options.encoders[:1]]

@@ -115,7 +115,8 @@ class Verdict:
                 (label, *max(own.items(), key=lambda pair: pair[1])) for label, own in self.shares.items()
             ]
             ties = ", ".join(f"{share:.0%} of {label} is {value}" for label, value, share in usual[:4])
-            lead = f"{tags} confirm a shortcut through {name}: about {ties}{', …' if usual[4:] else '.'}"
+            through = "" if name == "attribute" else f" through {name}"
+            lead = f"{tags} confirm a shortcut{through}: about {ties}{', …' if usual[4:] else '.'}"
         return (
             f"{lead} They were spread over the other {self.untagged:,} rows. Held out, {self.held_out:.0%} "
             f"of the tags were predicted, and {self.unusual_held_out:.0%} of the {self.unusual:,} that are "
