@@ -115,6 +115,16 @@ def test_rows_that_cannot_be_measured_are_refused(fixed, tmp_path):
         fixed.evaluate(sample(seed=1).replace({"outcome": {"no": "maybe"}}))
 
 
+def test_points_in_a_column_of_whole_numbers_are_not_taken_for_decimals(tmp_path):
+    old, new = (own.assign(x0=(1000 * own["x0"]).astype(int)) for own in (sample(), sample(seed=1)))
+    old.to_csv(tmp_path / "old.csv", index=False)
+    new.assign(x0=new["x0"].map("{:,}".format).str.replace(",", ".")).to_csv(
+        tmp_path / "new.csv", index=False
+    )
+    with pytest.raises(sl.InputError, match="may be thousands"):
+        fix(tmp_path / "old.csv").evaluate(tmp_path / "new.csv")
+
+
 def test_the_command_measures_a_file_as_people_save_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     sample().to_csv("old.csv", index=False)

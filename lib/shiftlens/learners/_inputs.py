@@ -157,6 +157,10 @@ class Reader:
             numbers = pd.to_numeric(typed, errors="coerce")
             refuse_cells(typed, typed.notna() & numbers.isna(), "is not a number, as in the training rows")
             return numbers.astype(float)
+        if kind.kind in "iu" and typed.dtype.kind == "f" and holds_text(cells):
+            has_fraction = typed % 1 > 0
+            if as_text(cells)[has_fraction].str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").all():
+                refuse_cells(cells, has_fraction, "may be thousands; write it without a separator")
         return typed
 
 
