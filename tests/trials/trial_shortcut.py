@@ -51,6 +51,8 @@ class Draw:
         )
 
     def fixed(self, tagged):
+        if self.have.loc[tagged, "label"].nunique() < 2:  # the fix asks for tags of each class
+            return {"spread": False, "confirmed": False, "remedy": "refused", "wga": self.as_is()}
         fixed = sl.fix(self.saved(tagged), progress=False, workers=1)
         low, high = fixed.worst_group_interval
         tags = {"spread": fixed.tags.spread, "confirmed": fixed.tags.confirmed} if fixed.tags else {}
@@ -71,7 +73,8 @@ class Draw:
         scores = 0
         for seed in range(DFR_SUBSETS):
             rows = groups.sample(groups.size().min(), random_state=seed)
-            model = LogisticRegression(C=0.01).fit(scaler.transform(self.x[rows.index]), rows["label"])
+            model = LogisticRegression(C=0.01, class_weight="balanced")  # a group may have no tags
+            model.fit(scaler.transform(self.x[rows.index]), rows["label"])
             scores += model.decision_function(scaler.transform(self.unseen))
         return self.worst_group(model.classes_[(scores > 0).astype(int)])
 
