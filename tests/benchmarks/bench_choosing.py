@@ -6,6 +6,7 @@ python tests/benchmarks/bench_choosing.py
 import time
 import tracemalloc
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,7 @@ if __name__ == "__main__":
             f"{type(learner).__name__}: it fits in {fitting:.2f} s and scores in {scoring:.2f} s. "
             f"The whole call takes {whole:.2f} s, {whole / scoring:.1f} times its scoring, "
             f"and {peak / 1e6:.0f} MB beside the pool. "
-            f"On a tenth: ours {timed(sl.choose_rows, data, tenth, **ours)[1]:.2f} s, "
-            f"scikit-activeml's margin {peers_time(learner, known, y, tenth):.2f} s."
+            f"On a tenth: {timed(sl.choose_rows, data, tenth, **ours)[1]:.2f} s."
         )
+        if find_spec("skactiveml"):
+            print(f"scikit-activeml's margin takes {peers_time(learner, known, y, tenth):.2f} s there.")

@@ -14,7 +14,7 @@ def help_of(capsys, *command):
 def test_every_command_is_listed_once_under_a_purpose(capsys):
     sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", help_of(capsys), re.MULTILINE)
     listed = {title: re.findall(r"^  (\w+) +\w", lines, re.MULTILINE) for title, lines in sections}
-    assert listed["improve your own model"][:2] == ["slices", "fix"]
+    assert listed["improve your own model"][:3] == ["slices", "shortcut", "fix"]
     commands = build_parser()._subparsers._group_actions[0].choices
     assert sorted(name for names in listed.values() for name in names) == sorted(commands)
 

@@ -167,11 +167,10 @@ class Evaluator:
         if keys is None and set(features := list(self.columns.features)) <= set(rows):
             keys = keys_of_cells(typed_table(rows[features], self.options.missing, (), self.columns.marks))
         by_chance = pd.Series(self.trained).duplicated(keep=False).mean()
-        if keys is not None and (seen := np.isin(keys, self.trained).sum()) > len(keys) * (
-            2 * by_chance + _SEEN
-        ):
+        seen = 0 if keys is None else np.isin(keys, self.trained).sum()
+        if seen > len(rows) * (2 * by_chance + _SEEN):
             raise InputError(
-                f"{seen:,} of these {len(keys):,} rows are in the data that the fix was made from, and would "
+                f"{seen:,} of these {len(rows):,} rows are in the data that the fix was made from, and would "
                 "flatter it. Give only new ones."
             )
         return rows

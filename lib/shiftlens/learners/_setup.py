@@ -129,10 +129,8 @@ def read_rows(source: Any, options: Options) -> Dataset:
     options = options.reading_with(tag_sheet=None)
     with warnings.catch_warnings(record=True) as caught:
         data = _read_rows(source, options.reading_with(attribute_column="none"))
-    if tags.name in (
-        *data.columns.features,
-        *data.columns.left_out,
-    ):  # it has earlier tags, which must be no feature
+    # A column of earlier tags must be no feature.
+    if tags.name in (*data.columns.features, *data.columns.left_out):
         data = _read_rows(source, options.reading_with(attribute_column=tags.name))
     else:
         for warning in caught:

@@ -15,7 +15,7 @@ STYLE = Path(__file__).with_name("page.css").read_text("utf-8")
 def templates_beside(module: str) -> Environment:
     """For the templates in the folder of this file. Users' names are escaped throughout."""
     templates = Environment(
-        loader=FileSystemLoader(Path(module).parent),
+        loader=FileSystemLoader([Path(module).parent, Path(__file__).parent]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
