@@ -101,7 +101,7 @@ def assess(
     `spread` is where the data's attribute came from, if most rows had none.
     """
     is_trained = isinstance(learner, ScoreColumns)
-    train, scored = train_and_validation(data, options, is_trained, spread)
+    train, scored = train_and_validation(data, options, is_trained)
     in_folds = train is scored
     used = scored if is_trained else np.union1d(train, scored)
     folds = folds_of(data, used, FOLDS)
@@ -132,16 +132,14 @@ def assess(
     return Assessment(held_out, scores, bases, sorted_labels(data)[1], counts, refitted, n_copies, scored)
 
 
-def train_and_validation(
-    data: Dataset, options: Options, is_trained: bool, spread: Spread | None = None
-) -> tuple[Ints, Ints]:
+def train_and_validation(data: Dataset, options: Options, is_trained: bool) -> tuple[Ints, Ints]:
     """The rows to train on, and those to score: the very same array, if it is to be divided into folds."""
     train, validation = (np.flatnonzero(given_split(data) == part) for part in (TRAIN, VALIDATION))
     evaluate_on = options.reading.get("evaluate_on")
     if is_trained:
         _require_unseen(data, options, has_validation=len(validation) > 0)
         evaluate_on = "validation" if data.split_given else "fold"
-    tagged = [rows if spread is None else rows[spread.tags[rows] >= 0] for rows in (train, validation)]
+    tagged = [rows if data.tags is None else rows[data.tags[rows] >= 0] for rows in (train, validation)]
     enough = data.group_counts(tagged[1]) >= np.minimum(data.group_counts(tagged[0]), FEW_ROWS)
     if evaluate_on is None and len(validation) and enough.all():
         evaluate_on = "validation"

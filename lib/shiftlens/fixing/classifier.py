@@ -47,7 +47,6 @@ from shiftlens.learners import (
     require_bands,
 )
 from shiftlens.spreading.inferring import is_to_spread, with_photo_encoder, with_spread_tags
-from shiftlens.spreading.verdict import Verdict
 
 _LABEL, _ATTRIBUTE = "the label", "the attribute"
 _FOLDED = 256  # columns that stand for a sparse matrix
@@ -183,9 +182,8 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         used = np.union1d(train, scored) if scores is None else scored
         spread = self.tags_ = None
         if is_to_spread(data, used, self.infer_attributes):
-            options, groups = with_photo_encoder(data, options), data.groups
-            data, spread = with_spread_tags(data, options, used)
-            self.tags_ = Verdict.of(spread, groups, " and ".join(data.columns.attributes))
+            options = with_photo_encoder(data, options)
+            data, spread, self.tags_ = with_spread_tags(data, options, used)
             if len(data.attribute_names) == 1:  # evening out the classes may harm a group that we cannot see
                 goal = replace(goal, fix=False)
         learner: Learner | ScoreColumns

@@ -57,8 +57,7 @@ def place_tags(data: Dataset, options: Options, studies: Sequence[Study], infer:
     if not is_to_spread(data, used, infer):
         return Tags(data, options)
     options = with_photo_encoder(data, options)
-    inferred, spread = with_spread_tags(data, options, used)
-    verdict = Verdict.of(spread, data.groups, " and ".join(data.columns.attributes))
+    inferred, spread, verdict = with_spread_tags(data, options, used)
     if len(inferred.attribute_names) == 1:
         raise InputError(
             f"{verdict} So there are no groups to plan for. For classes, set attribute_column to none."

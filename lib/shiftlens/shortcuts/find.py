@@ -14,6 +14,7 @@ from shiftlens.datasets import TRAIN, VALIDATION, Dataset
 from shiftlens.datasets.features import OWN_TEXT
 from shiftlens.datasets.splits import given_split
 from shiftlens.errors import InputError
+from shiftlens.fixing.wording import WIDTH
 from shiftlens.groups import Floats, Ints, checked
 from shiftlens.labelling.sheets import write_sheet
 from shiftlens.learners import KEY, Options, read_rows, tag_keys
@@ -85,15 +86,15 @@ class Shortcut:
 
     def __init__(self, data: Dataset, rows: Ints, x: Floats, options: Options) -> None:
         self._data, self._rows, self._options = data, rows, options
-        y, usual = data.y[rows], np.arange(len(data.class_names))
-        chances, self.tags = suspect(x, y, len(usual))[0], None
+        y, classes = data.y[rows], len(data.class_names)
         self._tagged = rows[data.a[rows] >= 0] if data.columns.attributes else rows[:0]
-        if len(self._tagged):
-            found = spread(x, y, data.a[rows], data.groups.shape)
-            self.tags = Verdict.of(found, data.groups, data.columns.attributes[0])
-            if found.is_read:
-                chances = found.known
-                usual = (np.eye(len(usual))[y].T @ chances).argmax(axis=1)
+        found = spread(x, y, data.a[rows], data.groups.shape) if len(self._tagged) else None
+        self.tags = found and Verdict.of(found, data)
+        if found and found.is_read:
+            chances = found.known
+            usual = (np.eye(classes)[y].T @ chances).argmax(axis=1)
+        else:
+            chances, usual = suspect(x, y, classes)[0], np.arange(classes)
         self._suspicion = 1 - chances[np.arange(len(y)), usual[y]]
         order = np.argsort(rows)
         self.suspicion = pd.Series(self._suspicion[order], self._data.index_of(rows[order]), name="suspicion")
@@ -124,7 +125,7 @@ class Shortcut:
         )
 
     def __repr__(self) -> str:
-        return fill(self._headline(), 110)
+        return fill(self._headline(), WIDTH)
 
     def _headline(self) -> str:
         if self.tags:

@@ -12,6 +12,7 @@ from shiftlens.groups import FEW_ROWS, Floats, Ints
 from shiftlens.learners import Options, make_features
 from shiftlens.spreading.chances import Spread, spread
 from shiftlens.spreading.gaussian import components
+from shiftlens.spreading.verdict import Verdict
 
 PHOTO_ENCODER = "facebook/dinov2-small"
 _MOST_CELLS = 50_000_000  # rows times values of the attribute
@@ -53,8 +54,8 @@ def is_to_spread(data: Dataset, rows: Ints, infer: bool | None) -> bool:
     return bool(0 < lacking < 1 and (lacking > 0.5 if infer is None else infer))
 
 
-def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Dataset, Spread]:
-    """The data with a value of the attribute for each of these `rows`, and the spread of all its rows.
+def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Dataset, Spread, Verdict]:
+    """The data with a value of the attribute for each of these `rows`, the spread, and what the tags showed.
 
     Tags that could not be predicted are not spread. They alone then make the groups if they are ample, and
     otherwise the groups are the classes.
@@ -69,10 +70,11 @@ def with_spread_tags(data: Dataset, options: Options, rows: Ints) -> tuple[Datas
     chances = np.zeros((len(data.y), len(data.attribute_names)))
     chances[rows] = own.chances
     whole = replace(own, y=data.y, tags=data.a, chances=chances)
+    verdict, data = Verdict.of(own, data), replace(data, tags=data.a)
     if own.is_read:
         a = data.a.copy()
         a[rows] = own.values()
-        return replace(data, a=a, tags=data.a), whole
-    if len(data.attribute_names) > 1 and data.group_counts(rows).min() >= FEW_ROWS:
-        return data, whole
-    return replace(data, a=np.zeros_like(data.a), attribute_names=("all",)), whole
+        data = replace(data, a=a)
+    elif len(data.attribute_names) == 1 or data.group_counts(rows).min() < FEW_ROWS:
+        data = replace(data, a=np.zeros_like(data.a), attribute_names=("all",))
+    return data, whole, verdict

@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from shiftlens.groups import Floats, Groups, Mix
+from shiftlens.datasets import Dataset
+from shiftlens.groups import Floats, Mix
 from shiftlens.spreading.chances import Spread
 from shiftlens.theory.prediction import predict
 
@@ -75,10 +76,10 @@ class Verdict:
     theory: Theory | None
 
     @classmethod
-    def of(cls, own: Spread, groups: Groups, attribute: str) -> Self:
-        """`groups` are those of the tags."""
-        own = own[np.flatnonzero(own.chances.any(axis=1))]
-        counts = np.array([own.known[own.y == y].sum(axis=0) for y in range(groups.shape[0])])
+    def of(cls, own: Spread, data: Dataset) -> Self:
+        """`own` is of the rows that the tags of `data` were spread over."""
+        groups, known = data.groups, own.known
+        counts = np.array([known[own.y == y].sum(axis=0) for y in range(groups.shape[0])])
         present = counts.any(axis=1)
         shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
         tagged = own[np.flatnonzero(own.tags >= 0)]
@@ -90,7 +91,7 @@ class Verdict:
             sliders = np.clip(own.separability, (0.01, 0), (50, 1000))
             theory = Theory(*(float(f"{value:.4g}") for value in (*mix, *sliders)))
         return cls(
-            attribute=attribute,
+            attribute=" and ".join(data.columns.attributes),
             confirmed=bool(own.is_read and np.ptp(shares[present], axis=0).max() > _TIED),
             spread=own.is_read,
             tagged=len(tagged.y),
