@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 
 from shiftlens.datasets import Dataset, Features, ImageFiles, Texts
+from shiftlens.training import classifier
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -53,3 +54,17 @@ def sentences():
         return Texts(first, [("film", "no film")[value] for value in a])
 
     return labelled(inputs, [[12, 4, 4, 12], [3] * 4, [3] * 4])
+
+
+@pytest.fixture
+def encoded(monkeypatch, tmp_path):
+    """The number of samples in each call of an encoder. The cache starts empty."""
+    monkeypatch.setenv("SHIFTLENS_CACHE", str(tmp_path / "cache"))
+    sizes, save = [], classifier.save_frozen_features
+
+    def counted(dataset, *rest):
+        sizes.append(len(dataset.y))
+        save(dataset, *rest)
+
+    monkeypatch.setattr(classifier, "save_frozen_features", counted)
+    return sizes

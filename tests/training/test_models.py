@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from safetensors.torch import save_file
 
 from shiftlens import datasets
 from shiftlens.cli import main
-from shiftlens.datasets import TEST, TRAIN
+from shiftlens.datasets import TEST, TRAIN, Texts
 from shiftlens.errors import InputError
 from shiftlens.training import Recipe, classifier, devices, inputs, pooling
 from shiftlens.training.evaluation import evaluate
@@ -285,3 +286,19 @@ def test_a_checkpoint_may_be_under_the_home_folder(vectors, tmp_path, monkeypatc
     monkeypatch.setenv("HOME", str(tmp_path))
     trained(vectors, checkpoint="~/run.safetensors", encoder="features", epochs=1)
     assert (tmp_path / "run.safetensors").exists()
+
+
+def test_a_pair_of_texts_is_encoded_once_and_known_by_both_in_their_order(sentences, encoded, tmp_path):
+    model, four = text_model(tmp_path, "bert"), sentences.subset(np.arange(4))
+
+    def of_texts(*columns):
+        return np.array(
+            fixed_features(replace(four, inputs=Texts(*columns)), Recipe(encoder=model, frozen=True), "cpu")
+        )
+
+    first = of_texts(["good", "bad", "no", "the"], ["film"] * 4)
+    second = of_texts(["bad", "film", "good", "the"], ["film", "good", "no", "film"])
+    assert encoded == [4, 2]
+    assert np.array_equal(second[[0, 3]], first[[1, 3]])
+    of_texts(["good", "bad", "no", "the"])
+    assert encoded == [4, 2, 4]

@@ -1,5 +1,6 @@
 """Features that training does not change: given ones, pixels, or a frozen encoder's, extracted once."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from shiftlens.storage import write_npz
 from shiftlens.training.caches import cache_path, cached_file, decoded_images
 from shiftlens.training.recipe import NO_ENCODER, Recipe
 from shiftlens.training.requirements import check_encoder
+from shiftlens.training.reuse import Part, cached_parts, list_samples
 
 
 def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) -> Gatherable:
     """The features of the recipe's encoder before training. Index the result by rows, for a float32 array.
 
-    A network runs once, on `device`, and its features are cached. Only then is torch loaded.
+    A network encodes each sample once, on `device`, and its features are cached. Only then is torch loaded.
     """
     check_encoder(recipe, dataset)
     inputs = dataset.inputs
@@ -29,15 +31,35 @@ def fixed_features(dataset: Dataset, recipe: Recipe, device: str | None = None) 
         shape = len(inputs), int(np.prod(pixels.shape[1:]))
         return BuiltOnDemand(shape, lambda rows: pixels[rows].reshape(-1, shape[1]) / np.float32(255))
 
-    precision = feature_precision(dataset, recipe, device)
+    settled = recipe.model_copy(update={"precision": feature_precision(dataset, recipe, device)})
+    return np.load(_features_file(dataset, settled, device), mmap_mode="r")
 
-    def extract(path: Path) -> None:
+
+def _features_file(dataset: Dataset, recipe: Recipe, device: str | None) -> Path:
+    suffix = f"{precision_tag(recipe.precision)}.npy"
+    file = cached_file("features", _key(dataset, recipe), suffix, partial(_extract, dataset, recipe, device))
+    list_samples(file, dataset, recipe)
+    return file
+
+
+def _extract(dataset: Dataset, recipe: Recipe, device: str | None, path: Path) -> None:
+    """Samples that the cache has from other sets are copied, and only the others are encoded."""
+    parts = list(cached_parts(dataset, recipe))
+    if not parts:
         from shiftlens.training.classifier import save_frozen_features
 
-        save_frozen_features(dataset, recipe.model_copy(update={"precision": precision}), device, path)
+        save_frozen_features(dataset, recipe, device, path)
+        return
 
-    suffix = f"{precision_tag(precision)}.npy"
-    return np.load(cached_file("features", _key(dataset, recipe), suffix, extract), mmap_mode="r")
+    lacking = np.setdiff1d(np.arange(len(dataset.y)), np.concatenate([part.rows for part in parts]))
+    if len(lacking):
+        file = _features_file(dataset.subset(lacking), recipe, device)
+        parts.append(Part(lacking, file, np.arange(len(lacking))))
+    width = np.load(parts[0].file, mmap_mode="r").shape[1]
+    features = np.lib.format.open_memmap(path, "w+", np.float32, (len(dataset.y), width))
+    for part in parts:
+        features[part.rows] = np.load(part.file, mmap_mode="r")[part.places]
+    features.flush()
 
 
 def _key(dataset: Dataset, recipe: Recipe) -> list[Any]:
