@@ -59,7 +59,7 @@ class OffsetSearch:
         order = np.argsort(a[rows], kind="stable")
         self.rows, self.stands_for = rows[order], stands_for[order].astype(np.float32)
         self.y, self.a = y[self.rows], a[self.rows]
-        self.values, self.starts = np.unique(self.a, return_index=True)
+        self.values, self.starts, self.sizes = np.unique(self.a, return_index=True, return_counts=True)
         self.shares = np.ascontiguousarray(shares[self.rows].T, np.float32)
         self.is_judged = (self.counts > 0) & ~in_tiny_class(self.counts)
         # Nothing says what an offset does to the others, so those leave them as well off as any class.
@@ -78,7 +78,7 @@ class OffsetSearch:
 
         # Any row with a group's attribute value says something of it, by its chance of having the class.
         self.alike = self._averaging(chances * self.stands_for)
-        borrowed = (_BORROWED / (_BORROWED + self.counts)).astype(np.float32)[:, self.a]
+        borrowed = self._by_row(_BORROWED / (_BORROWED + self.counts))
         self.mass = borrowed * self.alike + (1 - borrowed) * self._averaging(self.own)
 
     def offsets(self, aim: NDArray, least: bool, guard: Floats, price: float) -> Floats:
@@ -99,7 +99,7 @@ class OffsetSearch:
             accuracy, pull = self._summed(counted), np.zeros(aim.shape)
             value, pull[aim] = _soft_minimum(accuracy[aim], softness) if least else _mean(accuracy[aim])
             value = care * value + (1 - care) * np.sum(guard * accuracy)
-            counted *= (care * pull + (1 - care) * guard).astype(np.float32)[:, self.a]
+            counted *= self._by_row(care * pull + (1 - care) * guard)
             gradient = (counted - hits * counted.sum(axis=0)) @ self.shares.T / blur
             # Only the part that depends on the attribute is held back.
             apart, rows = _centred(offsets - self._balanced), self.counts.sum()
@@ -125,7 +125,7 @@ class OffsetSearch:
         units = np.sqrt(total / np.r_[total, (informing + 5).ravel()]).astype(np.float32)
 
         def chances(slope: float, terms: NDArray) -> NDArray:
-            return _softmax(slope * scores + terms[:, self.a] + terms[:, width:] @ self.shares)
+            return _softmax(slope * scores + self._by_row(terms) + terms[:, width:] @ self.shares)
 
         def loss(scaled: NDArray) -> tuple[float, NDArray]:
             slope, terms = scaled[0], (scaled * units)[1:].reshape(informing.shape)
@@ -143,7 +143,7 @@ class OffsetSearch:
     @cached_property
     def _balanced(self) -> NDArray:
         """The offsets with the least log loss when groups count equally: a sure start, since it is convex."""
-        mass, penalty = self.mass * self.is_judged[:, self.a] / np.count_nonzero(self.is_judged), 1e-4
+        mass, penalty = self.mass * self._by_row(self.is_judged) / np.count_nonzero(self.is_judged), 1e-4
         of_row = mass.sum(axis=0)
 
         def loss(offsets: NDArray) -> tuple[float, NDArray]:
@@ -179,10 +179,14 @@ class OffsetSearch:
         sums[:, self.values] = np.add.reduceat(values, self.starts, axis=1)
         return sums
 
+    def _by_row(self, values: NDArray) -> NDArray:
+        """From (classes, attribute values) to (classes, rows). Indexing would give a slow memory layout."""
+        return values[:, self.values].astype(np.float32).repeat(self.sizes, axis=1)
+
     def _averaging(self, weights: NDArray) -> NDArray:
         """Scaled to add up to 1 in every group that has rows, and to 0 in the others."""
         factors = (self.counts > 0) / np.maximum(self._summed(weights), 1e-30)
-        return weights * factors.astype(np.float32)[:, self.a]
+        return weights * self._by_row(factors)
 
 
 def _softmax(scores: NDArray) -> NDArray:

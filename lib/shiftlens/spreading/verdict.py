@@ -9,7 +9,6 @@ import numpy as np
 from shiftlens.datasets import Dataset
 from shiftlens.groups import Floats, Mix
 from shiftlens.spreading.chances import Spread
-from shiftlens.theory.prediction import predict
 
 _TIED = 0.2  # by which a value's share must differ between two classes
 _ENOUGH_UNUSUAL = 12  # tags, after which the features would have shown them
@@ -42,6 +41,8 @@ class Theory:
     @property
     def group_accuracy(self) -> Floats:
         """Of the best linear classifier with unlimited data, in the order of the groups."""
+        from shiftlens.theory.prediction import predict  # Numba would slow the start of every fix
+
         mix = Mix(alpha_pos=self.alpha_pos, alpha_neg=self.alpha_neg, beta=self.beta)
         return predict(mix, m1=self.m1, m2=self.m2).group_accuracy
 
