@@ -126,8 +126,8 @@ class Forecaster:
             )
         _warn(plan.warnings)
         plan = replace(plan, warnings=plan.warnings + self.warnings, backtest=self.backtest, about=self.about)
-        if own := self.baseline:
-            plan = replace(plan, warnings=plan.warnings + own.notes, failed_check=own.failed_check)
+        if baseline := self.baseline:
+            plan = replace(plan, warnings=plan.warnings + baseline.notes, failed_check=baseline.failed_check)
         return plan
 
     def __str__(self) -> str:

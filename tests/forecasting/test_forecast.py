@@ -78,7 +78,9 @@ def test_a_named_probe_rules_out_other_kinds(runs):
 def test_repeated_samples_count_as_weights():
     runs = pilot(reweighted=True)
     counts = runs[table.COUNTS].to_numpy()
-    drawn = pd.DataFrame(np.repeat(counts.max(axis=1), 4).reshape(-1, 4), columns=table.columns.DRAWN)
+    drawn = pd.DataFrame(
+        np.repeat(counts.max(axis=1), 4).reshape(-1, 4), columns=[f"drawn_{g}" for g in sl.GROUPS]
+    )
     assert not sl.calibrate(runs.join(drawn)).kinds[0].startswith("balances")
 
 

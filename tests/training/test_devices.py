@@ -112,7 +112,7 @@ def trained(photos, device="cpu", checkpoint=None, **settings):
     "settings", [{}, {"trained_blocks": 1}, {"trained_blocks": 1, "augmentation": "flip"}]
 )
 def test_batch_norm_never_sees_channels_last_on_a_device_like_mps(photos, monkeypatch, settings):
-    assert devices._layout(torch.device("mps")) == torch.contiguous_format
+    assert devices.memory_layout(torch.device("mps")) == torch.contiguous_format
     monkeypatch.setattr(devices, "_CHANNELS_FIRST", {"cpu"})
     contiguous = []
 

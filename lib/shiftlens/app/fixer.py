@@ -49,13 +49,15 @@ class Fixer(pn.viewable.Viewer):
     def __init__(self, given: Experiment | None, query: Mapping[str, str]) -> None:
         """`given` holds the runs that the app was started with, and `query` a link's values."""
         super().__init__()
-        self._notice, own = html(), []
+        self._notice, assessed = html(), []
         try:
-            own = assessed_in(given.pilot) if given and given.pilot else []
-            self._notice.object = alerts(_NO_SCORES) if given and not own else ""
+            assessed = assessed_in(given.pilot) if given and given.pilot else []
+            self._notice.object = alerts(_NO_SCORES) if given and not assessed else ""
         except InputError as error:
             self._notice.object = alerts(f"{error.cause} This is an example.")
-        self._models = {str(number): model for number, model in enumerate(own, 1)} | {"example": example()}
+        self._models = {str(number): model for number, model in enumerate(assessed, 1)} | {
+            "example": example()
+        }
         self.wish = Wish()
         self.wish.param.scores.objects = {model.name: key for key, model in self._models.items()}
         self.wish.scores = next(iter(self._models))

@@ -72,8 +72,8 @@ def _new_sheet(arguments: argparse.Namespace) -> dict[str, Any]:
     from shiftlens.datasets.picks import RANDOM
     from shiftlens.fixing.wording import WIDTH
 
-    own = "budget", "out", "sheets", "scores", "threshold", "random_share", "show_guess"
-    batch = sl.choose_rows(arguments.data, arguments.pool, **learning.settings_of(arguments, *own))
+    flags = "budget", "out", "sheets", "scores", "threshold", "random_share", "show_guess"
+    batch = sl.choose_rows(arguments.data, arguments.pool, **learning.settings_of(arguments, *flags))
     drawn, small = int((batch[PICK] == RANDOM).sum()), batch.attrs["small_groups"]
     lines = [
         f"Wrote {len(batch):,} rows to {arguments.out}. Label from the top, and return it with --sheets."

@@ -25,14 +25,14 @@ class Outputs:
         """These replace all the files of an earlier call, once every one of them has been written."""
         hashes, new = self._require_ours(), {name: _hash(data) for name, data in contents.items()}
         # Until the last is in place, a file may be either the old or the new one.
-        self._save(hashes | {name: [*hashes.get(name, []), own] for name, own in new.items()})
+        self._save(hashes | {name: [*hashes.get(name, []), sha] for name, sha in new.items()})
         with ExitStack() as stack:
             for name, data in contents.items():
                 stack.enter_context(replacing(self.out / name)).write_bytes(data)
             for name in set(self.names) - set(contents):
                 (self.out / name).unlink(missing_ok=True)
-        others = {name: own for name, own in hashes.items() if name not in self.names}
-        self._save(others | {name: [own] for name, own in new.items()})
+        others = {name: known_hashes for name, known_hashes in hashes.items() if name not in self.names}
+        self._save(others | {name: [sha] for name, sha in new.items()})
         print(*(f"Wrote {self.out / name}" for name in contents), sep="\n")
 
     def _require_ours(self) -> dict[str, list[str]]:

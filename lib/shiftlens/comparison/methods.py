@@ -51,18 +51,23 @@ def compare_methods(
     chosen = {method: _choose(rows, select_on) for method, rows in candidates.items()}
 
     rows = []
-    for method, own in chosen.items():
+    for method, method_runs in chosen.items():
         tried = candidates[method]["settings_id"].nunique()
-        row = {"method": method, "seeds": len(own), "candidates": tried}
-        row["group_labels"] = _group_labels(own, searched=tried > 1 and select_on != "val_accuracy")
+        row = {"method": method, "seeds": len(method_runs), "candidates": tried}
+        row["group_labels"] = _group_labels(method_runs, searched=tried > 1 and select_on != "val_accuracy")
         for metric in metrics:
-            row |= {metric: own[metric].mean(skipna=False), f"{metric}_sd": own[metric].std(skipna=False)}
-            gains = own[metric].to_numpy(float) - chosen[baseline][metric].to_numpy(float)
-            noise = np.hypot(_test_noise(own, metric), _test_noise(chosen[baseline], metric))
+            row |= {
+                metric: method_runs[metric].mean(skipna=False),
+                f"{metric}_sd": method_runs[metric].std(skipna=False),
+            }
+            gains = method_runs[metric].to_numpy(float) - chosen[baseline][metric].to_numpy(float)
+            noise = np.hypot(_test_noise(method_runs, metric), _test_noise(chosen[baseline], metric))
             found = _gain(gains * np.nan if method == baseline else gains, noise)
             row |= {f"{metric}_{name}": value for name, value in found.items()}
-        row["settings_id"] = own["settings_id"].iloc[0]
-        rows.append(row | dict(own[group_columns(own, "acc", "n_test")].mean(skipna=False).dropna()))
+        row["settings_id"] = method_runs["settings_id"].iloc[0]
+        rows.append(
+            row | dict(method_runs[group_columns(method_runs, "acc", "n_test")].mean(skipna=False).dropna())
+        )
     return Comparison(pd.DataFrame(rows), pd.concat(chosen.values()), metrics, baseline, select_on)
 
 
@@ -99,8 +104,8 @@ def _checked(runs: pd.DataFrame, select_on: str, baseline: str) -> pd.DataFrame:
 def _require_equal_chances(candidates: dict[str, pd.DataFrame]) -> None:
     seeds = {seed for rows in candidates.values() for seed in rows["seed"]}
     for method, rows in candidates.items():
-        for _, own in rows.groupby("settings_id"):
-            if missing := seeds - set(own["seed"]):
+        for _, candidate in rows.groupby("settings_id"):
+            if missing := seeds - set(candidate["seed"]):
                 raise InputError(
                     f"A candidate of {method} lacks seed {min(missing)}, so the seeds cannot be paired. "
                     "Finish the sweep, or remove that seed from all methods."
@@ -125,8 +130,8 @@ def _choose(rows: pd.DataFrame, select_on: str) -> pd.DataFrame:
     return rows[rows["settings_id"] == rows.groupby("settings_id")[select_on].mean().idxmax()]
 
 
-def _group_labels(own: pd.DataFrame, searched: bool) -> str:
-    used = own["group_labels"].iloc[0] if "group_labels" in own else "not recorded"
+def _group_labels(method_runs: pd.DataFrame, searched: bool) -> str:
+    used = method_runs["group_labels"].iloc[0] if "group_labels" in method_runs else "not recorded"
     if not searched or "validation" in used:
         return used
     return "validation (search)" if used == "none" else f"{used} and validation (search)"

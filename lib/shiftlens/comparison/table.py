@@ -145,4 +145,6 @@ def _interval_text(low: float, high: float) -> str:
 def _latex_cell(text: str) -> str:
     text = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
     text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
-    return "{}" * text.startswith(("[", "*")) + text  # or the command before it would take it as an option
+    if text.startswith(("[", "*")):  # the command before it would take it as an option
+        return "{}" + text
+    return text

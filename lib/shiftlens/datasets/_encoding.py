@@ -58,7 +58,7 @@ class Encoding:
     @property
     def known(self) -> dict[str, list[str]]:
         """The values of each column whose categories hold them all."""
-        return {name: list(own) for name, own in self.categories.items() if name not in self.with_rest}
+        return {name: list(values) for name, values in self.categories.items() if name not in self.with_rest}
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:

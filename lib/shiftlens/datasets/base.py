@@ -260,7 +260,7 @@ class Dataset:
     def overlap_metrics(self, correct: NDArray, rows: Ints) -> dict[str, float]:
         """The accuracy of each overlapping group in these rows, and the worst. Most datasets have none."""
         members = {name: correct[mask[rows]] for name, mask in (self.overlapping or {}).items()}
-        scores = {f"overlap_acc_{name}": float(own.mean()) for name, own in members.items() if len(own)}
+        scores = {f"overlap_acc_{name}": float(hits.mean()) for name, hits in members.items() if len(hits)}
         return scores | {"overlap_wga": min(scores.values())} if scores else {}
 
     def group_counts(self, rows: Ints) -> Ints:

@@ -169,11 +169,11 @@ def _search(data: Dataset, rows: Ints, measured: list[str]) -> tuple[Ints, Ints]
     neighbours = KDTree(places).query(places, [2, 4], p=np.inf, distance_upper_bound=COARSEST)[1]
     first = np.flatnonzero(neighbours[:, 0] < len(rows))
     values = np.vstack([comparable(measures), np.full(measures.shape[1], -_BLANK)])  # for "no neighbour"
-    own = values[first]
-    half_a_digit = 0.5 * 10.0 ** (magnitude(own) + 1 - significant_digits(own))
-    half_a_digit = np.where(own == 0, spread / 100, half_a_digit)  # a 0 does not show its digits
-    slack = half_a_digit + 2e-7 * np.abs(own) + 1 / _BLANK
-    nearest, third = ((np.abs(own - values[other]) / slack).max(axis=1) for other in neighbours[first].T)
+    near = values[first]
+    half_a_digit = 0.5 * 10.0 ** (magnitude(near) + 1 - significant_digits(near))
+    half_a_digit = np.where(near == 0, spread / 100, half_a_digit)  # a 0 does not show its digits
+    slack = half_a_digit + 2e-7 * np.abs(near) + 1 / _BLANK
+    nearest, third = ((np.abs(near - values[other]) / slack).max(axis=1) for other in neighbours[first].T)
     within = (nearest > 0) & (nearest <= 1)
     # Rows that lie this close by chance also lie just beyond rounding, or in crowds.
     by_chance = np.count_nonzero(((nearest > 1) & (nearest <= 3)) | (third <= 3))

@@ -67,8 +67,10 @@ def dataset_of(arrays: dict[str, NDArray], settings: DataSettings) -> Dataset:
     if "features" not in arrays:
         raise InputError(f"The file has no array 'features', only {', '.join(arrays):.200}. {_HOW}")
     features = matrix("features", _readable("features", arrays))
-    own = {role: name for role, name in _OWN_NAMES.items() if name in arrays and not getattr(settings, role)}
-    settings = settings.model_copy(update=own)
+    roles = {
+        role: name for role, name in _OWN_NAMES.items() if name in arrays and not getattr(settings, role)
+    }
+    settings = settings.model_copy(update=roles)
     columns = columns_of(pd.DataFrame(columns=list(arrays)), settings)
     used = [columns.label, *columns.attributes, columns.split, settings.split_by]
     table = pd.DataFrame({name: _cells(name, arrays, len(features)) for name in arrays if name in used})

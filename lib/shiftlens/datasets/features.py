@@ -42,10 +42,9 @@ def candidate_features(table: pd.DataFrame, columns: Columns, settings: DataSett
             f"The features must be one or more columns other than {columns.label}; set feature_columns, or "
             "text_column for prose."
         )
-    repeated = set(table.columns[table.columns.duplicated()])
-    for name in repeated.intersection(names):
+    if repeated := set(table.columns[table.columns.duplicated()]).intersection(names):
         raise InputError(
-            f"The table has the column {name!r} twice; rename one, or name it in ignore_columns."
+            f"The table has the column {min(repeated)!r} twice; rename one, or name it in ignore_columns."
         )
     return names
 

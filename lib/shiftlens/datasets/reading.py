@@ -85,8 +85,8 @@ def _with_columns(label: str | None, attribute: Attribute, settings: dict[str, A
 
 
 def parsed_settings(settings: dict[str, Any]) -> DataSettings:
-    for name in settings.keys() - DataSettings.model_fields.keys():
-        raise unknown_name(name, DataSettings.model_fields, "setting")
+    if unknown := settings.keys() - DataSettings.model_fields.keys():
+        raise unknown_name(min(unknown), DataSettings.model_fields, "setting")
     try:
         return DataSettings(**settings)
     except ValidationError as error:
@@ -118,10 +118,10 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     root = Path(settings.data_path or ".").expanduser().absolute()
     dataset = table_dataset(frame.set_axis(rows), settings, root)
     typed = dataset.table
-    own = frame if len(typed) == len(frame) else frame[rows.isin(typed.index)]
+    user_rows = frame if len(typed) == len(frame) else frame[rows.isin(typed.index)]
     added = [name for name in typed if name not in frame or (name == "path" and not dataset.columns.features)]
-    own = own.assign(**{name: typed[name].to_numpy() for name in added})
-    return replace(with_keys(dataset), table=own, from_frame=True)
+    user_rows = user_rows.assign(**{name: typed[name].to_numpy() for name in added})
+    return replace(with_keys(dataset), table=user_rows, from_frame=True)
 
 
 def _with_table(dataset: Dataset) -> Dataset:

@@ -73,9 +73,15 @@ class Assessment:
         """The best remedy for this goal, and the best of each kind, of which the first is "as is"."""
         if goal not in self._choices:
             shares = self.basis(goal.offsets_by).shares
-            paths = [Path(own, i > 0, self.held_out, shares, goal) for i, own in enumerate(self.scores)]
+            paths = [Path(scores, i > 0, self.held_out, shares, goal) for i, scores in enumerate(self.scores)]
             self._choices[goal] = choose(paths)
         return self._choices[goal]
+
+    def weights(self, remedy: Candidate) -> Floats:
+        """The weight that one row of each group is trained with."""
+        if remedy.path.weighted:
+            return group_weights(self.counts, self.held_out.groups)
+        return np.ones(len(self.counts))
 
     def offsets(self, remedy: Candidate) -> Offsets | None:
         """Fitted on all the rows, and 0 if the remedy has none. None if scores do not decide the class."""
@@ -230,7 +236,9 @@ def bases_of(
     data: Dataset, learner: object, options: Options, rows: Ints, folds: Ints, guess: bool
 ) -> dict[str, Basis]:
     """What offsets can go by, for these `rows`. A row's guess is learnt from the other `folds`."""
-    labels = [own if isinstance(own, int | float) else str(own) for own in sorted_labels(data)[0].tolist()]
+    labels = [
+        label if isinstance(label, int | float) else str(label) for label in sorted_labels(data)[0].tolist()
+    ]
 
     bound = None
     if isinstance(learner, ScoreColumns):

@@ -24,7 +24,6 @@ from shiftlens.errors import InputError
 from shiftlens.fixing.assessment import (
     Assessment,
     assess,
-    group_weights,
     sorted_labels,
     train_and_validation,
     weighted_task,
@@ -46,7 +45,7 @@ from shiftlens.learners import (
     read_rows,
     require_bands,
 )
-from shiftlens.spreading.inferring import is_to_spread, with_photo_encoder, with_spread_tags
+from shiftlens.spreading.inferring import spread_tags
 
 _LABEL, _ATTRIBUTE = "the label", "the attribute"
 _FOLDED = 256  # columns that stand for a sparse matrix
@@ -168,71 +167,69 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         `given` is an array or a sparse matrix, which an estimator gets in place of the table's features.
         """
         goal = self.goal
-        if self.positive_label is not None:
-            options = options.reading_with(positive_label=str(self.positive_label))
-        has_features = options.encoders or options.reading.keys() & {"feature_columns", "text_column"}
-        if column_names(scores, options.learner) and not has_features:
-            # Beside scores there often are losses and group numbers, which new rows will not have.
-            options = options.reading_with(feature_columns=column_names(scores))
-        data = read_rows(source, options)
-        require_bands(data, options)
-        goal.require_positive_class(data.class_names, self.positive_label)
-
-        train, scored = train_and_validation(data, options, is_trained=scores is not None)
-        used = np.union1d(train, scored) if scores is None else scored
-        spread = self.tags_ = None
-        if is_to_spread(data, used, self.infer_attributes):
-            options = with_photo_encoder(data, options)
-            data, spread, self.tags_ = with_spread_tags(data, options, used)
-            if len(data.attribute_names) == 1:  # evening out the classes may harm a group that we cannot see
-                goal = replace(goal, fix=False)
-        learner: Learner | ScoreColumns
         if scores is None and threshold is not None:
             raise InputError(
                 "threshold is for a column of scores. Give a learner its own, as "
                 "FixedThresholdClassifier does."
             )
+        options = _reading_options(options, scores, self.positive_label)
+        data = read_rows(source, options)
+        require_bands(data, options)
+        goal.require_positive_class(data.class_names, self.positive_label)
+        train, scored = train_and_validation(data, options, is_trained=scores is not None)
+
+        used = np.union1d(train, scored) if scores is None else scored
+        tagged = spread_tags(data, options, used, self.infer_attributes)
+        data, options = tagged.data, tagged.options
+        self.tags_ = tagged.verdict
+        if tagged.hides_groups:  # evening out the classes may harm a group that we cannot see
+            goal = replace(goal, fix=False)
+
+        learner: Learner | ScoreColumns
         if scores is None:
-            learner = make_learner(data, options)
-            needs_encoding = getattr(getattr(learner, "source", None), "form", None) == "encoded"
-            if (
-                given is not None
-                and isinstance(learner, Estimator)
-                and (issparse(given) or not needs_encoding)
-            ):
-                learner = Estimator.on(given, options.learner, data)
+            learner = _learner_for(data, options, given)
             workers = learner.start_workers(options.workers, options.scheduler)
         else:
             learner, data = ScoreColumns.bound(scores, data, scored[~data.train_only[scored]], threshold)
             workers = Workers(1, None)
-        self.goal_ = goal = goal.under(self.mix, data.groups)
+        self.goal_ = goal.under(self.mix, data.groups)
         with workers:
-            assessment = assess(data, learner, options, goal, workers, spread)
-        chosen, _ = assessment.choose(goal)
+            assessment = assess(data, learner, options, self.goal_, workers, tagged.spread)
 
+        self._fit_remedy(data, learner, assessment, train, options.seed, issparse(given))
+        return data, assessment, learner
+
+    def _fit_remedy(
+        self,
+        data: Dataset,
+        learner: Learner | ScoreColumns,
+        assessment: Assessment,
+        train: Ints,
+        seed: int,
+        is_sparse: bool,
+    ) -> None:
+        """Choose the best remedy, train with its weights on the rows `train`, and keep its offsets."""
+        chosen, _ = assessment.choose(self.goal_)
         model, read = learner, None
         if isinstance(learner, Learner):
-            weights = (
-                group_weights(assessment.counts, data.groups)
-                if chosen.path.weighted
-                else np.ones(len(data.groups))
-            )
-            model, read = _trained(learner, weighted_task(data, weights, train, train[:0], options.seed))
+            task = weighted_task(data, assessment.weights(chosen), train, train[:0], seed)
+            model, read = _trained(learner, task)
+
         self.classes_, order = sorted_labels(data)
-        self._takes_images = isinstance(data.inputs, ImageFiles)
-        if isinstance(learner, Probe) and (
-            data.name == "embeddings" or not isinstance(data.inputs, Features)
-        ):
-            self.head_ = learner.head(model)[:, order]
-        self.offsets_, self.remedy_ = assessment.offsets(chosen), chosen.name
+        self.remedy_ = chosen.name
+        self.offsets_ = assessment.offsets(chosen)
         self.has_scores_ = chosen.path.logits is not None
+        self._takes_images = isinstance(data.inputs, ImageFiles)
+        has_plain_features = data.name == "embeddings" or not isinstance(data.inputs, Features)
+        if isinstance(learner, Probe) and has_plain_features:
+            self.head_ = learner.head(model)[:, order]
+
         applied = None if chosen.position is None else self.offsets_
-        encode = assessment.basis(goal.offsets_by).encode
-        if issparse(given):
+        encode = assessment.basis(self.goal_.offsets_by).encode
+        if is_sparse:
             encode = partial(_dense, most=len(data.columns.features))
         self._predictor = Predictor(self.classes_, order, model, read, applied, encode)
         self._probabilities = applied is None and chosen.path.scores.are_probabilities
-        return data, assessment, learner
 
     def predict(self, X: Any) -> Any:
         if self._takes_images and isinstance(X, str | Path) and (folder := Path(X).expanduser()).is_dir():
@@ -271,6 +268,27 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _reading_options(options: Options, scores: Named | None, positive_label: Any) -> Options:
+    if positive_label is not None:
+        options = options.reading_with(positive_label=str(positive_label))
+    names = column_names(scores, options.learner)
+    has_features = options.encoders or options.reading.keys() & {"feature_columns", "text_column"}
+    if names and not has_features:
+        # Beside scores there often are losses and group numbers, which new rows will not have.
+        options = options.reading_with(feature_columns=names)
+    return options
+
+
+def _learner_for(data: Dataset, options: Options, given: Any) -> Learner:
+    """An estimator gets a `given` array as it is, unless that has blanks which it cannot take."""
+    learner = make_learner(data, options)
+    if given is None or not isinstance(learner, Estimator):
+        return learner
+    if getattr(learner.source, "form", None) == "encoded" and not issparse(given):
+        return learner
+    return Estimator.on(given, options.learner, data)
 
 
 def _are_texts(X: Any) -> bool:

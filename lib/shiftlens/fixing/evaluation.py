@@ -77,7 +77,7 @@ class Evaluation:
                 f"{table.at[furthest, 'measured']:.1%} for {table.at[furthest, 'expected']:.1%}."
             )
         else:
-            each = (f"{own.Index} got {own.measured:.1%} for {own.expected:.1%}" for own in off.itertuples())
+            each = (f"{row.Index} got {row.measured:.1%} for {row.expected:.1%}" for row in off.itertuples())
             yield shorten(f"{on}, not all did as expected: {'; '.join(each)}.", 600)
         if self.mix_moved:
             most = self.table.loc[(self.table["share"] - self.table["expected_share"]).abs().idxmax()]
@@ -153,7 +153,7 @@ class Evaluator:
             names = ["label_column", "file_column", "column_names", "missing_values"]
             is_folder = isinstance(rows, str | Path) and Path(rows).expanduser().is_dir()
             names += [] if is_folder or "tag_sheet" in self.options.reading else ["attribute_column"]
-            data = read_data(rows, **{n: own for n, own in self.options.reading.items() if n in names})
+            data = read_data(rows, **{n: value for n, value in self.options.reading.items() if n in names})
             ours = dict(zip(data.columns.attributes, self.columns.attributes, strict=False))
             rows, keys = data.table.rename(columns=ours | {data.columns.label: label}), data.input_keys
         elif isinstance(rows, str | Path):

@@ -51,15 +51,15 @@ class Table:
 
     @classmethod
     def of(cls, reader: Reader) -> Self:
-        own = reader.encoding or Encoding.of(reader.like)
+        encoding = reader.encoding or Encoding.of(reader.like)
         return cls(
             columns=list(reader.like),
             types={str(name): str(kind) for name, kind in reader.like.dtypes.items()},
             missing=list(reader.missing),
-            medians={name: values.tolist() for name, values in own.medians.items()},
-            marked=sorted(own.marked),
-            categories={name: values.tolist() for name, values in own.categories.items()},
-            with_rest=sorted(own.with_rest),
+            medians={name: values.tolist() for name, values in encoding.medians.items()},
+            marked=sorted(encoding.marked),
+            categories={name: values.tolist() for name, values in encoding.categories.items()},
+            with_rest=sorted(encoding.with_rest),
             marks=reader.marks,
             percent=reader.percent,
         )
@@ -81,9 +81,8 @@ class Words:
 
     def __call__(self, rows: Any) -> NDArray:
         words = HashingVectorizer(n_features=HASHED_WORDS, binary=True, norm=None, dtype=np.float32)
-        return sum(
-            words.transform(as_text(cells)) for _, cells in _columns(rows, self.texts).items()
-        ).toarray()
+        first, *others = (words.transform(as_text(cells)) for _, cells in _columns(rows, self.texts).items())
+        return sum(others, first).toarray()
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -110,8 +109,8 @@ class Attribute:
         cells = {name: as_text(table[name]) for name in self.parts}
         return pd.MultiIndex.from_arrays(
             [
-                in_bands(own, self.cuts[name], ("",))[0] if self.cuts.get(name) else category_key(own)
-                for name, own in cells.items()
+                in_bands(column, self.cuts[name], ("",))[0] if self.cuts.get(name) else category_key(column)
+                for name, column in cells.items()
             ]
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -250,10 +250,10 @@ def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
     """
     every = [path.candidates() for path in paths]
     spare = 1.0
-    if not any(candidate.slack >= spare for own in every for candidate in own):
-        spare = max(candidate.slack for own in every for candidate in own)
-    kinds = [own[0] for own in every]
-    kinds += [_first_that(own[1:], lambda candidate: candidate.slack >= spare) for own in every if own[1:]]
+    if not any(candidate.slack >= spare for candidate in chain(*every)):  # it stops early, and spares fits
+        spare = max(candidate.slack for candidate in chain(*every))
+    kinds = [without_offsets for without_offsets, *_ in every]
+    kinds += [_first_that(along, lambda candidate: candidate.slack >= spare) for _, *along in every if along]
     as_is, eligible = kinds[0], kinds
     # Offsets that only undo these rows' luck look better even out of fold, and do harm on new rows.
     if (
@@ -281,9 +281,9 @@ def unbeaten(chosen: Candidate, kinds: list[Candidate]) -> list[Candidate]:
     def value(remedy: Candidate) -> float:
         return remedy.measured.adjusted if metric == "aa" else remedy.value
 
-    others = [own for kind in kinds if kind.position is None for own in kind.path.candidates()]
+    others = [candidate for kind in kinds if kind.position is None for candidate in kind.path.candidates()]
     found: list[Candidate] = []
-    for remedy in sorted([chosen, *others], key=lambda own: (cost(own), -value(own))):
+    for remedy in sorted([chosen, *others], key=lambda candidate: (cost(candidate), -value(candidate))):
         if not found or value(remedy) > value(found[-1]):
             found.append(remedy)
     return found
@@ -308,7 +308,7 @@ def compromise(chosen: Candidate, kinds: list[Candidate]) -> Candidate | None:
 
     # The gain falls along a path, so its further offsets need not be fitted.
     bare = [kind for kind in kinds if kind.position is None]
-    along = [own for kind in bare for own in takewhile(keeps_most, kind.path.candidates()[1:])]
+    along = [candidate for kind in bare for candidate in takewhile(keeps_most, kind.path.candidates()[1:])]
     knee = max([chosen, *filter(keeps_most, bare), *along], key=lead)
     floor = knee.overall - _standard_error(knee.overall, knee.path.stands_for)
     paths = [copy(kind.path) for kind in bare]  # they share the fitted offsets

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shiftlens.datasets import Dataset, ImageFiles
 from shiftlens.errors import InputError
 from shiftlens.fixing import wording
-from shiftlens.fixing.assessment import Assessment, group_weights
+from shiftlens.fixing.assessment import Assessment
 from shiftlens.fixing.classifier import FixedClassifier
 from shiftlens.fixing.evaluation import Evaluation, Evaluator
 from shiftlens.fixing.figures import RATES, interval, rates, rates_of_groups, worst_group_interval
@@ -101,7 +101,7 @@ class Fix:
         self.model, self.offsets, self.remedy, self.tags = model, model.offsets_, chosen.name, model.tags_
         self.takes_images = isinstance(data.inputs, ImageFiles)
         self.met = bool(chosen.slack >= 0)
-        self.remedies = pd.DataFrame({own.name: own.figures for own in kinds}).T.rename_axis("remedy")
+        self.remedies = pd.DataFrame({kind.name: kind.figures for kind in kinds}).T.rename_axis("remedy")
         low, high = interval(chosen.measured, assessment.refitted)
         self.table = pd.DataFrame(
             data.groups.pairs, pd.Index(data.groups.names, name="group"), ["label", "attribute"]
@@ -111,12 +111,12 @@ class Fix:
             after=chosen.measured.accuracy,
             low=low,
             high=high,
-            weight=group_weights(assessment.counts, data.groups) if chosen.path.weighted else 1.0,
+            weight=assessment.weights(chosen),
         )
         labels = model.classes_[np.argsort(assessment.order)]
-        classes = {"label": chosen.held.y} | {when: own.predicted for when, own in self._both.items()}
+        classes = {"label": chosen.held.y} | {when: remedy.predicted for when, remedy in self._both.items()}
         self.predictions = pd.DataFrame(
-            {name: labels[own] for name, own in classes.items()}, data.index_of(assessment.rows)
+            {name: labels[codes] for name, codes in classes.items()}, data.index_of(assessment.rows)
         )
         self.notes = list(wording.notes(self, data, assessment, learner))
         self._refitted, self._evaluator = assessment.refitted, Evaluator.of(data, options, assessment)
@@ -166,7 +166,9 @@ class Fix:
     def summary(self) -> pd.DataFrame:
         """`before` and `after`, for wga, aa, overall and auc. NaN where the rows cannot support a figure."""
         auc = self.overall_rates.loc["auc"]
-        return pd.DataFrame({when: own.figures | {"auc": auc[when]} for when, own in self._both.items()})
+        return pd.DataFrame(
+            {when: remedy.figures | {"auc": auc[when]} for when, remedy in self._both.items()}
+        )
 
     @cached_property
     def worst_group_interval(self) -> tuple[float, float]:
@@ -177,7 +179,9 @@ class Fix:
     def overall_rates(self) -> pd.DataFrame:
         """Recall, false-positive rate, precision, the share selected and AUC, `before` and `after`."""
         everyone = [np.full(len(self.chosen.held.y), True)]
-        return pd.DataFrame({when: self._rates(own, everyone)[0] for when, own in self._both.items()}, RATES)
+        return pd.DataFrame(
+            {when: self._rates(remedy, everyone)[0] for when, remedy in self._both.items()}, RATES
+        )
 
     @cached_property
     def rates(self) -> pd.DataFrame:
@@ -185,12 +189,12 @@ class Fix:
         names = pd.Index(self.groups.attributes, name="attribute")
         parts = [self.chosen.held.a == value for value in range(len(names))]
         held, tables = self.chosen.held, {}
-        for when, own in self._both.items():
+        for when, remedy in self._both.items():
             if held.spread is None or held.hides_groups:
-                tables[when] = pd.DataFrame(self._rates(own, parts), names, RATES)
+                tables[when] = pd.DataFrame(self._rates(remedy, parts), names, RATES)
             else:  # no row's value is sure, so only the groups' estimates can be used
                 tables[when] = pd.DataFrame(
-                    rates_of_groups(own.measured, held.counts, len(names)), names, RATES
+                    rates_of_groups(remedy.measured, held.counts, len(names)), names, RATES
                 )
         return pd.concat(tables, axis=1)
 
@@ -203,7 +207,7 @@ class Fix:
     def curve(self) -> pd.DataFrame:
         """The trade-off of the metric against overall accuracy, or false positives: its unbeaten points."""
         remedies = unbeaten(self.chosen, self._kinds)
-        return pd.DataFrame([{"remedy": own.name} | own.figures for own in remedies])
+        return pd.DataFrame([{"remedy": remedy.name} | remedy.figures for remedy in remedies])
 
     @cached_property
     def compromise(self) -> dict[str, float] | None:
@@ -240,11 +244,11 @@ class Fix:
     def _rendered(self, template: str) -> str:
         return templates_beside(__file__).get_template(template).render(fixed=self, wording=wording)
 
-    def _rates(self, own: Candidate, parts: list[NDArray]) -> list[NDArray]:
-        logits, number = own.path.shifted(own.position), len(self.groups.classes)
+    def _rates(self, remedy: Candidate, parts: list[NDArray]) -> list[NDArray]:
+        logits, number = remedy.path.shifted(remedy.position), len(self.groups.classes)
         classes = [1] if number == 2 else list(range(number))
         each = (
-            rates(own.predicted[p], None if logits is None else logits[p], own.held.y[p], classes)
+            rates(remedy.predicted[p], None if logits is None else logits[p], remedy.held.y[p], classes)
             for p in parts
         )
         return [by_class.mean(axis=1).filled(np.nan) for by_class in each]

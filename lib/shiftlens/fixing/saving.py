@@ -17,21 +17,21 @@ def pickled(model: Any) -> bytes:
 
 class _Parcel:
     def __init__(self, model: Any) -> None:
-        self.own, self.model = packed(model)
+        self.definitions, self.model = packed(model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        has_bytecode = b"_make_function" in self.own + self.model
-        return opened, (VERSION, _python() if has_bytecode else None, self.own, self.model)
+        has_bytecode = b"_make_function" in self.definitions + self.model
+        return opened, (VERSION, _python() if has_bytecode else None, self.definitions, self.model)
 
 
-def opened(version: int, python: str | None, own: bytes, model: bytes) -> Any:
+def opened(version: int, python: str | None, definitions: bytes, model: bytes) -> Any:
     """Stored models name this function, so it must stay here."""
     require_version("This model", version, VERSION)
     if python not in (None, _python()):  # its bytecode would crash this one
         raise InputError(
             f"This model holds your own code, compiled by Python {python}; load it with that version."
         )
-    return unpacked(own, model)
+    return unpacked(definitions, model)
 
 
 def _python() -> str:

@@ -141,8 +141,8 @@ class ScoreColumns:
 
     def describe(self, classes: Sequence[object]) -> str:
         pairs = (
-            f"{name} is the score of {classes[own]}"
-            for name, own in zip(self.names, self.classes, strict=True)
+            f"{name} is the score of {classes[code]}"
+            for name, code in zip(self.names, self.classes, strict=True)
         )
         today = "" if self.threshold is None else f", which is predicted from {self.threshold:g} today"
         return f"{', '.join(pairs)}{today}."
@@ -158,10 +158,10 @@ def _classes_in(columns: list[str], classes: tuple[str, ...]) -> list[str]:
     if len(columns) > 1:  # what is left of the names without their shared ends may be an unknown class
         words = [re.split(r"([\s_:()\[\]]+)", name) for name in columns]
         for end in (0, -1):
-            while min(map(len, words)) > 1 and len({own[end] for own in words}) == 1:
-                for own in words:
-                    own.pop(end)
-        bare = ["".join(own) for own in words]
+            while min(map(len, words)) > 1 and len({parts[end] for parts in words}) == 1:
+                for parts in words:
+                    parts.pop(end)
+        bare = ["".join(parts) for parts in words]
         if set(codes_of(bare, classes)) >= set(range(len(classes))):
             return bare
     named = [name for name in found if name is not None]

@@ -66,7 +66,7 @@ class OffsetSearch:
         is_by_value = len(self.shares) == n_attributes
         is_idle = ~self.is_judged if is_by_value else ~self.is_judged.any(axis=1, keepdims=True)
         self.is_idle = np.broadcast_to(is_idle, (classes, len(self.shares)))
-        self.own = (np.arange(classes)[:, None] == self.y) * self.stands_for
+        self.truth = (np.arange(classes)[:, None] == self.y) * self.stands_for  # one-hot
 
         scores = logits[self.rows].T
         scores = np.maximum(scores, scores[np.isfinite(scores)].min())  # a class that a fold never saw
@@ -79,7 +79,7 @@ class OffsetSearch:
         # Any row with a group's attribute value says something of it, by its chance of having the class.
         self.alike = self._averaging(chances * self.stands_for)
         borrowed = self._by_row(_BORROWED / (_BORROWED + self.counts))
-        self.mass = borrowed * self.alike + (1 - borrowed) * self._averaging(self.own)
+        self.mass = borrowed * self.alike + (1 - borrowed) * self._averaging(self.truth)
 
     def offsets(self, aim: NDArray, least: bool, guard: Floats, price: float) -> Floats:
         """Offsets of shape (shares, classes), in the units of the logits.
@@ -121,7 +121,7 @@ class OffsetSearch:
         width, total = self.counts.shape[1], self.stands_for.sum()
         penalty = np.r_[np.full(width, 0.05), np.ones(len(self.shares))]  # the groups' sizes are well known
         # Steps of one size suit every parameter once each is scaled by the rows that inform it.
-        informing = np.c_[self._summed(self.own), self.own @ self.shares.T]
+        informing = np.c_[self._summed(self.truth), self.truth @ self.shares.T]
         units = np.sqrt(total / np.r_[total, (informing + 5).ravel()]).astype(np.float32)
 
         def chances(slope: float, terms: NDArray) -> NDArray:
@@ -130,7 +130,7 @@ class OffsetSearch:
         def loss(scaled: NDArray) -> tuple[float, NDArray]:
             slope, terms = scaled[0], (scaled * units)[1:].reshape(informing.shape)
             fitted = chances(slope, terms)
-            errors = fitted * self.stands_for - self.own
+            errors = fitted * self.stands_for - self.truth
             surprise = -self.stands_for @ np.log(fitted[self.y, np.arange(len(self.y))], dtype=np.float64)
             pulls = np.c_[self._summed(errors), errors @ self.shares.T] + penalty * terms
             gradient = np.r_[np.vdot(errors, scores), pulls.ravel()]
@@ -167,9 +167,9 @@ class OffsetSearch:
 
         def tied_loss(offsets: NDArray) -> tuple[float, NDArray]:
             value, gradient = loss(tied(offsets))
-            own = np.where(self.is_idle, 0, gradient)
-            own[leaders(offsets), shares] += (gradient - own).sum(axis=0)
-            return value, own
+            free = np.where(self.is_idle, 0, gradient)
+            free[leaders(offsets), shares] += (gradient - free).sum(axis=0)
+            return value, free
 
         return tied(_minimum(tied_loss, start))
 

@@ -189,7 +189,7 @@ def _cannot_tell(fixed: Fix) -> str | None:
             f"{lead}, as the tags show too little of {shorten(', '.join(rows.index), 300)}. Tag another "
             "round from find_shortcut, or collect such rows."
         )
-    lacking = shorten(", ".join(f"{FEW_ROWS - own} more of {name}" for name, own in rows.items()), 400)
+    lacking = shorten(", ".join(f"{FEW_ROWS - count} more of {name}" for name, count in rows.items()), 400)
     return (
         f"{lead}, as it could be one that has too few rows. To settle that, add about {lacking}. If one of "
         "those is a typo, or cannot occur, merge or remove its value."

@@ -36,8 +36,8 @@ def evened(probit: Floats, counts: Floats, measured_on: Floats, groups: Groups, 
     `probit` is (sets, groups, draws), as a fix on `measured_on` samples would leave it, and not on `counts`.
     """
     error, then = (
-        (1 / (own + _BORROWED)).reshape(-1, *groups.shape, 1).sum(axis=1, keepdims=True)
-        for own in (counts, measured_on)
+        (1 / (sizes + _BORROWED)).reshape(-1, *groups.shape, 1).sum(axis=1, keepdims=True)
+        for sizes in (counts, measured_on)
     )
     by_class, scored = probit.reshape(len(counts), *groups.shape, -1), scored.reshape(*groups.shape, 1)
     mean = (by_class * scored).sum(axis=1, keepdims=True) / np.maximum(scored.sum(axis=0), 1)
@@ -103,8 +103,8 @@ class Calibration:
         """From probits (sets, groups, draws), the groups' accuracies followed by `METRICS`."""
         accuracy, scored = ndtr(probit), self.runs.scored
         shares = self.shares(counts)[..., None, :]
-        own = accuracy[:, scored]
-        summaries = own.mean(axis=1, keepdims=True), own.min(axis=1, keepdims=True), shares @ accuracy
+        known = accuracy[:, scored]
+        summaries = known.mean(axis=1, keepdims=True), known.min(axis=1, keepdims=True), shares @ accuracy
         return np.concatenate([np.where(scored[:, None], accuracy, np.nan), *summaries], axis=1)
 
     def shares(self, counts: Floats) -> Floats:

@@ -63,7 +63,7 @@ class Measurements:
         return len(self.counts)
 
     def __getitem__(self, rows: ArrayLike) -> Self:
-        arrays = (own.name for own in fields(self) if isinstance(getattr(self, own.name), np.ndarray))
+        arrays = (field.name for field in fields(self) if isinstance(getattr(self, field.name), np.ndarray))
         return replace(self, **{name: getattr(self, name)[np.asarray(rows)] for name in arrays})
 
     @property

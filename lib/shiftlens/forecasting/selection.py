@@ -62,7 +62,7 @@ def about(runs: pd.DataFrame) -> dict[str, Any]:
 
     def latest(*columns: str) -> str | None:
         cells = (column.dropna() for _, column in runs.reindex(columns=list(columns)).items())
-        return next((str(own.iloc[-1]) for own in cells if len(own)), None)
+        return next((str(filled.iloc[-1]) for filled in cells if len(filled)), None)
 
     columns = filter(None, [latest("label_column"), *(latest("attribute_column") or "").split(",")])
     learner = dict.fromkeys(filter(None, [latest("learner", "method"), latest("encoder", "model")]))
@@ -72,10 +72,10 @@ def about(runs: pd.DataFrame) -> dict[str, Any]:
 
 def names_of(runs: pd.DataFrame, rows: Ints) -> list[str]:
     """What a message calls these runs."""
-    own = runs.get("run", runs.get("run_id", pd.Series(index=runs.index)))
+    names = runs.get("run", runs.get("run_id", pd.Series(index=runs.index)))
     if "run" in runs:
-        return [f"Run {own.iloc[row]}" for row in rows]
-    return [f"Run {row + 1}" + (f", {own.iloc[row]}" if pd.notna(own.iloc[row]) else "") for row in rows]
+        return [f"Run {names.iloc[row]}" for row in rows]
+    return [f"Run {row + 1}" + (f", {names.iloc[row]}" if pd.notna(names.iloc[row]) else "") for row in rows]
 
 
 def has_count_columns(columns: Iterable[object], groups: Groups) -> bool:

@@ -122,8 +122,9 @@ class Groups:
             for group in members:
                 claims[group].append((precision, key))
         chosen = {}
-        for title, own in zip(self.names, claims, strict=True):
-            keys = [key for precision, key in own if precision == max(claim[0] for claim in own)]
+        for title, claims_on_group in zip(self.names, claims, strict=True):
+            best = max((precision for precision, _ in claims_on_group), default=None)
+            keys = [key for precision, key in claims_on_group if precision == best]
             if not keys and default is None:
                 raise InputError(f"{name} has no number for {title}; give one for every group.")
             if any(not np.array_equal(values[key], values[keys[0]]) for key in keys):

@@ -215,7 +215,7 @@ def _of_arrays(arrays: dict[str, NDArray]) -> Unlabelled:
         raise InputError(f"The pool has no array 'features', only {', '.join(arrays):.200}.")
     values = pd.DataFrame(matrix("The pool's features", arrays["features"]), copy=False).add_prefix("x")
     usual = {"a": "attribute", "y": "label"}  # as `read_data` names them
-    others = {usual.get(name, name): own for name, own in arrays.items() if own.shape == (len(values),)}
+    others = {usual.get(name, name): array for name, array in arrays.items() if array.shape == (len(values),)}
     return Unlabelled(values.rename_axis("row").assign(**others), Path(), unshown=list(values))
 
 

@@ -40,15 +40,15 @@ def cell_hashes(table: pd.DataFrame) -> Ints:
     hashes = np.zeros(len(table), np.uint64)
     for _, cells in sorted(table.items(), key=lambda column: column_key(column[0])):
         if cells.dtype.kind in "iuf":
-            own = _hashed_numbers(cells)
+            column_hashes = _hashed_numbers(cells)
         else:
             text = text_of(cells.map(str, na_action="ignore") if cells.dtype == object else cells)
             codes, distinct = text.str.lower().factorize()
             text = pd.Series(distinct).mask(is_missing(pd.Series(distinct)))
             numbers = pd.to_numeric(text, errors="coerce")
             words = pd.util.hash_array(text.fillna("").to_numpy(object))
-            own = np.where(numbers.notna() | text.isna(), _hashed_numbers(numbers), words)[codes]
-        hashes = pd.util.hash_array(hashes) ^ own
+            column_hashes = np.where(numbers.notna() | text.isna(), _hashed_numbers(numbers), words)[codes]
+        hashes = pd.util.hash_array(hashes) ^ column_hashes
     return (pd.util.hash_array(hashes) % _HASHES).astype(np.int64)
 
 
@@ -178,9 +178,11 @@ def read_sheets(
     rows = pd.concat(found).sort_values("y", ascending=False, kind="stable")
     answers = rows[rows["y"] >= 0].groupby("origin")
     if (differs := answers["y"].nunique() > 1).any():
-        own = answers.get_group(differs.idxmax())
-        first, second = (data.class_names[y] for y in own["y"].unique()[:2])
-        raise InputError(f"The row with {KEY} {own[KEY].iloc[0]} is labelled {first} and {second}; keep one.")
+        conflicting = answers.get_group(differs.idxmax())
+        first, second = (data.class_names[y] for y in conflicting["y"].unique()[:2])
+        raise InputError(
+            f"The row with {KEY} {conflicting[KEY].iloc[0]} is labelled {first} and {second}; keep one."
+        )
     return rows.groupby("origin").first().set_index("position").sort_index()
 
 
@@ -199,7 +201,7 @@ def _read_sheet(path: Any, pool: pd.DataFrame, data: Dataset, missing: tuple[str
             labels, differs, "is not the label that this row has in the data. Correct one of the two"
         )
         is_read &= ~is_there
-    sheet, keys, labels, is_blank = (own[is_read] for own in (sheet, keys, labels, is_blank))
+    sheet, keys, labels, is_blank = (part[is_read] for part in (sheet, keys, labels, is_blank))
     for version in keys.str.extract(r"^v(\d+)-")[0].dropna().unique():
         require_version("it", int(version), VERSION)
     parts = keys.str.extract(f"^{_KEY}$")
@@ -209,15 +211,13 @@ def _read_sheet(path: Any, pool: pd.DataFrame, data: Dataset, missing: tuple[str
     fix = "Correct or empty it. If it is a new class, first add a row of it to the data"
     refuse_cells(labels, (y < 0) & ~is_blank, f"is none of {', '.join(data.class_names):.200}. {fix}")
     rows = pd.DataFrame({KEY: keys, PICK: parts["pick"], "y": y})
-    own_names = {column_key(name): name for name in sheet}
+    headers = {column_key(name): name for name in sheet}
     for number, name in enumerate(data.columns.attributes):
-        written = (
-            text_of(sheet[own_names[column_key(name)]]) if column_key(name) in own_names else keys.str[:0]
-        )
+        written = text_of(sheet[headers[column_key(name)]]) if column_key(name) in headers else keys.str[:0]
         rows[number] = written.mask(is_missing(written, missing))
 
     # The pool may have gained columns since, or the sheet may have lost some.
-    positions = _located(parts, pool[[name for name in pool if column_key(name) in own_names]])
+    positions = _located(parts, pool[[name for name in pool if column_key(name) in headers]])
     if (positions < 0).any():
         positions = np.maximum(positions, _located(parts, pool))
     fix = "Give the pool that the sheet came from, with its cells and the sheet's columns as they were"
@@ -228,7 +228,7 @@ def _read_sheet(path: Any, pool: pd.DataFrame, data: Dataset, missing: tuple[str
 def _located(parts: pd.DataFrame, pool: pd.DataFrame) -> Ints:
     """Each key's position in the pool, or −1. The whole pool is hashed only if rows have moved."""
     distinct = parts.drop_duplicates(["position", "hash"])
-    wanted = np.array([int(own, 16) for own in distinct["hash"]], np.int64)
+    wanted = np.array([int(text, 16) for text in distinct["hash"]], np.int64)
     positions = distinct["position"].to_numpy(np.int64).clip(max=len(pool) - 1)
     if (cell_hashes(pool.iloc[positions]) != wanted).any() or len(set(positions)) < len(positions):
         positions = _numbered(cell_hashes(pool)).get_indexer(_numbered(wanted))

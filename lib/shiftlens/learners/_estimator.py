@@ -130,11 +130,11 @@ class Estimator(Learner):
         parameters, library = _parts.parameters_of(part), _parts.library_of(part)
         if task.as_is and library in _WITH_A_FIXED_SEED:
             return
-        own = [parameters.get(name) for name in ("random_state", "random_seed", "seed")]
+        seeds = [parameters.get(name) for name in ("random_state", "random_seed", "seed")]
         if library == "catboost":  # it lists only the parameters that were set
-            if own == [None] * 3:
+            if seeds == [None] * 3:
                 part.set_params(random_seed=task.seed)
-        elif "random_state" in parameters and own == [None] * 3:
+        elif "random_state" in parameters and seeds == [None] * 3:
             part.set_params(random_state=task.seed)
 
     def _target(self, train: Ints) -> tuple[Any, Ints | None]:

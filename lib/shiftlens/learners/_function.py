@@ -174,8 +174,10 @@ def load_learner(source: str) -> Any:
     file = make_importable(Path(location).expanduser().absolute(), "learner's file")
     defined = _run_as_module(file)
     if name not in defined:
-        own = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
-        raise InputError(f"{file.name} defines no {name}; it has {', '.join(own) or 'no learner':.200}.")
+        candidates = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
+        raise InputError(
+            f"{file.name} defines no {name}; it has {', '.join(candidates) or 'no learner':.200}."
+        )
     return defined[name]
 
 

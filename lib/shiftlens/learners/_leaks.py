@@ -39,8 +39,10 @@ def identifiers(data: Dataset, kept: Collection[str]) -> list[str]:
 def kept_together(data: Dataset, names: list[str]) -> Dataset:
     """Rows that share a value of a repeating identifier, in `names` or the index, become one unit."""
     levels = data.table.index.to_frame(index=False).filter([name for name in data.table.index.names if name])
-    cells = {str(name): own for name, own in levels.items() if _is_a_code(own)} | dict(data.table[names])
-    each = {name: _units(own) for name, own in cells.items()}
+    cells = {str(name): level for name, level in levels.items() if _is_a_code(level)} | dict(
+        data.table[names]
+    )
+    each = {name: _units(column) for name, column in cells.items()}
     repeating = {name: unit for name, unit in each.items() if unit.max() + 1 < len(unit)}
     if not repeating:
         return data

@@ -62,12 +62,12 @@ class _Packer(cloudpickle.Pickler):
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.own: list[Any] = []
+        self.definitions: list[Any] = []
 
     def reducer_override(self, value: Any) -> Any:
         is_named = isinstance(value, type | FunctionType) and value.__qualname__.isidentifier()
         if is_named and value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
-            self.own.append(value)
+            self.definitions.append(value)
         return super().reducer_override(value)
 
 
@@ -75,18 +75,18 @@ def packed(value: Any) -> tuple[bytes, bytes]:
     """For `unpacked`: the user's own classes and functions that `value` needs, and then the value."""
     packer = _Packer(file := io.BytesIO())
     packer.dump(value)
-    return cloudpickle.dumps(packer.own), file.getvalue()
+    return cloudpickle.dumps(packer.definitions), file.getvalue()
 
 
-def unpacked(own: bytes, value: bytes) -> Any:
-    for part in pickle.loads(own):  # where the user's own pickle or torch.save will look for them
+def unpacked(definitions: bytes, value: bytes) -> Any:
+    for part in pickle.loads(definitions):  # where the user's own pickle or torch.save will look for them
         module = sys.modules.setdefault(part.__module__, ModuleType(part.__module__))
         setattr(module, part.__name__, part)
     return pickle.loads(value)
 
 
-def _unpack_and_run(own: bytes, job: bytes) -> Any:
-    return unpacked(own, job)()
+def _unpack_and_run(definitions: bytes, job: bytes) -> Any:
+    return unpacked(definitions, job)()
 
 
 class Workers(ExitStack):

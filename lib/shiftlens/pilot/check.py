@@ -105,13 +105,13 @@ def kept_checks(out: Path) -> list[dict[str, Any]]:
 
 def failed_check(out: Path, round_: int) -> str:
     """The verdicts on the plans that did not hold in this round."""
-    checks = [own for own in kept_checks(out) if own["round"] == round_]
-    return " ".join(own["summary"] for own in checks if own["verdict"] == "did not hold")
+    checks = [kept for kept in kept_checks(out) if kept["round"] == round_]
+    return " ".join(kept["summary"] for kept in checks if kept["verdict"] == "did not hold")
 
 
 def keep(check: Check, plan: SavedPlan, round_: int, out: Path) -> None:
     """Checking the same plan again in the same round, as after mending labels, replaces its verdict."""
-    others = [own for own in kept_checks(out) if (own["round"], own["plan"]) != (round_, plan.summary)]
+    others = [kept for kept in kept_checks(out) if (kept["round"], kept["plan"]) != (round_, plan.summary)]
     latest = {"round": round_, "plan": plan.summary} | check.record()
     files.write(out / files.CHECKS, {"checks": [*others, latest]})
 
@@ -123,9 +123,9 @@ def runs_behind(plan: SavedPlan, records: Sequence[Record], groups: Groups) -> l
         if id_of(record) in plan.runs or record["settings"]["pool"] in plan.pools:
             by_learner.setdefault(record["settings"]["settings_id"], []).append(record)
 
-    def gap(own: list[Record]) -> float:
+    def gap(learner_runs: list[Record]) -> float:
         try:
-            forecast = _forecast(runs_table(own, groups), np.add(plan.have, plan.add), plan.weights)
+            forecast = _forecast(runs_table(learner_runs, groups), np.add(plan.have, plan.add), plan.weights)
         except InputError:  # too few of them to have made a plan
             return np.inf
         return sum(abs(forecast[name] - (plan.forecast[name] or 0)) for name in groups.columns("acc"))

@@ -103,7 +103,7 @@ class Design:
         smallest = max(self.whole.sum() / span, min(max(SMALLEST, 4 * len(available)), largest / 4))
         size = largest * (smallest / largest) ** (index * _GOLDEN % 1)
         by_class, by_value, by_group = (
-            random.normal(size=own) for own in ((shape[0], 1), (1, shape[1]), shape)
+            random.normal(size=size) for size in ((shape[0], 1), (1, shape[1]), shape)
         )
         shares = (available + 1.0) ** random.random() * np.exp(
             _JITTER * (by_class + by_value + by_group).ravel()

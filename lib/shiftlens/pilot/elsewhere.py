@@ -81,7 +81,7 @@ class Elsewhere(Learner):
             manifest.jobs[name] for name in manifest.due if not _is_finished(manifest.jobs[name], ledger.out)
         ]
         columns = [job.columns | {"round": ledger.study.round} for job in jobs]
-        return [own for own in columns if (own["settings_id"], own["pool"]) == wanted]
+        return [run for run in columns if (run["settings_id"], run["pool"]) == wanted]
 
     def write(self, runs: Sequence[Run], ledger: Ledger, rows: Rows, truth: Truth) -> None:
         """A run whose rows now have other numbers gets files of another name, so that none is misread."""
@@ -96,7 +96,7 @@ class Elsewhere(Learner):
         )
         order = {"order": digest(rows.data.row_keys)}
         manifest.listings = [
-            own.model_copy(update=order) if own == listing else own for own in manifest.listings
+            listed.model_copy(update=order) if listed == listing else listed for listed in manifest.listings
         ]
         if (listing := listing.model_copy(update=order)) not in manifest.listings:
             manifest.listings.append(listing)

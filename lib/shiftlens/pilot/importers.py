@@ -66,16 +66,16 @@ def import_run(
     logged = is_log(source)
     if logged:
         scores = from_log(source, epoch)
-        own = Groups.numbered(len(scores.count) // 2, 2)
+        run_groups = Groups.numbered(len(scores.count) // 2, 2)
     elif epoch is not None:
         raise InputError("An epoch can be chosen only in a group_DRO log.")
     else:
-        scores, own = from_predictions(source, label, attribute, group, prediction)
-    groups = groups or own
+        scores, run_groups = from_predictions(source, label, attribute, group, prediction)
+    groups = groups or run_groups
     if logged or group:  # these give places, not names
-        classes = _by_place(own.classes, groups.classes) if logged else own.classes
-        own = Groups(classes, _by_place(own.attributes, groups.attributes))
-    places = _places(own, groups)
+        classes = _by_place(run_groups.classes, groups.classes) if logged else run_groups.classes
+        run_groups = Groups(classes, _by_place(run_groups.attributes, groups.attributes))
+    places = _places(run_groups, groups)
     parts = {"n": _by_group("counts", counts, groups, places), "acc": np.full(len(groups), np.nan)}
     parts["n_test"] = np.zeros(len(groups))
     parts["acc"][places], parts["n_test"][places] = scores.accuracy, scores.count
@@ -95,16 +95,16 @@ def _by_place(numbers: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ..
     return names if len(names) == len(numbers) and set(names) != set(numbers) else numbers
 
 
-def _places(own: Groups, groups: Groups) -> list[int]:
-    """Where each of `own` stands among `groups`, by name."""
+def _places(run_groups: Groups, groups: Groups) -> list[int]:
+    """Where each of `run_groups` stands among `groups`, by name."""
     found = []
-    for names, known in ((own.classes, groups.classes), (own.attributes, groups.attributes)):
+    for names, known in ((run_groups.classes, groups.classes), (run_groups.attributes, groups.attributes)):
         mine, theirs = (list(category_key(pd.Series(part, dtype=str))) for part in (names, known))
         if len(mine) == len(theirs) == 1:
             mine = theirs  # with no attribute, its one value may have any name
         if not set(mine) <= set(theirs) or len(mine) == 1 < len(theirs):
             raise InputError(
-                f"This run's groups ({', '.join(own.names):.150}) are not those of the table "
+                f"This run's groups ({', '.join(run_groups.names):.150}) are not those of the table "
                 f"({', '.join(groups.names):.150}). Spell them alike, or name another table.",
                 **_NAME_THE_COLUMN,
             )
@@ -192,8 +192,8 @@ def _is_among(run: pd.DataFrame, earlier: pd.DataFrame) -> bool:
     return bool(np.isclose(old, new, rtol=0, atol=1e-9, equal_nan=True).all(axis=1).any())
 
 
-def _shared_settings(alike: pd.DataFrame, own: Mapping[str, object], is_new: bool) -> dict[str, Any]:
-    given = set(map(columns.canonical, own))
+def _shared_settings(alike: pd.DataFrame, settings: Mapping[str, object], is_new: bool) -> dict[str, Any]:
+    given = set(map(columns.canonical, settings))
     names = [c for c in table.settings_in(alike) if c not in given]
     if is_new and given & set(table.SETTING_COLUMNS):
         names = [name for name in names if name != "settings_id"]
@@ -312,7 +312,9 @@ def _joined(columns: pd.DataFrame) -> tuple[Ints, tuple[str, ...]]:
         return np.zeros(len(columns), dtype=np.int64), ("0",)
     codes, names = zip(*(_encoded(cells) for _, cells in columns.items()), strict=True)
     found, a = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
-    return a.ravel(), tuple(JOIN.join(own[i] for own, i in zip(names, row, strict=True)) for row in found)
+    return a.ravel(), tuple(
+        JOIN.join(values[i] for values, i in zip(names, row, strict=True)) for row in found
+    )
 
 
 def _from_index(cells: pd.Series, y: Ints) -> tuple[Ints, tuple[str, ...]]:

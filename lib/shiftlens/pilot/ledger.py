@@ -70,7 +70,9 @@ def _results(
         return None
     predicted = guess.after_fix(stored, logits_of(scores.values, scores.are_probabilities), groups)
     unfixed = zip(groups.columns("unfixed"), groups.columns("acc"), strict=True)
-    return truth.judge(stored.keys, predicted, groups) | {name: plain[own] for name, own in unfixed}
+    return truth.judge(stored.keys, predicted, groups) | {
+        name: plain[acc_column] for name, acc_column in unfixed
+    }
 
 
 def read_records(out: Path, study: Study) -> list[Record]:
@@ -86,10 +88,12 @@ def _order(record: Record) -> tuple[int, int]:
     return record["settings"]["round"], record["settings"]["seed"]
 
 
-def runs_table(own: Sequence[Record], groups: Groups) -> pd.DataFrame:
+def runs_table(runs: Sequence[Record], groups: Groups) -> pd.DataFrame:
     names = table.name_columns(groups)
-    merged = [r | {"settings": r["settings"] | r["results"] | names, "results": {}} for r in own]
-    return records.table_of(merged) if own else pd.DataFrame()
+    merged: list[Record] = [
+        r | {"settings": r["settings"] | r["results"] | names, "results": {}} for r in runs
+    ]
+    return records.table_of(merged) if runs else pd.DataFrame()
 
 
 @dataclass(eq=False)
@@ -106,13 +110,13 @@ class Ledger:
         return self.columns["settings_id"]
 
     @property
-    def own(self) -> list[Record]:
+    def stored(self) -> list[Record]:
         return [record for record in self.records if record["settings"]["settings_id"] == self.id]
 
     @property
     def intact(self) -> list[Record]:
         """The runs whose training rows are all still there, as they were stored."""
-        so_far = (record for record in self.own if 0 < record["settings"]["round"] <= self.study.round)
+        so_far = (record for record in self.stored if 0 < record["settings"]["round"] <= self.study.round)
         return sorted(filter(self._is_intact, so_far), key=_order)
 
     @cached_property

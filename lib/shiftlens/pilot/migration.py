@@ -44,14 +44,14 @@ def manifest(stored: dict[str, Any], out: Path) -> dict[str, Any]:
         return stored
     studies = state(files.read(out / STATE), out)["studies"]
     study: dict[str, Any] = next(
-        (own for own in studies if own["begun_in"] == 1), {"evaluation": None, "learners": []}
+        (study for study in studies if study["begun_in"] == 1), {"evaluation": None, "learners": []}
     )
     listing, runs = stored.get("evaluation", {}) | {"truth": study["evaluation"]}, stored.get("runs", {})
     # While runs were waiting, each pilot wrote this file and the keys in the same order.
     waiting = {
         run["settings_id"] for name, run in runs.items() if not (out / "runs" / name / RECORD).exists()
     }
-    if any(own["settings_id"] in waiting for own in study["learners"]):
+    if any(columns["settings_id"] in waiting for columns in study["learners"]):
         listing["keys"] = files.read_keys(out, study["evaluation"]).tolist()
     jobs = {name: {"columns": columns, "listing": 0} for name, columns in runs.items()}
     return stored | {"listings": [listing], "jobs": jobs, "due": list(jobs)}

@@ -36,8 +36,8 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
         return ""
 
     logits = logits_of(scores.values, scores.are_probabilities)
-    is_own = data.y[asked, None] == range(len(data.class_names))
-    lead = np.nan_to_num(logits[is_own] - np.where(is_own, -np.inf, logits).max(axis=1))
+    is_label = data.y[asked, None] == range(len(data.class_names))
+    lead = np.nan_to_num(logits[is_label] - np.where(is_label, -np.inf, logits).max(axis=1))
     group, is_new = data.group[asked], np.isin(asked, new)
     if (worst := _most_unlike(lead, group, is_new)) is None:
         return ""
@@ -54,9 +54,9 @@ def _most_unlike(lead: Floats, group: Ints, is_new: np.ndarray) -> int | None:
     if not len(compared):
         return None
     lag, precision = np.empty((2, len(compared)))
-    for place, own in enumerate(group == number for number in compared):
-        new, old = np.sum(is_new & own), np.sum(~is_new & own)
-        auc = (rankdata(lead[own])[is_new[own]].mean() - (new + 1) / 2) / old
+    for place, in_group in enumerate(group == number for number in compared):
+        new, old = np.sum(is_new & in_group), np.sum(~is_new & in_group)
+        auc = (rankdata(lead[in_group])[is_new[in_group]].mean() - (new + 1) / 2) / old
         lag[place], precision[place] = 0.5 - auc, 12 * new * old / (new + old + 1)
     errors = lag * np.sqrt(precision)
     pooled = np.average(lag, weights=precision)

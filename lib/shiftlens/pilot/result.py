@@ -68,7 +68,7 @@ class Pilot:
         return values
 
     @cached_property
-    def _own_runs(self) -> dict[str, pd.DataFrame]:
+    def _runs_by_learner(self) -> dict[str, pd.DataFrame]:
         if self.runs.empty:
             reason = next(iter(self.sweep.failed.values()), "Train the design, and import its predictions.")
             raise InputError(f"The pilot has no finished run to plan from. {reason}")
@@ -80,14 +80,14 @@ class Pilot:
     def models(self) -> dict[str, Forecaster]:
         """A forecaster for each encoder or learner, by its name."""
         with warnings.catch_warnings(action="ignore", category=ForecastWarning):  # `plan` gives them
-            return {name: calibrate(runs) for name, runs in self._own_runs.items()}
+            return {name: calibrate(runs) for name, runs in self._runs_by_learner.items()}
 
     @property
     def ranking(self) -> pd.DataFrame:
         """What each encoder or learner is expected to reach with its fix, the best first."""
         baselines = {name: model.baseline for name, model in self.models.items() if model.baseline}
-        table = pd.DataFrame({name: own.after.summary for name, own in baselines.items()}).T
-        metrics = [METRICS[own.goal.metric] for own in baselines.values()]
+        table = pd.DataFrame({name: baseline.after.summary for name, baseline in baselines.items()}).T
+        metrics = [METRICS[baseline.goal.metric] for baseline in baselines.values()]
         return table.reindex(list(self.models)).sort_values(metrics[:1], ascending=False)
 
     @property
@@ -112,7 +112,7 @@ class Pilot:
         for message in (*map(ForecastWarning, self.model.warnings), *(warning.message for warning in caught)):
             warnings.warn(message, stacklevel=2)  # from here, so that they point at the user's line
         if save:
-            save_plan(plan, self.folder, self._own_runs[self._best]["run_id"].dropna().tolist())
+            save_plan(plan, self.folder, self._runs_by_learner[self._best]["run_id"].dropna().tolist())
         return plan
 
     def record(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from shiftlens.pilot.runs_file import publish
 from shiftlens.pilot.state import State, Study
 from shiftlens.pilot.studies import begin
 from shiftlens.pilot.training import Training
-from shiftlens.pilot.untagged import place_tags
+from shiftlens.pilot.untagged import place_tags, report_tags
 from shiftlens.runs.sweep import SweepResult
 
 _RUNS, _RUNS_WITHOUT_FIX = 12, 30  # a learner as it is responds to the mix in more ways
@@ -87,7 +87,9 @@ def run_pilot(
     out, options = Path(out).expanduser().absolute(), Options.of(learner, label, attribute, **settings)
     files.refuse_foreign(out, data)
     studies = State.of(out).studies
-    read = migration.read_as_before(data, options, [own.features for own in studies if own.begun_in == 1])
+    read = migration.read_as_before(
+        data, options, [earlier.features for earlier in studies if earlier.begun_in == 1]
+    )
     if options.reading.get("evaluate_on") == "validation" and not len(validation_split(read)):
         options = options.reading_with(evaluate_on="fold")
         notice(
@@ -110,9 +112,11 @@ def run_pilot(
     runs = runs or (_RUNS if study.goal.fix else _RUNS_WITHOUT_FIX)
     study.goal.require_positive_class(read.class_names, options.reading.get("positive_label"))
 
-    def learner_for(own: Options) -> Learner:
+    def learner_for(encoder_options: Options) -> Learner:
         made = (
-            Elsewhere(rows.data) if design_only else make_learner(rows.data, own, out / "rows", study.width)
+            Elsewhere(rows.data)
+            if design_only
+            else make_learner(rows.data, encoder_options, out / "rows", study.width)
         )
         made.columns = made.columns | fix_columns(study.goal)
         return made
@@ -125,24 +129,24 @@ def run_pilot(
     with files.locked(out), learners[0].start_workers(options.workers, options.scheduler) as workers:
         study.enter(rows.pool_keys, len(rows.evaluated))
         files.write_keys(out, study.pool, rows.pool_keys)
-        notes += tags.report(rows, out)
+        notes += report_tags(tags, rows, out)
         study.have = rows.have.tolist()
         about = {"data_source": "a DataFrame" if read.from_frame else Path(data).name}
         training = Training(
             out, read, replace(begun, rows=rows), workers, runs, largest, learner_id, tags.spread, about
         )
         try:
-            for own, its_options in zip(learners, each, strict=True):
-                used = training.train(own, its_options)
-                if isinstance(own, Probe) and (study.round > 1 or not study.released):
-                    _save_for_diagnosis(own, used, out, named=len(learners) > 1, source=data)
+            for piloted, its_options in zip(learners, each, strict=True):
+                used = training.train(piloted, its_options)
+                if isinstance(piloted, Probe) and (study.round > 1 or not study.released):
+                    _save_for_diagnosis(piloted, used, out, named=len(learners) > 1, source=data)
         finally:
             if training.ledgers:
                 publish(out, study, training.records)
         notes += rows.caveats() + training.why_unchecked()
         training.save(notes)
         table = publish(out, study, training.records)  # now with the notes
-    checks = [f"Round {own['round']}: {own['summary']}" for own in kept_checks(out)]
+    checks = [f"Round {check['round']}: {check['summary']}" for check in kept_checks(out)]
     evaluated = rows.data.subset(rows.evaluated)
     return Pilot(
         SweepResult(table, training.finished, training.skipped, training.failed),

@@ -22,11 +22,14 @@ _LEFT_BEHIND = "rows_that_left.csv"  # as they last stood in runs.csv, to return
 
 def publish(out: Path, study: Study, records: list[Record]) -> pd.DataFrame:
     """Returns the rows of the study's latest learners, imported ones too."""
-    ledgers, path = [Ledger(out, study, own, records) for own in study.learners + study.rivals], out / RUNS
+    ledgers, path = (
+        [Ledger(out, study, columns, records) for columns in study.learners + study.rivals],
+        out / RUNS,
+    )
     ids = [ledger.id for ledger in ledgers]
     tables = [_table(ledger) for ledger in ledgers if ledger.current]
     runs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["run_id"])
-    stale = {id_of(record) for ledger in ledgers for record in ledger.own} - set(runs["run_id"])
+    stale = {id_of(record) for ledger in ledgers for record in ledger.stored} - set(runs["run_id"])
     with table.locked(path):
         _set_aside_other_learners(out, ids)
         listed = _read(path)
@@ -37,7 +40,8 @@ def publish(out: Path, study: Study, records: list[Record]) -> pd.DataFrame:
             return pd.DataFrame()
         runs = table.read_runs(path)
     runs = runs[runs["settings_id"].isin(ids[: len(study.learners)])].reset_index(drop=True)
-    return runs.assign(warnings=runs.reindex(columns=["warnings"])["warnings"].fillna(""))
+    warned = runs.reindex(columns=["warnings"])["warnings"]
+    return runs.assign(warnings=warned.astype(str).fillna(""))
 
 
 def _table(ledger: Ledger) -> pd.DataFrame:

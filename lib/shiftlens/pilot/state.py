@@ -82,8 +82,8 @@ class Study(BaseModel):
         """Stored runs are found by it, so its parts and their order must never change."""
         groups = {"classes": self.classes, "attributes": self.attributes}
         task = sorted(self.features), groups, self.evaluation, inferred
-        own = f"s{digest(sorted(learner.items()), task):.15}"
-        return self.released.get(own, own)
+        name = f"s{digest(sorted(learner.items()), task):.15}"
+        return self.released.get(name, name)
 
 
 def numeric_features(data: Dataset) -> tuple[str, ...]:

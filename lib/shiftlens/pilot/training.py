@@ -127,10 +127,13 @@ class Training:
 
     def _ledger(self, learner: Learner, names: Columns) -> Ledger:
         """`names` has its learner_id, if it has one, and the name that it went by."""
-        own = learner.columns | names
-        columns = {"settings_id": self.study.settings_id(own, self.study.inferred)} | self.rows.source
+        described = learner.columns | names
+        columns = {"settings_id": self.study.settings_id(described, self.study.inferred)} | self.rows.source
         return Ledger(
-            self.out, self.study, columns | own | {"weighting": learner.weighting} | self.about, self.records
+            self.out,
+            self.study,
+            columns | described | {"weighting": learner.weighting} | self.about,
+            self.records,
         )
 
     def _earlier(self, learner: Learner) -> list[Ledger]:
@@ -147,7 +150,9 @@ class Training:
     def _identify(self, learner: Learner) -> Ledger | None:
         """None for a learner of the user's that the folder has not seen."""
         if self.learner_id is not None:
-            same = [own for own in self._earlier(learner) if own.columns["learner_id"] == self.learner_id]
+            same = [
+                ledger for ledger in self._earlier(learner) if ledger.columns["learner_id"] == self.learner_id
+            ]
             if not same:
                 return self._ledger(learner, {"learner_id": self.learner_id})
             self.asides.append(
@@ -172,14 +177,16 @@ class Training:
             files.write_keys(out, study.evaluation, self.truth.keys)
             self.begun.known.save(out, study)
         self.ledgers.append(ledger)
-        earlier, study.learners = study.learners + study.rivals, [own.columns for own in self.ledgers]
-        encoders = {own.get("encoder") for own in study.learners}
+        earlier, study.learners = study.learners + study.rivals, [shown.columns for shown in self.ledgers]
+        encoders = {columns.get("encoder") for columns in study.learners}
         study.rivals = [
-            own for own in earlier if None not in encoders and own.get("encoder") not in {None, *encoders}
+            columns
+            for columns in earlier
+            if None not in encoders and columns.get("encoder") not in {None, *encoders}
         ]
         self.save([f"{_UNFINISHED}, so some of its runs are missing. Run it again."])
         publish(out, study, self.records)
-        if dropped := len(ledger.own) - len(ledger.current):
+        if dropped := len(ledger.stored) - len(ledger.current):
             self.asides.append(
                 f"{dropped:,} stored runs used rows that have since changed or gone, and are left out."
             )

@@ -38,7 +38,7 @@ def make_plan(
     as_is, outlook = _outlooks(calibration, baseline, have, have if mix is None and not baseline else mix)
     if metric not in outlook.metrics:
         raise InputError("A plan for recall needs a pilot whose metric is recall.")
-    before, free = (own.table(have[None]).iloc[0] for own in (as_is, outlook))
+    before, free = (view.table(have[None]).iloc[0] for view in (as_is, outlook))
     if before[metric] > free[metric] and not shortfall(before.to_frame().T, floors).any():
         free, outlook = before, replace(as_is, calibration=calibration.unfixed)  # the fix is no help here
 

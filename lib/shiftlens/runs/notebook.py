@@ -35,8 +35,8 @@ def code_digest(notebook: str) -> str:
     """Of all the code that a sweep executes, including any parameter that the sweep does not set."""
     (cell,) = _sources(notebook, parameters=True)
     replaced = setting_names() | OF_THE_EXECUTION
-    own = [line for line in _parsed(cell) if not _assigned(line) or set(_assigned(line)) - replaced]
-    lines = [ast.get_source_segment(cell, line) for line in own]
+    kept_lines = [line for line in _parsed(cell) if not _assigned(line) or set(_assigned(line)) - replaced]
+    lines = [ast.get_source_segment(cell, line) for line in kept_lines]
     return digest([*_sources(notebook, parameters=False), *lines])[:12]
 
 

@@ -81,9 +81,9 @@ class RunSettings(DataSettings, Recipe):
             shared["notebook_id"] = notebook_id
         settings_id = _id("s", sorted(shared.items()))
         mix = [getattr(self, name) for name in sorted(MIX_FIELDS)]
-        own = {"seed": self.seed} | ({"fold": self.fold} if by_fold else {})
+        of_run = {"seed": self.seed} | ({"fold": self.fold} if by_fold else {})
         run_id = _id("r", settings_id, data.fingerprint, mix, self.seed)
-        return {"run_id": run_id, "settings_id": settings_id, **shared, **own}
+        return {"run_id": run_id, "settings_id": settings_id, **shared, **of_run}
 
 
 def _id(letter: str, *parts: Any) -> str:

@@ -141,8 +141,8 @@ def run_sweep(
         table = records.write_table(out, [run.run_id for run in schedule.runs])
     recorded = set(table.get("run_id", ()))
     failed = {run.run_id: reasons[run.run_id] for run in todo if run.run_id not in recorded}
-    own = table.head(len(schedule.runs) - len(failed)).dropna(axis="columns", how="all")
-    return SweepResult(own, len(todo) - len(failed), len(schedule.runs) - len(todo), failed)
+    finished = table.head(len(schedule.runs) - len(failed)).dropna(axis="columns", how="all")
+    return SweepResult(finished, len(todo) - len(failed), len(schedule.runs) - len(todo), failed)
 
 
 def _fill_caches(schedule: Schedule, todo: list[ScheduledRun], device: str | None) -> None:

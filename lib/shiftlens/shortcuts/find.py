@@ -159,9 +159,9 @@ class Shortcut:
         classes = suspicion.groupby(data.y[suspicion.index])
         gallery = []
         for y in classes.mean().nlargest(_CLASSES_SHOWN).index:
-            own = classes.get_group(y)
-            typical = own[own <= own.median()][:_IN_A_ROW].index
-            against = own.drop(typical).nlargest(_IN_A_ROW).index
+            in_class = classes.get_group(y)
+            typical = in_class[in_class <= in_class.median()][:_IN_A_ROW].index
+            against = in_class.drop(typical).nlargest(_IN_A_ROW).index
             gallery.append((data.class_names[y], typical.to_numpy(), against.to_numpy()))
         return gallery
 

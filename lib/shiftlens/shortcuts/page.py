@@ -35,7 +35,8 @@ def page_of(
         "name": name,
         "values": list(data.attribute_names) if is_own else [],
         "taken": sorted(
-            {column_key(own) for own in (*taken, *USUAL_NAMES["file_column"])} - {column_key(name)}
+            {column_key(taken_name) for taken_name in (*taken, *USUAL_NAMES["file_column"])}
+            - {column_key(name)}
         ),
         "missing": list(MISSING),
         "header": list(sheet),
@@ -43,7 +44,7 @@ def page_of(
     }
     return _TEMPLATES.get_template("page.html").render(
         headline=headline,
-        gallery=[(label, *(_examples(data, own) for own in both)) for label, *both in gallery],
+        gallery=[(label, *(_examples(data, examples) for examples in both)) for label, *both in gallery],
         examples=_examples(data, rows),
         is_own=is_own,
         form=form,
@@ -61,8 +62,8 @@ def descriptions(data: Dataset, rows: Ints) -> list[str]:
     unshown = [*columns.features, *columns.attributes, columns.label, columns.split]
     cells = data.table.iloc[rows].drop(columns=unshown, errors="ignore")
     return [
-        shorten(", ".join([f"row {number}", *(f"{name}: {cell}" for name, cell in own.items())]), _LONGEST)
-        for number, (_, own) in zip(data.index_of(rows), cells.iterrows(), strict=True)
+        shorten(", ".join([f"row {number}", *(f"{name}: {cell}" for name, cell in row.items())]), _LONGEST)
+        for number, (_, row) in zip(data.index_of(rows), cells.iterrows(), strict=True)
     ]
 
 

@@ -151,9 +151,12 @@ class Column:
         bins, examples, families = _categories(cells, values) if kind == "category" else _ranges(values, kind)
         if pd.isna(values).any():
             families.append([{}, {"negated": True}])
-        conditions = [Condition(column=str(cells.name), kind=kind, **own) for f in families for own in f]
+        conditions = [
+            Condition(column=str(cells.name), kind=kind, **fields) for f in families for fields in f
+        ]
         # One value stands for each bin, so what is searched is what a stored condition selects.
-        members = np.array([own.holds(examples) for own in conditions], bool).reshape(-1, len(examples))
+        holding = [condition.holds(examples) for condition in conditions]
+        members = np.array(holding, bool).reshape(-1, len(examples))
         counts = np.bincount(bins, minlength=len(examples))
         members &= counts > 0
         sizes = members @ counts
@@ -184,7 +187,7 @@ def word_columns(cells: pd.Series, y: Ints, wrong: Mask, searched: Mask) -> list
         return []
     classes = csr_array((searched.astype(float), (y, np.arange(len(y)))))
     usual = (classes @ wrong / classes.sum(axis=1).clip(1))[:, None]
-    rows, errors = ((classes @ own).toarray() for own in (holds, holds.multiply(wrong[:, None])))
+    rows, errors = ((classes @ matrix).toarray() for matrix in (holds, holds.multiply(wrong[:, None])))
     excess = ((errors - usual * rows) / np.sqrt(usual * (1 - usual) * rows + 1)).max(axis=0)
     words, kept = vectorizer.get_feature_names_out(), np.argsort(-excess, kind="stable")[:_MOST_WORDS]
     members, choices = np.array([[False, True]]), np.array([len(words) / len(kept)])
@@ -283,10 +286,10 @@ def query_of(condition: Condition, cells: pd.Series, missing: Collection[str]) -
     blanks = _literal(spelled[pd.isna(values)].tolist()) if pd.isna(values).any() else None
 
     if isinstance(condition.value, str):
-        own = spelled[condition.holds(values) != condition.negated].tolist()
-        if len(own) == 1 and not condition.negated:
-            return f"{name} == {_literal(own[0])}"
-        return f"{name} {'not in' if condition.negated else 'in'} {_literal(own)}"
+        spellings = spelled[condition.holds(values) != condition.negated].tolist()
+        if len(spellings) == 1 and not condition.negated:
+            return f"{name} == {_literal(spellings[0])}"
+        return f"{name} {'not in' if condition.negated else 'in'} {_literal(spellings)}"
     bounds = {"==": condition.value, ">=": condition.low, "<": condition.high}
     written = {sign: condition.written(bound) for sign, bound in bounds.items() if bound is not None}
     if not written:

@@ -54,9 +54,9 @@ class Slices(pd.DataFrame):
         if "notes" not in self.attrs or not set(_FIELDS) <= set(self):
             return super().__repr__()
         lines = [
-            f"{self.attrs['label']} {own.label}, {own.slice}: {own.accuracy:.0%} of {own.measured:,} rows "
-            f"({own.low:.0%} to {own.high:.0%}), against {own.class_accuracy:.0%} for that class"
-            for own in self.itertuples()
+            f"{self.attrs['label']} {row.label}, {row.slice}: {row.accuracy:.0%} of {row.measured:,} rows "
+            f"({row.low:.0%} to {row.high:.0%}), against {row.class_accuracy:.0%} for that class"
+            for row in self.itertuples()
         ]
         head = "The model does badly on these slices:" if lines else "No weak slice was found."
         listed = [fill(line, WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
@@ -123,7 +123,7 @@ def search_slices(
     wrong, held = predicted != y, _held_back(y, data.row_keys[rows], unit)
     if held.all() or not held.any():
         raise InputError("No rows can be held back, as they are too few or belong together; check split_by.")
-    words = [own for name in prose for own in word_columns(data.table[name].iloc[rows], y, wrong, ~held)]
+    words = [word for name in prose for word in word_columns(data.table[name].iloc[rows], y, wrong, ~held)]
     if not (searched := [*offered.values(), *words]):
         raise InputError(f"There is nothing to search: no word is in {FEWEST_ROWS} of the texts. Add rows.")
     binned = [column.binned for column in searched]
@@ -132,20 +132,24 @@ def search_slices(
     labels, order = sorted_labels(data)
     records, examples = [], []
     for found in search.confirmed(binned, nominees, y, wrong, held, unit):
-        conditions = tuple(searched[column].conditions[own] for column, own in found.parts)
+        conditions = tuple(searched[column].conditions[index] for column, index in found.parts)
         rule = Rule(version=VERSION, conditions=conditions, missing=missing)
         described = {
             "label": labels[order == found.label][0],
             "slice": str(rule),
             "class_accuracy": class_accuracy[found.label],
-            "query": " and ".join(query_of(own, data.table[own.column], missing) for own in conditions),
+            "query": " and ".join(
+                query_of(condition, data.table[condition.column], missing) for condition in conditions
+            ),
             "rule": rule.model_dump_json(exclude_defaults=True),
         }
         records.append(vars(found) | described)
         errors = np.flatnonzero(wrong & (y == found.label))
         errors = errors[search.inside(binned, found.parts, errors)]
         errors = errors[np.argsort(data.row_keys[rows[errors]])[:_EXAMPLES]]
-        examples.append(_examples(data, rows[errors], predicted[errors], [own.column for own in conditions]))
+        examples.append(
+            _examples(data, rows[errors], predicted[errors], [condition.column for condition in conditions])
+        )
 
     notes = [
         f"{(~held).sum():,} rows were searched, in {len(offered) + len(prose):,} of the columns. The figures "
@@ -173,8 +177,8 @@ def _examples(data: Dataset, rows: Ints, predicted: Ints, first: list[str]) -> l
     names = dict.fromkeys([*first, *(data.columns.features if data.name != "embeddings" else ())])
     cells = data.table.iloc[rows][list(names)[:_CELLS_SHOWN]].astype(str).fillna("")
     return [
-        {"row": index, "predicted": data.class_names[y], "picture": picture(data, row), "cells": own}
-        for index, y, row, own in zip(
+        {"row": index, "predicted": data.class_names[y], "picture": picture(data, row), "cells": shown}
+        for index, y, row, shown in zip(
             data.index_of(rows), predicted, rows, cells.to_dict("records"), strict=True
         )
     ]
@@ -281,8 +285,8 @@ def _nominees(columns: list[Binned], y: Ints, wrong: Mask, held: Mask, progress:
     for labels, most in tqdm(searches, "Search", unit="class", delay=5, mininterval=5, disable=not progress):
         rows = np.flatnonzero(~held & np.isin(y, labels))
         for score, parts in islice(search.weakest(columns, rows, wrong, usual), most):
-            own = rows[search.inside(columns, parts, rows)]
-            excess = np.bincount(y[own], wrong[own] - usual[own] - search.LEAST_GAP)
+            members = rows[search.inside(columns, parts, rows)]
+            excess = np.bincount(y[members], wrong[members] - usual[members] - search.LEAST_GAP)
             for label in np.flatnonzero(excess > 0).tolist():
                 found.setdefault((label, parts), Nominee(score, label, parts))
     return list(found.values())
@@ -317,11 +321,11 @@ def slice_attribute(slices: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     # The numbers keep the slices' order, and keep apart names that differ only in a sign.
     for number, rule in enumerate(dict.fromkeys(map(_rule, slices[find_column(slices, "rule")])), start=1):
         chosen = free.copy()
-        for own in rule.conditions:
-            cells = rows[find_column(rows, own.column)]
-            if own.kind == "number":  # the other columns may show the decimal mark
+        for condition in rule.conditions:
+            cells = rows[find_column(rows, condition.column)]
+            if condition.kind == "number":  # the other columns may show the decimal mark
                 cells = typed_table(cells.to_frame(), rule.missing, [str(cells.name)], marks).iloc[:, 0]
-            chosen &= own.holds(values_of(cells, own.kind, rule.missing))
+            chosen &= condition.holds(values_of(cells, condition.kind, rule.missing))
         names[chosen] = f"{number}: {' and '.join(map(str, rule.conditions))}"  # flags take commas for lists
         free &= ~chosen
     return pd.Series(names, rows.index, str, "slice")

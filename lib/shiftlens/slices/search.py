@@ -54,7 +54,8 @@ class Confirmed:
 
 
 def inside(columns: list[Binned], parts: Parts, rows: Ints) -> Mask:
-    return np.all([columns[column].members[own][columns[column].bins[rows]] for column, own in parts], axis=0)
+    holding = [columns[column].members[index][columns[column].bins[rows]] for column, index in parts]
+    return np.all(holding, axis=0)
 
 
 def weakest(columns: list[Binned], rows: Ints, wrong: Mask, usual: Floats) -> Iterator[tuple[float, Parts]]:
@@ -104,9 +105,9 @@ def _best_pair(columns: list[Binned], starts: Ints, counts: NDArray) -> tuple[fl
     firsts = np.cumsum([0, *(len(column.members) for column in columns)])
     cost = _THRIFT * np.log((len(columns) - 1) * np.concatenate([column.choices for column in columns]))
     best: tuple[float, Parts] = (-np.inf, ())
-    for column, own in enumerate(columns[:-1]):
+    for column, binned in enumerate(columns[:-1]):
         later = members[firsts[column + 1] :]
-        block = counts[:, :, starts[column] : starts[column + 1]] @ own.members.T.astype(np.float32)
+        block = counts[:, :, starts[column] : starts[column + 1]] @ binned.members.T.astype(np.float32)
         rows, errors, expected = (later @ table for table in block)
         other, first = np.nonzero((errors > expected + LEAST_GAP * rows) & (rows >= FEWEST_ROWS * SEARCHED))
         rows, errors, expected = (table[other, first] for table in (rows, errors, expected))
@@ -138,9 +139,9 @@ def confirmed(
     A slice is tested without the rows of those confirmed before it, so it cannot live off their errors.
     """
     passed: list[tuple[Nominee, Mask, float]] = []
-    nominees = sorted(nominees, key=lambda own: -own.score)
+    nominees = sorted(nominees, key=lambda nominee: -nominee.score)
     # Bonferroni's shares need not be equal, as long as the held rows have no say in them.
-    shares = np.clip([own.score for own in nominees], 1, _FAVOUR)
+    shares = np.clip([nominee.score for nominee in nominees], 1, _FAVOUR)
     for nominee, level in zip(nominees, FALSE_ALARMS * shares / shares.sum(), strict=True):
         rows = np.flatnonzero(y == nominee.label)
         whole, is_held = inside(columns, nominee.parts, rows), held[rows]
@@ -150,9 +151,9 @@ def confirmed(
         errors, fresh = wrong[rows][is_held], new[is_held]
         if not fresh.any() or errors[whole[is_held]].mean() < errors.mean() + LEAST_GAP:
             continue
-        own_unit = None if unit is None else unit[rows][is_held]
-        if _chance_of(fresh, errors, own_unit) <= level:
-            passed.append((nominee, whole, _rows_per_sample(whole[is_held], errors, own_unit)))
+        held_unit = None if unit is None else unit[rows][is_held]
+        if _chance_of(fresh, errors, held_unit) <= level:
+            passed.append((nominee, whole, _rows_per_sample(whole[is_held], errors, held_unit)))
 
     found = []
     for nominee, whole, per_sample in passed:
@@ -165,7 +166,7 @@ def confirmed(
         accuracy = 1 - errors.mean()
         figures = accuracy, min(low, accuracy), high
         found.append(Confirmed(nominee.label, nominee.parts, len(rows), len(errors), *figures))
-    return sorted(found, key=lambda own: own.accuracy)
+    return sorted(found, key=lambda slice_: slice_.accuracy)
 
 
 def _chance_of(chosen: Mask, errors: Mask, unit: Ints | None) -> float:

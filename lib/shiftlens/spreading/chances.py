@@ -73,7 +73,7 @@ class Spread:
 
         def summed(values: Floats, rows: np.ndarray) -> Floats:
             sums = [np.bincount(cell, column * rows, 2 * n_classes) for column in values.T]
-            return np.transpose(sums).reshape(2, -1)
+            return np.array(sums, float).T.reshape(2, -1)
 
         variance = self.chances * (1 - self.chances)
         seen = summed(self.known, is_tagged)
@@ -99,9 +99,9 @@ def spread(x: Floats, y: Ints, tags: Ints, shape: tuple[int, int]) -> Spread:
     held_out = np.zeros((len(tagged), shape[1]))
     for fold in range(_FOLDS):
         model = _model(x, inputs, y, tags, tagged[folds != fold][:MOST_ROWS], shape)
-        own = model.evidence(x, y)
-        held_out[folds == fold] = own[tagged[folds == fold]]
-        evidence += own / _FOLDS
+        fold_evidence = model.evidence(x, y)
+        held_out[folds == fold] = fold_evidence[tagged[folds == fold]]
+        evidence += fold_evidence / _FOLDS
         shares += model.shares / _FOLDS
     evidence[tagged] = held_out
 

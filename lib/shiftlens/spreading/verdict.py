@@ -77,26 +77,26 @@ class Verdict:
     theory: Theory | None
 
     @classmethod
-    def of(cls, own: Spread, data: Dataset) -> Self:
-        """`own` is of the rows that the tags of `data` were spread over."""
-        groups, known = data.groups, own.known
-        counts = np.array([known[own.y == y].sum(axis=0) for y in range(groups.shape[0])])
+    def of(cls, spread: Spread, data: Dataset) -> Self:
+        """`spread` is of the rows that the tags of `data` were spread over."""
+        groups, known = data.groups, spread.known
+        counts = np.array([known[spread.y == y].sum(axis=0) for y in range(groups.shape[0])])
         present = counts.any(axis=1)
         shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        tagged = own[np.flatnonzero(own.tags >= 0)]
+        tagged = spread[np.flatnonzero(spread.tags >= 0)]
         is_right = tagged.chances.argmax(axis=1) == tagged.tags
         is_unusual = tagged.tags != shares.argmax(axis=1)[tagged.y]
         theory = None
-        if own.separability is not None and present.all():
+        if spread.separability is not None and present.all():
             mix = np.clip(list(vars(Mix.from_counts(counts.ravel())).values()), 1e-4, 1 - 1e-4)
-            sliders = np.clip(own.separability, (0.01, 0), (50, 1000))
+            sliders = np.clip(spread.separability, (0.01, 0), (50, 1000))
             theory = Theory(*(float(f"{value:.4g}") for value in (*mix, *sliders)))
         return cls(
             attribute=" and ".join(data.columns.attributes),
-            confirmed=bool(own.is_read and np.ptp(shares[present], axis=0).max() > _TIED),
-            spread=own.is_read,
+            confirmed=bool(spread.is_read and np.ptp(shares[present], axis=0).max() > _TIED),
+            spread=spread.is_read,
             tagged=len(tagged.y),
-            untagged=len(own.y) - len(tagged.y),
+            untagged=len(spread.y) - len(tagged.y),
             unusual=int(is_unusual.sum()),
             held_out=float(is_right.mean()),
             unusual_held_out=float(is_right[is_unusual].sum() / max(is_unusual.sum(), 1)),
@@ -114,7 +114,8 @@ class Verdict:
         lead = f"{tags} do not confirm a shortcut, nor would more: {name} is mixed alike in every class."
         if self.confirmed:
             usual = [
-                (label, *max(own.items(), key=lambda pair: pair[1])) for label, own in self.shares.items()
+                (label, *max(by_value.items(), key=lambda pair: pair[1]))
+                for label, by_value in self.shares.items()
             ]
             ties = ", ".join(f"{share:.0%} of {label} is {value}" for label, value, share in usual[:4])
             through = "" if name == "attribute" else f" through {name}"

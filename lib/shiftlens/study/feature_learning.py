@@ -44,11 +44,13 @@ def method_cells(runs: pd.DataFrame) -> pd.DataFrame:
     also = also.assign(**{name.removeprefix("es_"): also[name] for name in also if name.startswith("es_")})
     rows = []
     for early, part in ((False, last), (True, pd.concat([stopped, also]))):
-        for key, own in part.groupby(["dataset", "encoder", "method"], sort=False):
+        for key, method_runs in part.groupby(["dataset", "encoder", "method"], sort=False):
             names = ["val_worst_group_accuracy", "worst_group_accuracy", "dfr_wga"]
-            if "worst_auc" in own and own["worst_auc"].notna().any():
+            if "worst_auc" in method_runs and method_runs["worst_auc"].notna().any():
                 names = ["val_worst_auc", "worst_auc", "dfr_worst_auc"]
-            chosen = own[own["settings_id"] == own.groupby("settings_id")[names[0]].mean().idxmax()]
+            chosen = method_runs[
+                method_runs["settings_id"] == method_runs.groupby("settings_id")[names[0]].mean().idxmax()
+            ]
             for dfr, scores in ((False, chosen[names[1]]), (True, chosen[names[2]])):
                 rows.append((*key, early, dfr, scores.mean(), scores.std(), len(scores)))
     return pd.DataFrame(rows, columns=[*_CELL, "worst_group_accuracy", "worst_group_accuracy_sd", "seeds"])

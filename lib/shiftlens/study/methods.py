@@ -61,9 +61,9 @@ def one_benchmark(
 def over_seeds(runs: pd.DataFrame, across: Sequence[str], metric: str = AA) -> pd.DataFrame:
     """Runs in the form of the published tables: a row for each method and cell, with its mean and SD."""
     rows = []
-    for cell, own in table.split_by(runs, ["method", *across]):
-        table.require_one_setting(own)
-        rows.append(cell | {metric: own[metric].mean(), f"{metric}_sd": own[metric].std()})
+    for cell, cell_runs in table.split_by(runs, ["method", *across]):
+        table.require_one_setting(cell_runs)
+        rows.append(cell | {metric: cell_runs[metric].mean(), f"{metric}_sd": cell_runs[metric].std()})
     return pd.DataFrame(rows)
 
 
@@ -92,7 +92,10 @@ def with_m1(runs: pd.DataFrame) -> pd.DataFrame:
     """Adds `m1`, fitted for each method to the group accuracies of all its seeds. Needs four groups."""
     if not table.groups_of(runs).is_binary:
         return runs
-    m1 = {method: estimate_separability(own, use="groups").m1 for method, own in runs.groupby("method")}
+    m1 = {
+        method: estimate_separability(method_runs, use="groups").m1
+        for method, method_runs in runs.groupby("method")
+    }
     return runs.assign(m1=runs["method"].map(m1))
 
 

@@ -63,11 +63,16 @@ def split_experiments(runs: pd.DataFrame, past: float = MILD) -> dict[str, dict[
         raise InputError(f"These runs have no typical shift; they lack the column {' and '.join(missing)}.")
     named = [column for column in ("dataset", "encoder", "method", "n") if column in runs]
     found: dict[str, dict[str, pd.DataFrame]] = {}
-    for values, own in table.split_by(runs, named + ["settings_id"] * ("settings_id" in runs)):
-        if not own["zeta"].max() > past:
+    by = [*named, "settings_id"] if "settings_id" in runs else named
+    for values, setting_runs in table.split_by(runs, by):
+        if not setting_runs["zeta"].max() > past:
             continue
-        table.require_one_setting(own)
-        shifts = {shift: own[own["shift"] == shift] for shift in SHIFTS if (own["shift"] == shift).any()}
+        table.require_one_setting(setting_runs)
+        shifts = {
+            shift: setting_runs[setting_runs["shift"] == shift]
+            for shift in SHIFTS
+            if (setting_runs["shift"] == shift).any()
+        }
         for shift, rows in shifts.items():
             if (count := rows["zeta"].nunique()) < 3:
                 raise InputError(f"{shift} has {count} values of zeta; it needs 2 to fit and 1 to test.")

@@ -218,7 +218,7 @@ def add_runs(
 
 
 def _meaning(header: object) -> str:
-    return columns.canonical(long_form.own_name(header))
+    return columns.canonical(long_form.usual_header(header))
 
 
 def _in_style_of(table: pd.DataFrame, runs: pd.DataFrame) -> list[Cells]:

@@ -12,7 +12,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import BINARY, Groups
 from shiftlens.table.files import column_key
 
-COUNTS, DRAWN, TEST_COUNTS, ACCURACIES = map(BINARY.columns, ("n", "drawn", "n_test", "acc"))
+COUNTS, TEST_COUNTS, ACCURACIES = map(BINARY.columns, ("n", "n_test", "acc"))
 NAMES = ["class_names", "attribute_names"]
 RATES = ["alpha_pos", "alpha_neg", "beta"]
 SUMMARIES = ["adjusted_accuracy", "worst_group_accuracy"]
@@ -89,7 +89,7 @@ def group_columns(columns: Iterable[str], *prefixes: str) -> list[str]:
 def name_columns(groups: Groups) -> dict[str, str]:
     """The cells that store the names of `groups` in a row of a runs table."""
     names = groups.classes, groups.attributes
-    return {column: json.dumps(own, ensure_ascii=False) for column, own in zip(NAMES, names, strict=True)}
+    return {column: json.dumps(part, ensure_ascii=False) for column, part in zip(NAMES, names, strict=True)}
 
 
 def groups_of(runs: pd.DataFrame) -> Groups:

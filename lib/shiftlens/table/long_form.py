@@ -18,20 +18,20 @@ HEADERS = ("run", "label", "attribute", "n", "accuracy", "n_test", "weight")
 _PREFIXES = {"n": "n", "accuracy": "acc", "n_test": "n_test", "weight": "weight"}
 
 
-def own_name(header: object) -> str:
+def usual_header(header: object) -> str:
     key = column_key(PERCENT_UNIT.sub("", str(header)))
     return key if key in HEADERS else str(header)
 
 
 def is_long(table: pd.DataFrame) -> bool:
-    headers = set(map(own_name, table))
+    headers = set(map(usual_header, table))
     is_wide = "beta" in table or numbered_columns(map(canonical, table), "n", "acc")
     return {"run", "accuracy"} <= headers and not headers.isdisjoint({"label", "attribute"}) and not is_wide
 
 
 def lengthened(runs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """A row for each group of `runs`, to go under the long `table`. Runs with no name get the next number."""
-    table, groups = table.rename(columns=own_name), groups_of(runs)
+    table, groups = table.rename(columns=usual_header), groups_of(runs)
     last = pd.to_numeric(table["run"], errors="coerce").max()
     first = int(last) + 1 if np.isfinite(last) else table["run"].nunique() + 1
     measures = {column: groups.columns(prefix) for column, prefix in _PREFIXES.items()}
@@ -51,7 +51,7 @@ def lengthened(runs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 def widened(table: pd.DataFrame, in_percent: list[str]) -> pd.DataFrame:
     """A row a run, under the number of its first row. Other columns stay if a run has one value of each."""
-    table = table.rename(columns=own_name)
+    table = table.rename(columns=usual_header)
     if "n" not in table:
         raise InputError("The column n is missing; it holds each group's number of training samples.")
     (y, classes), (a, attributes) = (_categories(table, column) for column in ("label", "attribute"))
@@ -97,4 +97,4 @@ def _measures(table: pd.DataFrame, in_percent: list[str]) -> dict[str, pd.Series
     measures = {c: numbers.whole_numbers(table[c], marks) for c in ("n", "n_test") if c in table}
     numbers.refuse_cells(table["n"], measures["n"].isna(), "is not a count")
     weights = {"weight": numbers.decimals(table["weight"], marks)} if "weight" in table else {}
-    return measures | dict(proportions(accuracy, list(map(own_name, in_percent)))) | weights
+    return measures | dict(proportions(accuracy, list(map(usual_header, in_percent)))) | weights

@@ -100,7 +100,7 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
     table = table.drop(columns="format_version", errors="ignore")
     marks = set()
     if long_form.is_long(table):
-        marks = numbers.decimal_marks(table.rename(columns=long_form.own_name)[["accuracy"]])
+        marks = numbers.decimal_marks(table.rename(columns=long_form.usual_header)[["accuracy"]])
         table = _respelled(long_form.widened(table, in_percent))
 
     results = columns.group_columns(table, "acc") + [c for c in columns.SUMMARIES if c in table]

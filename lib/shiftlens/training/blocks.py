@@ -17,7 +17,7 @@ from shiftlens.errors import InputError
 from shiftlens.groups import Ints
 from shiftlens.training import augment
 from shiftlens.training.caches import cached_file
-from shiftlens.training.devices import RowSource, _layout
+from shiftlens.training.devices import RowSource, memory_layout
 from shiftlens.training.inputs import Inputs
 from shiftlens.training.recipe import Recipe
 
@@ -120,7 +120,7 @@ def last_blocks(
 
     `count` is the number of dataset rows, and `key` names them and the network's weights.
     """
-    network.to(inputs.device, memory_format=_layout(inputs.device))  # type: ignore[call-overload]
+    network.to(inputs.device, memory_format=memory_layout(inputs.device))  # type: ignore[call-overload]
     example = inputs.batch(_EXAMPLE, False)
     encoder = LastBlocks(network, recipe, example)
     repeatable = recipe.augmentation in ("none", "flip") and recipe.weights != "random"

@@ -18,7 +18,7 @@ from shiftlens.groups import Ints
 from shiftlens.storage import replacing
 from shiftlens.training import devices, encoders
 from shiftlens.training.caches import decoded_images
-from shiftlens.training.devices import _layout
+from shiftlens.training.devices import memory_layout
 from shiftlens.training.inputs import Inputs, image_inputs, text_inputs
 from shiftlens.training.pooling import _stored_json
 from shiftlens.training.recipe import Recipe
@@ -33,7 +33,7 @@ class Classifier(nn.Module):
     def __init__(self, inputs: Inputs, encoder: nn.Module, n_classes: int, precision: str) -> None:
         super().__init__()
         self.inputs, self.precision = inputs, precision
-        self.encoder = encoder.to(inputs.device, memory_format=_layout(inputs.device))  # type: ignore[call-overload]
+        self.encoder = encoder.to(inputs.device, memory_format=memory_layout(inputs.device))  # type: ignore[call-overload]
         with torch.no_grad():
             width = self.eval()(inputs.batch(np.zeros(1, dtype=np.int64), False)).shape[1]
         self.head = nn.Linear(width, n_classes).to(inputs.device)
@@ -90,7 +90,8 @@ class Classifier(nn.Module):
         lengths, size = self.inputs.lengths, self.inputs.evaluation_batch
         order = np.arange(len(rows)) if lengths is None else np.argsort(lengths[rows], kind="stable")
         out = np.full((len(rows), self.head.in_features), np.nan, np.float32) if out is None else out
-        batches = [own for own in np.split(order, range(size, len(rows), size)) if np.isnan(out[own]).any()]
+        batches = np.split(order, range(size, len(rows), size))
+        batches = [batch for batch in batches if np.isnan(out[batch]).any()]
         for positions in tqdm(batches, "Encoding", unit="batch", delay=5, mininterval=2, leave=False):
             out[positions] = self(self.inputs.batch(rows[positions], False)).cpu().numpy()
         return out

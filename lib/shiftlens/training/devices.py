@@ -52,7 +52,7 @@ def on_device(values: NDArray | Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def _layout(device: torch.device) -> torch.memory_format:
+def memory_layout(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type in _CHANNELS_FIRST else torch.channels_last
 
 

@@ -14,7 +14,7 @@ from shiftlens.datasets.base import Dataset, Gatherable, Texts
 from shiftlens.groups import Ints
 from shiftlens.training import augment
 from shiftlens.training.caches import cached_file
-from shiftlens.training.devices import RowSource, _layout, on_device
+from shiftlens.training.devices import RowSource, memory_layout, on_device
 from shiftlens.training.encoders import Statistics, from_pretrained
 from shiftlens.training.recipe import Recipe
 
@@ -56,7 +56,7 @@ def image_inputs(
         images = images.sub_(mean).div_(std)
         if applied == "random_erasing":
             images = augment.random_erasing(images)
-        return images.contiguous(memory_format=_layout(device))
+        return images.contiguous(memory_format=memory_layout(device))
 
     # A CPU is fastest on batches that stay in its cache.
     pixels_a_batch = 2**18 if device.type == "cpu" else 2**23

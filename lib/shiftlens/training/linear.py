@@ -110,8 +110,8 @@ def _fit_binary(features: NDArray, y: Ints, shares: NDArray, l2: Floats) -> tupl
         theta, converged = _descend_together(signed, shares, l2)
 
     for fit in np.flatnonzero(~converged):
-        own = np.flatnonzero(shares[fit])
-        theta[fit] = _fit_alone(features[own] - centre, sign[own], shares[fit, own], l2[fit])
+        trained = np.flatnonzero(shares[fit])
+        theta[fit] = _fit_alone(features[trained] - centre, sign[trained], shares[fit, trained], l2[fit])
     return theta[:, None, :d], (theta[:, d] - theta[:, :d] @ centre)[:, None]
 
 
@@ -247,9 +247,10 @@ def _fit_multinomial(features: NDArray, y: Ints, shares: NDArray, l2: Floats) ->
 
     models = []
     for share, penalty in zip(shares, l2, strict=True):
-        own = np.flatnonzero(share)
+        trained = np.flatnonzero(share)
         model = LogisticRegression(C=1 / penalty, solver="newton-cg", tol=1e-7, max_iter=500)
-        models.append(model.fit(features[own].astype(np.float64), y[own], sample_weight=share[own]))
+        model.fit(features[trained].astype(np.float64), y[trained], sample_weight=share[trained])
+        models.append(model)
         if model.n_iter_[0] >= model.max_iter:
             raise SolverError(f"A logistic regression with l2={penalty:g} did not converge.")
     return np.array([model.coef_ for model in models]), np.array([model.intercept_ for model in models])

@@ -176,7 +176,7 @@ def _first_stage_errors(
 ) -> Ints:
     """JTT's first stage: the rows that a briefly trained copy of the model gets wrong."""
     epochs = max(1, round(recipe.options["first_stage"] * recipe.epochs))
-    plain = {"method": "erm", "options": {}, "epochs": epochs}
+    plain: dict[str, Any] = {"method": "erm", "options": {}, "epochs": epochs}
     unmeasured = {"early_stopping": False, "dfr_every": 0, "validate_every": 0}
     first = deepcopy(model, {id(model.inputs): model.inputs})
     file = checkpoint and checkpoint.with_name(f"first_stage_{checkpoint.name}")

@@ -18,7 +18,6 @@ FONT = "Helvetica, Arial, sans-serif"
 
 # The hue is the class; the darker shade is where class and attribute agree.
 GROUP_COLOURS = dict(zip(GROUPS, ("#1f5fa8", "#6fb1e4", "#f0a63c", "#c4501b"), strict=True))
-GROUP_LABELS = {group: f"class {group[0]}, attribute {group[1]}" for group in GROUPS}
 
 # For series that are not groups. Readers with any common colour blindness can tell them apart.
 PALETTE = ("#117733", "#882255", "#332288", "#44aa99", "#cc6677", "#999933", "#88ccee", "#aa4499", "#777777")

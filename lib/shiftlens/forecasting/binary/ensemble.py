@@ -55,23 +55,23 @@ class Ensemble:
         for_coefficients, for_drift, for_noise = _standard_draws(self.posteriors[0].curve.n_coefficients)
         centre, noise, unsure = np.zeros((3, len(counts), 4, _DRAWS))
         ends = 2 * np.round(np.cumsum([0, *self.probabilities]) * _DRAWS / 2).astype(int)
-        for posterior, own in zip(self.posteriors, map(slice, ends, ends[1:]), strict=False):
+        for posterior, draws in zip(self.posteriors, map(slice, ends, ends[1:]), strict=False):
             response = posterior.curve.respond(posterior.coefficients, counts, weights, jacobian=doubt)
             parts = noise_parts(response, binomial_variance(response.probit, self.runs.usual_test_counts))
             covariance = np.tensordot(posterior.noise_scales**2, parts, 1)
             if test_counts is not None:
                 covariance -= posterior.noise_scales[2] ** 2 * parts[2]
                 covariance += binomial_variance(response.probit, test_counts)[..., None] * np.eye(4)
-            centre[..., own] = response.probit[..., None]
-            noise[..., own] = np.linalg.cholesky(covariance) @ for_noise[:, own]
+            centre[..., draws] = response.probit[..., None]
+            noise[..., draws] = np.linalg.cholesky(covariance) @ for_noise[:, draws]
             if response.jacobian is not None:
                 kind = KINDS[posterior.curve.kind]
                 root = kind.posterior_scale * np.linalg.cholesky(posterior.covariance)
                 erratic = max(1, posterior.noise_scales[0] / kind.noise_scales[0])
                 rate = max(kind.drift, _DRIFT_WITH_WEIGHTS * self.runs.vary_weights)
                 drift = erratic * rate * self.runs.distance(counts)[:, None, None] * PATTERNS.T
-                unsure[..., own] = (
-                    response.jacobian @ root @ for_coefficients[:, own] + drift @ for_drift[:, own]
+                unsure[..., draws] = (
+                    response.jacobian @ root @ for_coefficients[:, draws] + drift @ for_drift[:, draws]
                 )
         return Draws(centre, noise, unsure)
 
