@@ -170,7 +170,8 @@ def calibrate(runs: table.Source, *, backtest: bool = True) -> Forecaster:
     """
     runs = table.read_runs(runs)
     table.require_one_setting(runs)
-    (measured, notes), kinds = selection.to_fit(runs), possible_kinds(runs)
+    measured, notes = selection.to_fit(runs)
+    kinds = possible_kinds(runs)
     test = Backtest.of(measured, kinds) if backtest else None
     calibration = replace(Calibration.fit(measured, kinds), widening=test.widening if test else 1.0)
     summary = calibration.summarise(measured.counts, measured.weights)[..., :-1]

@@ -19,7 +19,8 @@ class Answer(pn.viewable.Viewer):
         self._fitted: Experiment | None = None
         self._advice = html('<p class="remark">Working out the plan…</p>', "advice")
         self._advice.stylesheets = [*self._advice.stylesheets, STYLE]
-        self._calibration, self._fit = html(classes="calibration"), chart()
+        self._calibration = html(classes="calibration")
+        self._fit = chart()
         self._fit_card = box("card columns fit", self._calibration, self._fit, visible=False)
 
     def __panel__(self) -> pn.Column:

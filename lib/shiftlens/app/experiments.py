@@ -83,7 +83,8 @@ def given_runs(runs: table.Source, have: ArrayLike | None = None, notes: Sequenc
     """The runs that the app is started with. A pilot brings its own counts."""
     pilot = None
     if isinstance(runs, str | Path) and (in_hand := counts_in_hand(runs)) is not None:
-        pilot, have = folder_of(runs), in_hand if have is None else have
+        pilot = folder_of(runs)
+        have = in_hand if have is None else have
     return Experiment("Your runs", read_datasets(runs), in_hand=have, notes=notes, pilot=pilot)
 
 
@@ -93,7 +94,8 @@ def _telling(settings: pd.DataFrame) -> list[str]:
     told = 1
     for name in settings.columns.drop("settings_id", errors="ignore"):
         if (distinct := len(settings[[*telling, name]].drop_duplicates())) > told:
-            telling, told = [*telling, name], distinct
+            telling = [*telling, name]
+            told = distinct
     return telling
 
 

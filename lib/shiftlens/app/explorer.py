@@ -91,7 +91,8 @@ class Explorer(pn.viewable.Viewer):
 
     def numbers(self) -> pd.DataFrame:
         """The settings and results on show, as one row."""
-        scenario, outcome = self.scenario, self.scenario.outcome()
+        scenario = self.scenario
+        outcome = self.scenario.outcome()
         settings = ["theory", "alpha_pos", "alpha_neg", "beta", "m1", "m2"]
         results = ["adjusted_accuracy", "worst_group_accuracy", "balanced_accuracy"]
         results += ["adjusted_loss", "worst_group_loss"]
@@ -105,7 +106,8 @@ class Explorer(pn.viewable.Viewer):
 
     def follow(self, *_: Any) -> None:
         """Everything that is live during a drag."""
-        scenario, preset = self.scenario, presets()[self.scenario.preset]
+        scenario = self.scenario
+        preset = presets()[self.scenario.preset]
         at_preset = scenario.at_preset
         with pn.io.hold():
             for theory, controls in self._extras.items():

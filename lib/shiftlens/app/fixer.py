@@ -49,7 +49,8 @@ class Fixer(pn.viewable.Viewer):
     def __init__(self, given: Experiment | None, query: Mapping[str, str]) -> None:
         """`given` holds the runs that the app was started with, and `query` a link's values."""
         super().__init__()
-        self._notice, assessed = html(), []
+        self._notice = html()
+        assessed = []
         try:
             assessed = assessed_in(given.pilot) if given and given.pilot else []
             self._notice.object = alerts(_NO_SCORES) if given and not assessed else ""
@@ -105,7 +106,8 @@ class Fixer(pn.viewable.Viewer):
         self._shown = trade_off
         curve = trade_off_curve(trade_off.curve, trade_off.as_is.figures, height=220, responsive=True)
         with pn.io.hold():
-            self._chart.object, self._chart.visible = hv.render(curve), not trade_off.chosen.thin.any()
+            self._chart.object = hv.render(curve)
+            self._chart.visible = not trade_off.chosen.thin.any()
             self._slider.visible = len(trade_off.offered) > 1
             self._about.object = f'<p class="note">{trade_off.model.about}</p>'
             self._needs.object = f'<p class="note">{_NEEDS[trade_off.by]}</p>'

@@ -41,7 +41,9 @@ class Planner(pn.viewable.Viewer):
     def __init__(self, given: Experiment | None, query: Mapping[str, str]) -> None:
         """`given` holds the runs that the app was started with, and `query` a link's values."""
         super().__init__()
-        self.sources, self.question, self.shown = Sources(given), Question(), Answer()
+        self.sources = Sources(given)
+        self.question = Question()
+        self.shown = Answer()
         self.link_problems = self.sources.read_link(query) + self.question.read_link(query)
         self._problem = html(classes="problem")  # on a narrow page, where the answer is out of sight
         self._plan: Plan | None = None
@@ -80,7 +82,8 @@ class Planner(pn.viewable.Viewer):
 
     async def _work_on(self, asked: tuple[Experiment | None, dict[str, str]]) -> None:
         """Fit and plan in a thread, so that this page and other visitors' keep responding."""
-        chosen, self._answered = asked[0], None
+        chosen = asked[0]
+        self._answered = None
         plan, fitted, advice, problem = None, None, _WAITING, _FAILED
         try:
             if chosen is not None:
@@ -95,7 +98,9 @@ class Planner(pn.viewable.Viewer):
             problem = str(error)
         finally:
             if asked == self._asked():
-                self._answered, self._plan, self._downloads.visible = asked, plan, plan is not None
+                self._answered = asked
+                self._plan = plan
+                self._downloads.visible = plan is not None
                 self._problem.object = problem and alerts(problem)
                 self.shown.show(f'<div class="wide">{alerts(problem)}</div>' if problem else advice, fitted)
 

@@ -93,7 +93,8 @@ class Question(pn.viewable.Viewer):
     def lay_out(self, groups: Groups, have: Floats, source: str = "") -> None:
         """Give each group a row. What was typed goes by name, and for groups without names by `source`."""
         is_named = groups != Groups.numbered(*groups.shape)
-        self._groups, self._keys = groups, [name if is_named else f"{source} {name}" for name in groups.names]
+        self._groups = groups
+        self._keys = [name if is_named else f"{source} {name}" for name in groups.names]
         self._start = {name: [field.start] * len(groups) for name, field in COLUMNS.items()}
         self._start["have"] = [f"{count:.0f}" for count in have]
         if self._linked.get(FOR_GROUPS, self._checksum) == self._checksum:

@@ -61,7 +61,8 @@ class Settings(param.Parameterized):
             if text not in parameter.objects:
                 raise InputError(f"{name} must be one of {', '.join(parameter.objects)}; got {text!r:.60}.")
             return text
-        symbol, (low, high) = parameter.label.split()[0], parameter.bounds
+        symbol = parameter.label.split()[0]
+        low, high = parameter.bounds
         is_whole = isinstance(parameter, param.Integer)
         value = read_number(str(text), symbol, "count" if is_whole else "number", most=high)
         if not low <= value <= high:

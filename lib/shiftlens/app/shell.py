@@ -47,7 +47,8 @@ class App(pn.viewable.Viewer):
         self._given = runs if runs is None or isinstance(runs, Experiment) else given_runs(runs, have, notes)
         self._answering: dict[str, Any] = {}  # the pages whose answers take time
         self._link: dict[str, Any] = {}  # at first, that by which the visitor came
-        self._notices, self._body = html(), box("stack")
+        self._notices = html()
+        self._body = box("stack")
         self._pages: dict[str, pn.viewable.Viewable] = {}
         served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
         self._browser = Browser(served=served, margin=0, stylesheets=[STYLESHEET])
@@ -104,7 +105,8 @@ class App(pn.viewable.Viewer):
     def _read_link(self) -> None:
         arguments = pn.state.session_args.items()
         self._link = {name: values[-1].decode(errors="replace") for name, values in arguments}
-        problems, pages = self.scenario.read_query(self._link), self.param.shown.objects
+        problems = self.scenario.read_query(self._link)
+        pages = self.param.shown.objects
         if (asked := self._link.get("page", self.shown)) in pages:
             self.shown = asked
         else:

@@ -118,9 +118,11 @@ class Sources(pn.viewable.Viewer):
         if self.kind == "example":
             return self._given if self._example.value == "given" else example(self._example.value)
         if self.kind == "upload" and self._upload.filename:
-            name, content = self._upload.filename, self._upload.value or b""
+            name = self._upload.filename
+            content = self._upload.value or b""
         elif self.kind == "typed" and self._typed.value.strip() not in ("", _HEADER.strip()):
-            name, content = "The typed table", _with_fitting_header(self._typed.value).encode()
+            name = "The typed table"
+            content = _with_fitting_header(self._typed.value).encode()
         else:
             return None
         return Experiment(name, read_datasets(content, name, MAX_UPLOAD_MB * 10**6))

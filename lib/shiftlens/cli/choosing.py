@@ -74,7 +74,8 @@ def _new_sheet(arguments: argparse.Namespace) -> dict[str, Any]:
 
     flags = "budget", "out", "sheets", "scores", "threshold", "random_share", "show_guess"
     batch = sl.choose_rows(arguments.data, arguments.pool, **learning.settings_of(arguments, *flags))
-    drawn, small = int((batch[PICK] == RANDOM).sum()), batch.attrs["small_groups"]
+    drawn = int((batch[PICK] == RANDOM).sum())
+    small = batch.attrs["small_groups"]
     lines = [
         f"Wrote {len(batch):,} rows to {arguments.out}. Label from the top, and return it with --sheets."
     ]

@@ -88,7 +88,8 @@ def _text(result: "Diagnosis") -> str:
             lines.append(f"{name:<{width}} {count:13,} {before:7.1%} {after:7.1%}")
     lines.append("")
     for name, label in _figures(result).items():
-        figure, form = getattr(result, name), ".2f" if name in ("m1", "m2") else ".1%"
+        figure = getattr(result, name)
+        form = ".2f" if name in ("m1", "m2") else ".1%"
         shown = f"{figure.value:7{form}} ± {figure.error:{form}}" if figure else "needs more groups"
         lines.append(f"{label:<34}{shown}")
     return "\n".join([*lines, "", "± is one standard error.", *result.notes])

@@ -43,7 +43,9 @@ def _fix(arguments: argparse.Namespace) -> int:
 
     if arguments.predict and not arguments.out:
         raise InputError("--predict needs --out, the folder to write predictions.csv in.")
-    settings, new, outputs = learning.settings_of(arguments, "scores", "threshold"), None, None
+    settings = learning.settings_of(arguments, "scores", "threshold")
+    new = None
+    outputs = None
     with learning.reporting(arguments):
         # A fault in the folder or the new rows should show before the training.
         if arguments.out:

@@ -23,7 +23,8 @@ class Outputs:
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         """These replace all the files of an earlier call, once every one of them has been written."""
-        hashes, new = self._require_ours(), {name: _hash(data) for name, data in contents.items()}
+        hashes = self._require_ours()
+        new = {name: _hash(data) for name, data in contents.items()}
         # Until the last is in place, a file may be either the old or the new one.
         self._save(hashes | {name: [*hashes.get(name, []), sha] for name, sha in new.items()})
         with ExitStack() as stack:

@@ -138,7 +138,8 @@ def _text(plan: "sl.Plan") -> str:
     from shiftlens.planning.offers import money
     from shiftlens.planning.wording import metric_in_words
 
-    table, compared = plan.table.rename_axis(None), plan.compared
+    table = plan.table.rename_axis(None)
+    compared = plan.compared
     groups = table[["have", "add"]].assign(now=table["now"].map(percent))
     if plan.remedy:
         groups["with the fix"] = table["free"].map(percent)

@@ -35,15 +35,18 @@ def _slices(arguments: argparse.Namespace) -> None:
     from shiftlens.labelling.pool import read_new_rows
     from shiftlens.table.files import read_table
 
-    out, names = arguments.out, [_ROWS] if arguments.use else [_SLICES, _ROWS]
+    out = arguments.out
+    names = [_ROWS] if arguments.use else [_SLICES, _ROWS]
     if arguments.use and not out:
         raise InputError(f"--use needs --out, the folder to write {_ROWS} in.")
     if out:
         learning.refuse_own_input(out, names, arguments.data, arguments.tag_sheet)
-    settings, outputs = learning.settings_of(arguments), out and Outputs(out, names)
+    settings = learning.settings_of(arguments)
+    outputs = out and Outputs(out, names)
     with learning.reporting(arguments):
         if arguments.use:
-            slices, rows = read_table(arguments.use, expect=["rule"], may_be_empty=True), None
+            slices = read_table(arguments.use, expect=["rule"], may_be_empty=True)
+            rows = None
         else:
             slices, rows = _search(arguments, settings)
         if outputs:

@@ -107,7 +107,9 @@ def _fit_record(fit: "sl.Separability | sl.ManySeparability") -> dict[str, Any]:
 
 def _fit_text(fit: "sl.Separability | sl.ManySeparability") -> str:
     if isinstance(fit, sl.ManySeparability):
-        values, intervals, errors = fit.m, fit.intervals, np.abs(fit.residuals)
+        values = fit.m
+        intervals = fit.intervals
+        errors = np.abs(fit.residuals)
     else:
         values, intervals = [fit.m1, fit.m2], [fit.m1_interval, fit.m2_interval]
         errors = np.abs(fit.residuals["residual"].to_numpy())
@@ -116,7 +118,8 @@ def _fit_text(fit: "sl.Separability | sl.ManySeparability") -> str:
         span = f"{low:.3g} to {high:.3g}" if np.isfinite(high) else f"{low:.3g} or more"
         shown = "unidentified" if value is None else f"{value:<7.4g} 90% interval {span}"
         lines.append(f"m{index + 1} {'(attribute)' if index else '(label)':<13}{shown}")
-    mean, most = 100 * np.nanmean(errors), 100 * np.nanmax(errors)
+    mean = 100 * np.nanmean(errors)
+    most = 100 * np.nanmax(errors)
     return "\n".join(
         [*lines, f"residuals       {mean:.2f} points on average, {most:.2f} at most", *fit.notes]
     )

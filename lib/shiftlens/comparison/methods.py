@@ -139,7 +139,8 @@ def _group_labels(method_runs: pd.DataFrame, searched: bool) -> str:
 
 def _gain(gains: np.ndarray, test_noise: float) -> dict[str, float]:
     """The mean of paired differences, its t interval, and that widened by the test set's standard error."""
-    mean, tail = gains.mean(), (1 + LEVEL) / 2
+    mean = gains.mean()
+    tail = (1 + LEVEL) / 2
     half = (
         stats.t.ppf(tail, len(gains) - 1) * gains.std(ddof=1) / len(gains) ** 0.5
         if len(gains) > 1
@@ -159,7 +160,8 @@ def _test_noise(runs: pd.DataFrame, metric: str) -> float:
     scored = ~np.isnan(accuracy)
     if not scored.any() or np.isnan(size[scored]).any():
         return np.nan
-    right, size = (accuracy * size)[scored], size[scored]
+    right = (accuracy * size)[scored]
+    size = size[scored]
     # One more success and failure keep a small group with no errors from counting as certain.
     draws = np.random.default_rng(0).beta(right + 1, size - right + 1, (_DRAWS, len(size)))
     by_metric = dict(

@@ -82,7 +82,8 @@ class Comparison:
 
     def by_group(self) -> pd.DataFrame:
         """As text, each group's size and each method's mean accuracy on it. Empty if the runs have none."""
-        runs, groups = self.chosen_runs, table.groups_of(self.chosen_runs)
+        runs = self.chosen_runs
+        groups = table.groups_of(self.chosen_runs)
         if np.isnan(accuracies := table.accuracies_of(runs)).all():
             return pd.DataFrame()
         cells = {"Group": groups.names}

@@ -83,7 +83,8 @@ class Encoding:
         numbers = np.concatenate([np.empty((len(table), 0), np.float32), *blocks], axis=1)
         if not self.categories:
             return numbers
-        hot, start = np.empty((len(table), len(self.categories)), np.int32), numbers.shape[1]
+        hot = np.empty((len(table), len(self.categories)), np.int32)
+        start = numbers.shape[1]
         for position, (name, known) in enumerate(self.categories.items()):
             codes = known.get_indexer(_category_keys(table[name]))
             other = start + len(known) if name in self.with_rest else _NO_COLUMN
@@ -94,7 +95,8 @@ class Encoding:
         return _WithOneHot(numbers, hot, (len(table), start))
 
     def _filled(self, cells: pd.Series) -> NDArray[np.float32]:
-        values, name = _as_numbers(cells), str(cells.name)
+        values = _as_numbers(cells)
+        name = str(cells.name)
         if name not in self.marked and np.isfinite(values).all():
             return values
         too_large = pd.Series(np.isinf(values).any(axis=1), cells.index)

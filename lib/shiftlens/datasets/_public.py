@@ -107,7 +107,8 @@ def celeba_zeta(settings: DataSettings) -> Dataset:
     faces = _read_attributes(path)
     root, found = _found_images(_home(path), faces.index.tolist())
     faces = faces.iloc[found].query("Black_Hair != Blond_Hair")
-    images, split = ImageFiles(root, faces.index.tolist()), np.full(len(faces), TRAIN)
+    images = ImageFiles(root, faces.index.tolist())
+    split = np.full(len(faces), TRAIN)
     pooled = Dataset("celeba_zeta", images, faces.Black_Hair, faces.Male, split, ("blond", "black"), _SEXES)
     return pooled if settings.test_per_group else hold_out(pooled, test=200)
 
@@ -323,7 +324,8 @@ def civilcomments(settings: DataSettings) -> Dataset:
     blank = {column: [""] for column in ("toxicity", *_IDENTITIES)}  # a comment may well read "NA"
     options = {"dtype": {"comment_text": str}, "keep_default_na": False, "na_values": blank}
     table = read_metadata(path, columns, usecols=columns.__contains__, **options)
-    toxic, mentioned = table.toxicity >= 0.5, table[_IDENTITIES] >= 0.5
+    toxic = table.toxicity >= 0.5
+    mentioned = table[_IDENTITIES] >= 0.5
     return Dataset(
         "civilcomments",
         Texts(table.comment_text.tolist()),

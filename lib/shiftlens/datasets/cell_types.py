@@ -34,7 +34,8 @@ def typed_table(
     """
     marks = marks_of(table) if marks is None else marks
     codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna().tolist()  # such as -999
-    columns, features = [], set(features)
+    columns = []
+    features = set(features)
     for name, cells in table.items():
         if name in features:
             try:

@@ -88,7 +88,8 @@ def _repeat_the_earlier(kind: Ints, earlier: Mask, group: Ints) -> bool:
 
 def units(data: Dataset, rounded: bool = True) -> Ints | None:
     """A number that rows share if a split must keep them together: those of `split_by`, and copies."""
-    rows, links = np.arange(len(data.y)), []
+    rows = np.arange(len(data.y))
+    links = []
     _, first, inputs = np.unique(data.input_keys, return_index=True, return_inverse=True)
     # Where most kinds of row occur once, equal rows may be oversampled ones, and parting them gains little.
     is_fine = np.mean(np.bincount(inputs) == 1) > 0.5 and len(first) > len(rows) / 4

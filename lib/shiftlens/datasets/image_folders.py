@@ -94,7 +94,8 @@ def find_images(names: pd.Series, root: Path) -> pd.Series:
         return names
     # A labelling tool puts its own address before a file's path.
     tails = {name: _tails(name) for name in lost}
-    wanted, endings = {tail for name_tails in tails.values() for tail in name_tails}, defaultdict(set)
+    wanted = {tail for name_tails in tails.values() for tail in name_tails}
+    endings = defaultdict(set)
     for file in files_under(root):
         for spelling in (file, file.rpartition(".")[0]) if "." in file else ():
             # macOS stores accents decomposed, and neither it nor Windows minds letter case.

@@ -199,7 +199,9 @@ def whites_of(paths: Iterable[Path]) -> dict[str, int]:
         with suppress(*UNREADABLE), Image.open(path) as image:
             if found := _storage(image):
                 values = np.asarray(image)
-                low, high, storage = float(values.min()), float(values.max()), found
+                low = float(values.min())
+                high = float(values.max())
+                storage = found
         if storage:
             if not 0 <= low <= high <= _USUAL_WHITES[-1]:
                 raise _unscalable(path, storage, f"from {low:g} to {high:g}")

@@ -38,7 +38,8 @@ def keys_of_cells(table: pd.DataFrame) -> Ints:
 
 
 def _keyed(dataset: Dataset, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> Dataset:
-    inputs, row = np.zeros(len(dataset.y), np.uint64), (dataset.split * dataset.split_given).astype(np.uint64)
+    inputs = np.zeros(len(dataset.y), np.uint64)
+    row = (dataset.split * dataset.split_given).astype(np.uint64)
     for written, read in parts:
         inputs, row = pd.util.hash_array(inputs) ^ read, pd.util.hash_array(row) ^ written
     for names, codes in ((dataset.class_names, dataset.y), ([*dataset.attribute_names, ""], dataset.a)):

@@ -74,7 +74,8 @@ def labelled_dataset(
         )
 
     if together := split_by_column(table, settings):
-        units, columns = text_of(table[together]), replace(columns, together=together)
+        units = text_of(table[together])
+        columns = replace(columns, together=together)
         refuse_cells(units, units == "", "cannot say which rows belong together; fill it in")
     unit = None if units is None else units.factorize()[0]
     picks_of(table)  # refuses a misspelt one
@@ -117,7 +118,8 @@ def _attribute_codes(
     cuts = cut_points(settings.bands, columns)
     if not columns:
         return np.zeros(len(table), np.int64), ("all",)
-    combined, names = np.zeros(len(table), np.int64), [""]
+    combined = np.zeros(len(table), np.int64)
+    names = [""]
     for column in columns:
         cells = text_of(table[column])
         if cuts.get(column):
@@ -153,7 +155,8 @@ def _warn_of_untrained_classes(labels: pd.Series, y: Ints, split: Ints) -> None:
 
 def cut_points(bands: str | None, attributes: tuple[str, ...]) -> dict[str, list[float]]:
     """The setting `bands`, by attribute column. No cut points stand for a group for each value."""
-    columns, cuts = {column_key(name): name for name in attributes}, {}
+    columns = {column_key(name): name for name in attributes}
+    cuts = {}
     for part in filter(str.strip, (bands or "").split(";")):
         name, equals, points = part.rpartition("=")
         if not equals or column_key(name) not in columns:

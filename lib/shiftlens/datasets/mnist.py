@@ -68,7 +68,8 @@ def tinted_digits(folder: str | Path, each: int = 1000, seed: int = 0) -> Path:
 
     One in twenty has the other colour. Returns the folder, and leaves any files that it has as they are.
     """
-    folder, random = Path(folder).expanduser(), np.random.default_rng(seed)
+    folder = Path(folder).expanduser()
+    random = np.random.default_rng(seed)
     with np.load(DIGITS_FILE) as stored:
         digits = {"three": stored["threes"], "five": stored["fives"]}
     for usual, (name, images) in enumerate(digits.items()):
@@ -87,7 +88,11 @@ def _stacked(name: str, height: int) -> Dataset:
     random = np.random.default_rng(0)
     owned = sum(size for size, _ in _SPLITS.values())
     digits = np.concatenate([random.permutation(images)[:owned] for images in (threes, fives)])
-    place, parts, group, split, first = np.arange(height), [], [], [], 0
+    place = np.arange(height)
+    parts = []
+    group = []
+    split = []
+    first = 0
     for code, (size, laps) in _SPLITS.items():
         lap, top = np.divmod(np.arange(size * laps)[:, None], size)
         position = first + (top + place * (size // height + lap)) % size

@@ -28,7 +28,8 @@ def picks_of(table: pd.DataFrame) -> pd.Series:
 
 def splits_with_picks(table: pd.DataFrame, column: str, unit: Ints | None) -> Ints:
     """A batch needs no split: its random rows join any validation split, and the others train."""
-    cells, picks = text_of(table[column]), picks_of(table).to_numpy()
+    cells = text_of(table[column])
+    picks = picks_of(table).to_numpy()
     is_given = (cells != "").to_numpy() | (picks == "")
     split = np.full(len(table), TRAIN)
     split[is_given] = split_codes(cells[is_given])

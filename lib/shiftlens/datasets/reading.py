@@ -126,7 +126,8 @@ def _of_frame(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
 
 def _with_table(dataset: Dataset) -> Dataset:
     """For data that came as arrays or by name."""
-    inputs, table = dataset.inputs, pd.DataFrame(index=range(len(dataset.y)))
+    inputs = dataset.inputs
+    table = pd.DataFrame(index=range(len(dataset.y)))
     if isinstance(inputs, Features):
         values = inputs.values if isinstance(inputs.values, np.ndarray) else inputs.values[table.index.values]
         table = pd.DataFrame(values, copy=False).add_prefix("x")

@@ -36,7 +36,8 @@ def draw_orders(dataset: Dataset, seed: int) -> list[Ints]:
 def training_counts(dataset: Dataset, settings: DataSettings) -> Ints | None:
     """The group counts that `settings` asks for, checked against the data; None if it sets no mix."""
     available = np.array([len(pool) for pool in dataset.training_pools])
-    names, mix = dataset.groups.names, settings.mix()
+    names = dataset.groups.names
+    mix = settings.mix()
     if mix is not None:
         if not dataset.groups.is_binary:
             raise InputError(

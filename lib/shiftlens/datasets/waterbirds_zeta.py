@@ -84,7 +84,8 @@ def waterbirds_zeta(settings: DataSettings) -> Dataset:
     birds = read_birds(cub)
     files = [cub / "images" / name for name in birds.filename]
     files += [(masks / name).with_suffix(".png") for name in birds.filename]
-    random, blocks = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    blocks = []
     for split in (TRAIN, VALIDATION, TEST):
         classes = [
             random.permutation(np.flatnonzero((birds.split == split) & (birds.y == y))) for y in (0, 1)

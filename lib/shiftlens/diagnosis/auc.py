@@ -21,7 +21,8 @@ def worst_aucs(
     features: NDArray, logits: NDArray, y: Ints, group: Ints, split: Ints, seed: int
 ) -> dict[str, Estimate]:
     """Under "base" for these logits, and under "dfr" for a layer fitted to all validation samples."""
-    fitted, tested = split == VALIDATION, np.flatnonzero(split == TEST)
+    fitted = split == VALIDATION
+    tested = np.flatnonzero(split == TEST)
     head = retrain_last_layer(features[fitted], y[fitted], group[fitted], seed=seed, balanced=False)
     draws = np.random.default_rng(seed).choice(tested, (_RESAMPLES, len(tested)))
     estimates = {}

@@ -75,7 +75,8 @@ def retrain_last_layer(
         raise InputError(
             "DFR needs validation samples of at least two classes, with their attribute labelled."
         )
-    features, random = np.asarray(features, dtype=np.float64), np.random.default_rng(seed)
+    features = np.asarray(features, dtype=np.float64)
+    random = np.random.default_rng(seed)
     c = _tune(features, target, group, random, balanced)
     subsets = [np.arange(len(target))]
     if balanced:
@@ -109,7 +110,8 @@ def _tune(features: Floats, target: Ints, group: Ints, random: np.random.Generat
 
 def _balanced_subset(rows: Ints, target: Ints, group: Ints, random: np.random.Generator) -> Ints:
     pools = [rows[group[rows] == value] for value in np.unique(group[rows])]
-    size, classes = min(map(len, pools)), len(np.unique(target[rows]))
+    size = min(map(len, pools))
+    classes = len(np.unique(target[rows]))
     for _ in range(_REDRAWS):
         subset = np.concatenate([random.choice(pool, size, replace=False) for pool in pools])
         if len(np.unique(target[subset])) == classes:
@@ -143,7 +145,9 @@ def dfr_metrics(
 
     if dataset.metric == "auc":
         head = retrained(y, balanced=False)
-        score, y, group = head.logits(features[scored])[:, 1], y[scored], group[scored]
+        score = head.logits(features[scored])[:, 1]
+        y = y[scored]
+        group = group[scored]
         return {
             "dfr_worst_auc": worst_auc(score, y, group),
             "dfr_auc": worst_auc(score, y, y),

@@ -62,7 +62,8 @@ def groups_of(arrays: Mapping[str, NDArray], data: Dataset) -> tuple[Ints, list[
 
 def three_splits(data: Dataset, group: Ints, given: bool, needs_training: bool) -> Ints:
     """The given splits, with any that is missing carved out of the others."""
-    split, stratum = data.split.copy(), group * len(data.class_names) + data.y
+    split = data.split.copy()
+    stratum = group * len(data.class_names) + data.y
     present = set(split.tolist()) if given else {TRAIN}
     held_out = present - {TRAIN}
     if needs_training and (TRAIN not in present or not held_out):
@@ -83,7 +84,8 @@ def own_logits(arrays: Mapping[str, NDArray], data: Dataset) -> tuple[NDArray, I
         raise InputError(
             "logits needs a column a class; for one logit z, give numpy.column_stack([0 * z, z])."
         )
-    logits, classes = matrix("logits", arrays["logits"]), data.class_names
+    logits = matrix("logits", arrays["logits"])
+    classes = data.class_names
     # A class may be absent from these samples, and then only numbered classes can be matched to columns.
     columns = (
         [str(column) for column in range(logits.shape[1])] if logits.shape[1] > len(classes) else classes
@@ -113,8 +115,11 @@ def plain_probe(features: NDArray, y: Ints) -> Pipeline:
         "No logits were given, so the base model is a plain probe on the training split.", stacklevel=2
     )
     scaler = StandardScaler().fit(features)
-    features, held = scaler.transform(features), deal(y, (0.8, 0.2)) == 1
-    model, best_loss, best_c = LogisticRegression(max_iter=1000, warm_start=True), np.inf, 1.0
+    features = scaler.transform(features)
+    held = deal(y, (0.8, 0.2)) == 1
+    model = LogisticRegression(max_iter=1000, warm_start=True)
+    best_loss = np.inf
+    best_c = 1.0
     for c in _PROBE_C if held.any() else ():
         model.set_params(C=c).fit(features[~held], y[~held])
         loss = log_loss(y[held], model.predict_proba(features[held]), labels=model.classes_)

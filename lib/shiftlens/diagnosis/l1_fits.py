@@ -30,10 +30,12 @@ _L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "
 def fit_many(
     features: Floats, target: Ints, jobs: list[tuple[Ints, float]], random: np.random.Generator
 ) -> list[Floats]:
-    classes, seed = target.max() + 1, int(random.integers(2**31))
+    classes = target.max() + 1
+    seed = int(random.integers(2**31))
     work = sum(len(rows) for rows, _ in jobs) * features.shape[1] * (classes - 1)
     workers = min(len(jobs), cpu_count()) if work > _WORTH_PROCESSES else 1
-    fit, seeded = partial(_fit, features, target), [(rows, c, seed) for rows, c in jobs]
+    fit = partial(_fit, features, target)
+    seeded = [(rows, c, seed) for rows, c in jobs]
     progress = partial(tqdm, desc="DFR", total=len(jobs), delay=5, leave=False)
     if workers == 1 or multiprocessing.current_process().daemon:  # a daemon may not have children
         return [fit(*job) for job in progress(seeded)]
@@ -58,7 +60,8 @@ def _fit(features: Floats, target: Ints, rows: Ints, c: float, seed: int) -> Flo
     if len(present) < 2:
         return fit
     if len(fit) == 2:
-        fit[0], present = 0, present[1:]
+        fit[0] = 0
+        present = present[1:]
     for label in present:
         model = LogisticRegression(C=c, solver="liblinear", random_state=seed, **_L1).fit(
             features, target == label

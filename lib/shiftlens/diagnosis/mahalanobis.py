@@ -64,7 +64,9 @@ class _Scatter:
         centres, residuals = centres / spread, residuals / spread
         weighted = residuals / np.sqrt(np.repeat((self.sizes - 1) * len(members), self.sizes))[:, None]
         variances, axes = np.linalg.eigh(weighted.T @ weighted)
-        self.variances, self.centres, self.residuals = variances.clip(0), centres @ axes, residuals @ axes
+        self.variances = variances.clip(0)
+        self.centres = centres @ axes
+        self.residuals = residuals @ axes
         self.group_variances = self._by_group(self.residuals**2)
 
         def excess(ridge: float) -> float:
@@ -108,7 +110,8 @@ class _Scatter:
     def _error(self, contrasts: Floats) -> Floats:
         """The delta method's standard error of `_shrunken`, from the noise in the centres and in S."""
         trace, unused = self._leverage(self.ridge)
-        inverse, noise = 1 / (self.variances + self.ridge), contrasts**2 / self.sizes
+        inverse = 1 / (self.variances + self.ridge)
+        noise = contrasts**2 / self.sizes
         along = (self.residuals @ (inverse * (contrasts @ self.centres)).T) ** 2
         variance = self._by_group(along)
         # Noise in the centres gives a linear and a quadratic term, and `linear` is inflated by the second.

@@ -69,7 +69,9 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
         warnings.simplefilter("always", UserWarning)
         data = dataset_of(arrays, DataSettings(dataset="embeddings"))
         group, names = groups_of(arrays, data)
-        features, y, a = matrix("features", arrays["features"]), data.y, data.a
+        features = matrix("features", arrays["features"])
+        y = data.y
+        a = data.a
         split = three_splits(data, group, given=data.split_given, needs_training="logits" not in arrays)
         fitted, scored = (split == VALIDATION) & (group != UNKNOWN), (split == TEST) & (group != UNKNOWN)
         if len(np.unique(a[fitted])) < 2 or not scored.any():
@@ -79,7 +81,8 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
             logits, base = own_logits(arrays, data)
         else:
             probe = plain_probe(features[split == TRAIN], y[split == TRAIN])
-            logits, base = probe.predict_proba(features), probe.predict(features)
+            logits = probe.predict_proba(features)
+            base = probe.predict(features)
         aucs = worst_aucs(features, logits, y, group, split, seed) if scored_by_auc(y, group) else {}
         _warn_of_small_groups(names, group, {"validation": fitted, "test": scored})
 
@@ -117,7 +120,8 @@ def diagnose(source: str | Path | Mapping[str, ArrayLike], seed: int = 0) -> Dia
 
 def _resampled_worst(correct: dict[str, NDArray], group: Ints, seed: int) -> dict[str, NDArray]:
     """Paired bootstrap draws of each classifier's worst-group accuracy, resampling within groups."""
-    random, columns = np.random.default_rng(seed), len(correct)
+    random = np.random.default_rng(seed)
+    columns = len(correct)
     outcome = 2 ** np.arange(columns) @ np.stack([*correct.values()])
     patterns = (np.arange(2**columns)[:, None] >> np.arange(columns)) & 1
     accuracies = []
@@ -142,7 +146,8 @@ def _warn_of_small_groups(names: list[str], group: Ints, splits: Mapping[str, ND
 
 def _verdict(base: Estimate, dfr: Estimate, gain: Estimate, chance: float, fewest: int) -> tuple[str, str]:
     """Weigh what a new last layer wins, beyond what guessing would, against the error that it leaves."""
-    won, left = dfr.value - max(base.value, chance), 1 - dfr.value
+    won = dfr.value - max(base.value, chance)
+    left = 1 - dfr.value
     change = f"retraining it takes worst-group accuracy from {base.value:.1%} to {dfr.value:.1%}"
     both = f"{base.value:.1%}, and {dfr.value:.1%} with a retrained last layer"
     if base.value - base.error >= GOOD_ENOUGH:

@@ -114,7 +114,8 @@ def assess(
     is_copy = np.zeros(len(data.y), bool)
     if not is_trained:  # a copy is no further evidence
         is_copy = copies(data, earlier=np.isin(np.arange(len(data.y)), [] if in_folds else train))
-    n_copies, scored = int(is_copy[scored].sum()), scored[~(is_copy | data.train_only)[scored]]
+    n_copies = int(is_copy[scored].sum())
+    scored = scored[~(is_copy | data.train_only)[scored]]
     is_scored = np.isin(used, scored)
     if len(np.unique(folds[is_scored])) < 2:
         raise InputError("No rows can be held out, as they are too few or belong together; check split_by.")
@@ -228,7 +229,8 @@ def out_of_fold(
     ]
     with options.progress_bar("Training", len(tasks), "fit") as bar:
         each = learner.scores(tasks, workers, bar.update)
-    order, step = np.argsort(np.concatenate([asked for _, asked in splits])), len(splits)
+    order = np.argsort(np.concatenate([asked for _, asked in splits]))
+    step = len(splits)
     return [Scores.joined(each[start : start + step])[order] for start in range(0, len(each), step)]
 
 
@@ -249,7 +251,8 @@ def bases_of(
         return Offsets(labels, by, values, table, True, scores=bound, **reading)
 
     bases = {"class": Basis(np.ones((len(rows), 1)), zeros("class", ["all"]))}
-    values, a = list(data.attribute_names), data.a[rows]
+    values = list(data.attribute_names)
+    a = data.a[rows]
     if len(values) == 1:
         return bases
     usual = np.bincount(a[a >= 0], minlength=len(values)) / np.count_nonzero(a >= 0)

@@ -113,12 +113,16 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, attribute: Any = None) -> Self:
         """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
-        X, given, columns = as_pandas(X), None, dict[str, Any]()
+        X = as_pandas(X)
+        given = None
+        columns = dict[str, Any]()
         if _are_texts(X):
-            table, y = pd.DataFrame({"text": list(X)}), _checked_labels(X, y)
+            table = pd.DataFrame({"text": list(X)})
+            y = _checked_labels(X, y)
             columns = {"text_column": "text"}
         elif isinstance(X, pd.DataFrame):
-            table, y = X.rename(columns=str), _checked_labels(X, y)
+            table = X.rename(columns=str)
+            y = _checked_labels(X, y)
             validate_data(self, X, skip_check_array=True)
         else:
             given, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite="allow-nan")
@@ -133,7 +137,8 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
             if self.offsets_by == "attribute":
                 raise InputError("Offsets by attribute need it in new rows too, so name its columns in X.")
             values = pd.DataFrame(attribute).set_axis(table.index).add_prefix(_ATTRIBUTE)
-            table, named = pd.concat([table, values], axis=1), list(values)
+            table = pd.concat([table, values], axis=1)
+            named = list(values)
         columns = columns or {"feature_columns": [name for name in features if name not in named]}
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):

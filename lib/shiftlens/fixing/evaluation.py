@@ -65,7 +65,8 @@ class Evaluation:
 
     def _verdict(self) -> Iterator[str]:
         table = self.table.query("rows > 0")
-        on, gaps = f"On {self.rows:,} new rows", (table["expected"] - table["measured"]).dropna()
+        on = f"On {self.rows:,} new rows"
+        gaps = (table["expected"] - table["measured"]).dropna()
         if table["rows"].sum() < self.rows:
             on += f", of which {table['rows'].sum():,} have the attribute"
         if gaps.empty:
@@ -115,7 +116,8 @@ class Evaluator:
     def measure(self, source: Any, model: Any, chosen: Candidate, table: pd.DataFrame) -> Evaluation:
         """`table` is the fix's, and `chosen` its remedy."""
         rows = self._read(source)
-        y, held = self._classes(rows[self.columns.label]), chosen.held
+        y = self._classes(rows[self.columns.label])
+        held = chosen.held
         if not len(rows := rows[y >= 0]):
             raise InputError(f"No new row has a {self.columns.label}.")
         y = y[y >= 0]
@@ -124,12 +126,16 @@ class Evaluator:
             a, values = encode(text_of(rows[self.columns.attributes[0]]), self.options.missing)
             if values:
                 return _without_expectation(Groups(self.groups.classes, values), y, a, is_right, chosen)
-        a, figures = self._values(rows), {"wga": np.nan, "aa": np.nan}
+        a = self._values(rows)
+        figures = {"wga": np.nan, "aa": np.nan}
         if (a >= 0).any() and not held.hides_groups:
             index, before = table.index, chosen.measured
-            group, old_group = self.groups.index(y, a), held.group
+            group = self.groups.index(y, a)
+            old_group = held.group
         else:
-            index, group, old_group = pd.Index(self.groups.classes, name="class"), y, held.y
+            index = pd.Index(self.groups.classes, name="class")
+            group = y
+            old_group = held.y
             before = accuracy_by_group(chosen.predicted == held.y, held.y, len(index))
         now = accuracy_by_group(is_right, group, len(index))
         if index.name == "group":
@@ -148,14 +154,17 @@ class Evaluator:
         )
 
     def _read(self, source: Any) -> pd.DataFrame:
-        rows, label, keys = as_pandas(source), self.columns.label, None
+        rows = as_pandas(source)
+        label = self.columns.label
+        keys = None
         if self.has_files and not (isinstance(rows, pd.DataFrame) and self.columns.features):
             names = ["label_column", "file_column", "column_names", "missing_values"]
             is_folder = isinstance(rows, str | Path) and Path(rows).expanduser().is_dir()
             names += [] if is_folder or "tag_sheet" in self.options.reading else ["attribute_column"]
             data = read_data(rows, **{n: value for n, value in self.options.reading.items() if n in names})
             ours = dict(zip(data.columns.attributes, self.columns.attributes, strict=False))
-            rows, keys = data.table.rename(columns=ours | {data.columns.label: label}), data.input_keys
+            rows = data.table.rename(columns=ours | {data.columns.label: label})
+            keys = data.input_keys
         elif isinstance(rows, str | Path):
             rows = read_own_table(Path(rows).expanduser(), self.options.data_settings)
             rows = rows.mask(rows.eq(""))
@@ -178,7 +187,8 @@ class Evaluator:
     def _classes(self, cells: pd.Series) -> Ints:
         """−1 for a blank."""
         labels = text_of(cells)
-        y, is_blank = codes_of(labels, self.groups.classes), is_missing(labels, self.options.missing)
+        y = codes_of(labels, self.groups.classes)
+        is_blank = is_missing(labels, self.options.missing)
         if "positive_label" in self.options.reading:
             return np.where(is_blank, -1, y == 1)
         refuse_cells(labels, (y < 0) & ~is_blank, f"is none of {', '.join(self.groups.classes):.200}")

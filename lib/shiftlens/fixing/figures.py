@@ -20,9 +20,11 @@ _POOLED = 2  # rows that the mean of all groups is worth, since a tiny group's n
 
 def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tuple[Floats, Floats]:
     """Wilson's, for each group's accuracy on new rows. It is 0 to 1 for a group that has no rows."""
-    count, accuracy = np.maximum(measured.count, 1e-12), np.nan_to_num(measured.accuracy)
+    count = np.maximum(measured.count, 1e-12)
+    accuracy = np.nan_to_num(measured.accuracy)
     noise = z**2 * (_OWN_NOISE / count + refitted * _REFIT_NOISE / count[measured.count > 0].mean())
-    centre, reach = accuracy + noise / 2, np.sqrt(noise * accuracy * (1 - accuracy) + noise**2 / 4)
+    centre = accuracy + noise / 2
+    reach = np.sqrt(noise * accuracy * (1 - accuracy) + noise**2 / 4)
     return ((centre - reach) / (1 + noise)).clip(0, 1), ((centre + reach) / (1 + noise)).clip(0, 1)
 
 
@@ -59,7 +61,8 @@ def classes_differ(measured: GroupAccuracy, shape: tuple[int, int]) -> bool:
     squares, degrees = squares[degrees > 0], degrees[degrees > 0]
     if not len(degrees):
         return True  # nothing can be compared, so nothing speaks against offsets
-    alone, together = chdtrc(degrees, squares).min() * len(degrees), chdtrc(degrees.sum(), squares.sum())
+    alone = chdtrc(degrees, squares).min() * len(degrees)
+    together = chdtrc(degrees.sum(), squares.sum())
     return bool(min(alone, together) < _BY_CHANCE)
 
 
@@ -84,7 +87,8 @@ def rates_of_groups(measured: GroupAccuracy, counts: Ints, n_values: int) -> Flo
     if len(accuracy) > 2:
         table[:, 0] = np.ma.masked_invalid(accuracy).mean(axis=0).filled(np.nan)
         return table
-    hits, said = accuracy[1] * counts[1], accuracy[1] * counts[1] + (1 - accuracy[0]) * counts[0]
+    hits = accuracy[1] * counts[1]
+    said = accuracy[1] * counts[1] + (1 - accuracy[0]) * counts[0]
     shares = np.ma.divide([hits, said], [said, counts.sum(axis=0)]).filled(np.nan)
     table[:, :4] = np.transpose([accuracy[1], 1 - accuracy[0], *shares])
     return table

@@ -26,7 +26,8 @@ def guess_attribute(
     most = min(_MOST_ROWS, _MOST_CELLS // features.shape[1])
     rows = tagged[sample_of(a[tagged], max(most, n_attributes))[0]]
     x = features[rows].astype(np.float64)
-    centre, spread = x.mean(axis=0), x.std(axis=0)
+    centre = x.mean(axis=0)
+    spread = x.std(axis=0)
     spread[spread == 0] = np.inf
     x = (x - centre) / spread
     design = np.c_[np.eye(n_attributes)[a[rows]], np.eye(y.max() + 1)[y[rows]]]
@@ -41,7 +42,8 @@ def guess_attribute(
         logits[held] = _linear(features, held, terms_from(folds[rows] != fold))
 
     # With many features a discriminant is far too sure of itself.
-    prior, sampled = np.log(design[:, :n_attributes].sum(axis=0) + 1), logits[rows]
+    prior = np.log(design[:, :n_attributes].sum(axis=0) + 1)
+    sampled = logits[rows]
     trust = minimize_scalar(
         lambda trust: -log_softmax(trust * sampled + prior, axis=1)[np.arange(len(rows)), a[rows]].mean(),
         bounds=(0, 2),

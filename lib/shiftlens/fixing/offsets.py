@@ -171,7 +171,8 @@ class Offsets:
 
     def _read(self, scores: Any) -> Scores:
         """In the order of `classes`."""
-        names, bound = tuple(map(str, self.classes)), self.scores
+        names = tuple(map(str, self.classes))
+        bound = self.scores
         if (
             isinstance(scores, pd.DataFrame)
             and bound

@@ -113,7 +113,8 @@ class Path:
         guard = held.counts.reshape(self.aim.shape).copy()
         self.stands_for = np.ones(len(held.y))  # of each row, in the overall figures
         if goal.mix is not None:
-            counts, guard = guard, np.reshape(goal.mix, guard.shape) * (guard > 0)
+            counts = guard
+            guard = np.reshape(goal.mix, guard.shape) * (guard > 0)
             self.stands_for = np.append(guard / counts.clip(1), 0)[held.group]
         if goal.metric == "recall":
             self.aim[0], guard[1] = False, 0
@@ -173,7 +174,8 @@ class Candidate:
     @cached_property
     def posterior(self) -> tuple[Floats, Floats]:
         """The two parameters of each group's beta distribution of accuracy on new rows."""
-        searches, tagged = self.path.searches, self.held.a >= 0
+        searches = self.path.searches
+        tagged = self.held.a >= 0
         suggested = searches[-1].expected_accuracy(self.predicted[tagged]) if searches else None
         return beta_parameters(self.measured, suggested)
 
@@ -204,7 +206,8 @@ class Candidate:
     @cached_property
     def thin(self) -> NDArray[np.bool_]:
         """The groups that could well be the worst, and have too few rows to say."""
-        count, shape = np.minimum(self.held.counts, self.measured.count), self.held.groups.shape
+        count = np.minimum(self.held.counts, self.measured.count)
+        shape = self.held.groups.shape
         is_rare = (count.reshape(shape).sum(axis=1) < 2 * HANDFUL).repeat(shape[1])
         return ((count < HANDFUL) | is_rare) & (self.draws["wga"].mean() > _HOPELESS)
 
@@ -227,7 +230,8 @@ class Candidate:
     @cached_property
     def slack(self) -> float:
         """By how many standard errors it keeps the goal's bounds; below 0 if it breaks one."""
-        slacks, weights = [np.inf], self.path.stands_for
+        slacks = [np.inf]
+        weights = self.path.stands_for
         if (floor := self.goal.min_overall) is not None:
             slacks.append((self.overall - floor) / _standard_error(floor, weights))
         if (cap := self.goal.max_false_positive_rate) is not None:
@@ -254,7 +258,8 @@ def choose(paths: Sequence[Path]) -> tuple[Candidate, list[Candidate]]:
         spare = max(candidate.slack for candidate in chain(*every))
     kinds = [without_offsets for without_offsets, *_ in every]
     kinds += [_first_that(along, lambda candidate: candidate.slack >= spare) for _, *along in every if along]
-    as_is, eligible = kinds[0], kinds
+    as_is = kinds[0]
+    eligible = kinds
     # Offsets that only undo these rows' luck look better even out of fold, and do harm on new rows.
     if (
         as_is.goal.metric == "wga"
@@ -291,7 +296,8 @@ def unbeaten(chosen: Candidate, kinds: list[Candidate]) -> list[Candidate]:
 
 def compromise(chosen: Candidate, kinds: list[Candidate]) -> Candidate | None:
     """The choice under the floor whose share of the gain most exceeds its share of the loss."""
-    as_is, goal = kinds[0], chosen.goal
+    as_is = kinds[0]
+    goal = chosen.goal
     gain = chosen.figures[goal.metric] - as_is.figures[goal.metric]
     loss = as_is.overall - chosen.overall
     if chosen.slack < np.inf or not gain > 0 or loss < _LEAST_LOSS:

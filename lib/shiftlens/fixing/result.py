@@ -96,7 +96,9 @@ class Fix:
         self, model: FixedClassifier, options: Options, data: Dataset, assessment: Assessment, learner: object
     ) -> None:
         self.chosen, self._kinds = chosen, kinds = assessment.choose(model.goal_)
-        self.as_is, self.groups, self.columns = kinds[0], data.groups, data.columns
+        self.as_is = kinds[0]
+        self.groups = data.groups
+        self.columns = data.columns
         self._both = {"before": self.as_is, "after": chosen}
         self.model, self.offsets, self.remedy, self.tags = model, model.offsets_, chosen.name, model.tags_
         self.takes_images = isinstance(data.inputs, ImageFiles)
@@ -119,7 +121,8 @@ class Fix:
             {name: labels[codes] for name, codes in classes.items()}, data.index_of(assessment.rows)
         )
         self.notes = list(wording.notes(self, data, assessment, learner))
-        self._refitted, self._evaluator = assessment.refitted, Evaluator.of(data, options, assessment)
+        self._refitted = assessment.refitted
+        self._evaluator = Evaluator.of(data, options, assessment)
 
     def predict(self, rows: Any) -> Any:
         """The class of each new row. It needs no label, and no attribute unless the model reads it.
@@ -245,7 +248,8 @@ class Fix:
         return templates_beside(__file__).get_template(template).render(fixed=self, wording=wording)
 
     def _rates(self, remedy: Candidate, parts: list[NDArray]) -> list[NDArray]:
-        logits, number = remedy.path.shifted(remedy.position), len(self.groups.classes)
+        logits = remedy.path.shifted(remedy.position)
+        number = len(self.groups.classes)
         classes = [1] if number == 2 else list(range(number))
         each = (
             rates(remedy.predicted[p], None if logits is None else logits[p], remedy.held.y[p], classes)

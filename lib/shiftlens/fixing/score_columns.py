@@ -46,14 +46,16 @@ class ScoreColumns:
     @classmethod
     def bound(cls, named: Named, data: Dataset, rows: Ints, threshold: float | None) -> tuple[Self, Dataset]:
         """With the data, which gains any class that only the model knows. The scores of `rows` count."""
-        names, known = [find_column(data.table, name) for name in column_names(named)], data.class_names
+        names = [find_column(data.table, name) for name in column_names(named)]
+        known = data.class_names
         said = list(map(str, named)) if isinstance(named, Mapping) else _classes_in(names, known)
         classes = np.array([1] if len(names) == 1 else range(len(names)))
         if said:
             classes = codes_of(said, known)
             if set(classes) >= set(range(len(known))) and (classes < 0).any():
                 known = (*known, *np.array(said)[classes < 0].tolist())
-                data, classes = replace(data, class_names=known), codes_of(said, known)
+                data = replace(data, class_names=known)
+                classes = codes_of(said, known)
         is_lone = len(known) == 2 and classes.tolist() in ([0], [1])
         if not is_lone and sorted(classes) != list(range(len(known))):
             raise _which_is_which(
@@ -77,7 +79,8 @@ class ScoreColumns:
                 )
             return cls(names, list(range(len(names))))
         values = cls(names, [1]).numbers(rows)
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
         are_probabilities = bool(-ROUNDING <= low <= high <= 1 + ROUNDING)
         if threshold is None and not (are_probabilities or low < 0 < high):
             raise InputError(
@@ -111,9 +114,11 @@ class ScoreColumns:
             raise _which_is_which(cause, known, self.names)
 
     def scores(self, rows: Any) -> Scores:
-        values, classes = self.numbers(rows), self.classes
+        values = self.numbers(rows)
+        classes = self.classes
         if len(classes) == 1:
-            values, classes = self._of_both_classes(values[:, 0]), [1 - classes[0], classes[0]]
+            values = self._of_both_classes(values[:, 0])
+            classes = [1 - classes[0], classes[0]]
         values = values[:, np.argsort(classes)]
         ordered = values.astype(np.float32)
         if Scores(ordered.argmax(axis=1), ordered).are_probabilities:

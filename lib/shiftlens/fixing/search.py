@@ -53,11 +53,13 @@ class OffsetSearch:
     """
 
     def __init__(self, logits: NDArray, shares: NDArray, y: Ints, a: Ints, n_attributes: int) -> None:
-        classes, group = logits.shape[1], y * n_attributes + a
+        classes = logits.shape[1]
+        group = y * n_attributes + a
         rows, stands_for = sample_of(group, min(_MOST_ROWS, _MOST_SCORES // classes))
         self.counts = np.bincount(group[rows], minlength=classes * n_attributes).reshape(classes, -1)
         order = np.argsort(a[rows], kind="stable")
-        self.rows, self.stands_for = rows[order], stands_for[order].astype(np.float32)
+        self.rows = rows[order]
+        self.stands_for = stands_for[order].astype(np.float32)
         self.y, self.a = y[self.rows], a[self.rows]
         self.values, self.starts, self.sizes = np.unique(self.a, return_index=True, return_counts=True)
         self.shares = np.ascontiguousarray(shares[self.rows].T, np.float32)
@@ -87,22 +89,26 @@ class OffsetSearch:
         They raise the `least` or else the mean accuracy of the groups in the mask `aim`, plus `price` times
         the accuracy that `guard` weights. Both have the shape (classes, attribute values).
         """
-        aim, care = aim & self.is_judged, 1 / (1 + price)
+        aim = aim & self.is_judged
+        care = 1 / (1 + price)
         if not aim.any():
             return np.zeros((len(self.shares), len(aim)))
         size = 1 / np.mean(1 / self.counts[aim]) / _USUAL_SIZE
-        blur, softness = float(_BLUR * size**-0.2), _SOFTNESS * size**-0.5
+        blur = float(_BLUR * size**-0.2)
+        softness = _SOFTNESS * size**-0.5
 
         def loss(offsets: NDArray) -> tuple[float, NDArray]:
             hits = _softmax((self.scores + offsets @ self.shares) / blur)
             counted = hits * self.mass
-            accuracy, pull = self._summed(counted), np.zeros(aim.shape)
+            accuracy = self._summed(counted)
+            pull = np.zeros(aim.shape)
             value, pull[aim] = _soft_minimum(accuracy[aim], softness) if least else _mean(accuracy[aim])
             value = care * value + (1 - care) * np.sum(guard * accuracy)
             counted *= self._by_row(care * pull + (1 - care) * guard)
             gradient = (counted - hits * counted.sum(axis=0)) @ self.shares.T / blur
             # Only the part that depends on the attribute is held back.
-            apart, rows = _centred(offsets - self._balanced), self.counts.sum()
+            apart = _centred(offsets - self._balanced)
+            rows = self.counts.sum()
             return np.sum(apart**2) / (2 * rows) - value, apart / rows - gradient
 
         return _centred(self._best(loss, self._balanced).T.astype(np.float64) / self.scale)
@@ -118,7 +124,8 @@ class OffsetSearch:
 
         Its slope turns any model's scores into log odds. Each row's chance of each class comes with it.
         """
-        width, total = self.counts.shape[1], self.stands_for.sum()
+        width = self.counts.shape[1]
+        total = self.stands_for.sum()
         penalty = np.r_[np.full(width, 0.05), np.ones(len(self.shares))]  # the groups' sizes are well known
         # Steps of one size suit every parameter once each is scaled by the rows that inform it.
         informing = np.c_[self._summed(self.truth), self.truth @ self.shares.T]
@@ -128,7 +135,8 @@ class OffsetSearch:
             return _softmax(slope * scores + self._by_row(terms) + terms[:, width:] @ self.shares)
 
         def loss(scaled: NDArray) -> tuple[float, NDArray]:
-            slope, terms = scaled[0], (scaled * units)[1:].reshape(informing.shape)
+            slope = scaled[0]
+            terms = (scaled * units)[1:].reshape(informing.shape)
             fitted = chances(slope, terms)
             errors = fitted * self.stands_for - self.truth
             surprise = -self.stands_for @ np.log(fitted[self.y, np.arange(len(self.y))], dtype=np.float64)
@@ -143,11 +151,13 @@ class OffsetSearch:
     @cached_property
     def _balanced(self) -> NDArray:
         """The offsets with the least log loss when groups count equally: a sure start, since it is convex."""
-        mass, penalty = self.mass * self._by_row(self.is_judged) / np.count_nonzero(self.is_judged), 1e-4
+        mass = self.mass * self._by_row(self.is_judged) / np.count_nonzero(self.is_judged)
+        penalty = 1e-4
         of_row = mass.sum(axis=0)
 
         def loss(offsets: NDArray) -> tuple[float, NDArray]:
-            fitted, apart = _softmax(self.scores + offsets @ self.shares), _centred(offsets)
+            fitted = _softmax(self.scores + offsets @ self.shares)
+            apart = _centred(offsets)
             value = penalty * np.sum(apart**2) / 2 - np.sum(mass * np.log(fitted), dtype=np.float64)
             return value, (fitted * of_row - mass) @ self.shares.T + penalty * apart
 

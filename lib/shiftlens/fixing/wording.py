@@ -162,7 +162,8 @@ def _basis(fixed: Fix) -> str | None:
 def _no_better_than_a_constant(chosen: Candidate) -> str | None:
     sizes = np.bincount(chosen.held.y)
     usual = np.bincount(chosen.held.y, chosen.path.stands_for) / chosen.path.stands_for.sum()
-    y, commonest = chosen.held.y, f"always giving {chosen.held.groups.classes[usual.argmax()]}"
+    y = chosen.held.y
+    commonest = f"always giving {chosen.held.groups.classes[usual.argmax()]}"
     recall = accuracy_by_group(chosen.predicted == y, y, len(sizes))
     present = sizes >= np.clip(np.sort(sizes)[-2:].min(), 1, HANDFUL)  # at least two classes
     noise = np.sqrt(np.sum(0.25 / sizes[present])) / present.sum()
@@ -183,7 +184,8 @@ def _cannot_tell(fixed: Fix) -> str | None:
     thin = fixed.as_is.thin | fixed.chosen.thin
     if not thin.any():
         return None
-    rows, lead = fixed.table["rows"][thin], f"Cannot tell how the {word(fixed, 'wga')} does"
+    rows = fixed.table["rows"][thin]
+    lead = f"Cannot tell how the {word(fixed, 'wga')} does"
     if fixed.tags:
         return (
             f"{lead}, as the tags show too little of {shorten(', '.join(rows.index), 300)}. Tag another "
@@ -206,7 +208,9 @@ def shortfall(chosen: Candidate) -> str:
 
 
 def notes(fixed: Fix, data: Dataset, assessment: Assessment, learner: object) -> Iterator[str]:
-    rows, path, features = fixed.table["rows"], fixed.chosen.path, fixed.columns.features
+    rows = fixed.table["rows"]
+    path = fixed.chosen.path
+    features = fixed.columns.features
     count = f"{len(path.held.y):,}"
     weighting = getattr(learner, "weighting", None)  # None for columns of scores
     if isinstance(learner, ScoreColumns):

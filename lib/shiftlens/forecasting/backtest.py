@@ -78,7 +78,8 @@ def _larger_runs(runs: Measurements) -> np.ndarray | None:
         gap = sizes[first] - sizes[first - 1]
         merit = min(gap, 0.3) - abs(first / len(sizes) - 2 / 3)
         if gap > 1e-9 and merit > best and sizes[first:].mean() - sizes[:first].mean() > np.log(_LEAST_RATIO):
-            best, cut = merit, sizes[first] - gap / 2
+            best = merit
+            cut = sizes[first] - gap / 2
     return None if cut is None else np.log(runs.sizes) > cut
 
 

@@ -39,7 +39,8 @@ def evened(probit: Floats, counts: Floats, measured_on: Floats, groups: Groups, 
         (1 / (sizes + _BORROWED)).reshape(-1, *groups.shape, 1).sum(axis=1, keepdims=True)
         for sizes in (counts, measured_on)
     )
-    by_class, scored = probit.reshape(len(counts), *groups.shape, -1), scored.reshape(*groups.shape, 1)
+    by_class = probit.reshape(len(counts), *groups.shape, -1)
+    scored = scored.reshape(*groups.shape, 1)
     mean = (by_class * scored).sum(axis=1, keepdims=True) / np.maximum(scored.sum(axis=0), 1)
     return (mean + (by_class - mean) * np.sqrt(np.minimum(error / then, 1))).reshape(probit.shape)
 
@@ -101,7 +102,8 @@ class Calibration:
 
     def accuracies(self, probit: Floats, counts: Floats) -> Floats:
         """From probits (sets, groups, draws), the groups' accuracies followed by `METRICS`."""
-        accuracy, scored = ndtr(probit), self.runs.scored
+        accuracy = ndtr(probit)
+        scored = self.runs.scored
         shares = self.shares(counts)[..., None, :]
         known = accuracy[:, scored]
         summaries = known.mean(axis=1, keepdims=True), known.min(axis=1, keepdims=True), shares @ accuracy
@@ -135,7 +137,8 @@ class Calibration:
         self, counts: Floats, weights: Floats | None = None, test_counts: Floats | None = None
     ) -> pd.DataFrame:
         """A row for each set of counts: those, and every quantity with its `_low` and `_high`."""
-        groups, summary = self.runs.groups, self.summarise(counts, weights, test_counts)
+        groups = self.runs.groups
+        summary = self.summarise(counts, weights, test_counts)
         whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
         columns = [name + end for end in ("", "_low", "_high") for name in quantities(groups)]
         return pd.DataFrame(whole, columns=groups.columns("n")).join(

@@ -51,7 +51,8 @@ def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Bac
             "The runs have one mix only, so the effect of changing the mix is assumed, not measured."
         )
     if (excess := errors / tolerated[[1, 0, 1]]).max() > 1:
-        name, error = ["a group's accuracy", "AA", "WGA"][excess.argmax()], errors[excess.argmax()]
+        name = ["a group's accuracy", "AA", "WGA"][excess.argmax()]
+        error = errors[excess.argmax()]
         faults.append(
             f"The fit is poor: it misses {name} in the larger runs by {100 * error:.1f} points on average."
         )
@@ -63,7 +64,8 @@ def calibration_warnings(calibration: Calibration, fitted: Floats, backtest: Bac
 
 
 def _gaps_in(runs: Measurements) -> list[str]:
-    notes, classes = [], len(runs.groups.classes)
+    notes = []
+    classes = len(runs.groups.classes)
     if classes and np.quantile(np.nan_to_num(runs.summaries[:, 0], nan=1), 0.9) < 1 / classes + 0.04:
         notes.append(f"The runs are near chance: guessing gives an adjusted accuracy of {1 / classes:.0%}.")
     if not runs.scored.all():
@@ -110,7 +112,9 @@ def far_runs(runs: Measurements, summary: Floats, names: list[str]) -> list[str]
 
 def question_warnings(calibration: Calibration, counts: Floats) -> list[str]:
     """Where `counts`, of shape (sets, groups), lie far outside the runs."""
-    runs, sizes, warnings = calibration.runs, counts.sum(axis=1), []
+    runs = calibration.runs
+    sizes = counts.sum(axis=1)
+    warnings = []
     if (ratio := sizes.max() / runs.sizes.max()) > _FAR_IN_SIZE * 1.05:
         warnings.append(
             f"{sizes.max():,.0f} samples is {ratio:,.0f} times the largest run, and forecasts are "

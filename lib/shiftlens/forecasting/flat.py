@@ -23,7 +23,8 @@ _DRAWS = 600
 
 def trend(runs: Measurements) -> Trend:
     """By the slope of each group's probit on its own log count, pooled over the groups."""
-    counts, tested = log_counts(runs.counts), runs.test_counts
+    counts = log_counts(runs.counts)
+    tested = runs.test_counts
     all_counts = counts.mean(axis=1, keepdims=True)
     weights = 1 / (1 / runs.usual_test_counts.clip(1) + 1 / _AMPLE)
     needed = stdtrit(max(len(runs) - 2, 1), 1 - _BY_CHANCE)
@@ -46,7 +47,8 @@ def trend(runs: Measurements) -> Trend:
 
 def _slope(counts: Floats, probit: Floats, weights: Floats) -> tuple[float, float]:
     """With its standard error. The groups of a run share its luck, so that is the jackknife's over runs."""
-    x, y = np.ma.array(counts, mask=np.isnan(probit)), np.ma.masked_invalid(probit)
+    x = np.ma.array(counts, mask=np.isnan(probit))
+    y = np.ma.masked_invalid(probit)
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
     products, squares = (x * y).filled(0) @ weights, (x * x).filled(0) @ weights
     if len(counts) < 3 or (squares.sum() - squares).min() < 1e-9:
@@ -57,7 +59,8 @@ def _slope(counts: Floats, probit: Floats, weights: Floats) -> tuple[float, floa
 
 def is_guessing(runs: Measurements) -> bool:
     """Whether the larger runs fail to beat chance. They share one test set, so count as one measurement."""
-    classes, larger = len(runs.groups.classes), runs[runs.larger_half]
+    classes = len(runs.groups.classes)
+    larger = runs[runs.larger_half]
     if classes < 2 or runs.summarised.any():
         return False
     accuracy = np.ma.masked_invalid(larger.group_accuracy).mean(axis=0).reshape(runs.groups.shape)

@@ -40,13 +40,15 @@ class Measurements:
             raise InputError(f"These runs have {len(groups):,} groups, and forecasts take {MAX_GROUPS:,}.")
         if groups.is_binary:
             table.mix_of(runs)  # names a run with an empty class
-        counts, accuracy = checked_counts("counts", table.counts_of(runs), groups), table.accuracies_of(runs)
+        counts = checked_counts("counts", table.counts_of(runs), groups)
+        accuracy = table.accuracies_of(runs)
         if not groups.is_binary and (lacking := np.isnan(accuracy).all(axis=1)).any():
             first, *_, last = groups.columns("acc")
             raise InputError(f"Run {lacking.argmax() + 1} has no accuracy by group; add {first} … {last}.")
         repeats = np.fmax(trained_counts(runs, groups) / np.maximum(counts, 1), 1)
         weights = np.where(counts > 0, with_mean_one(table.weights_of(runs), counts * repeats), 1)
-        tested, unfixed = table.test_counts_of(runs), by_group(runs, groups, "unfixed")
+        tested = table.test_counts_of(runs)
+        unfixed = by_group(runs, groups, "unfixed")
         return cls(
             groups,
             np.arange(len(runs)),

@@ -56,7 +56,8 @@ def recorded_runs(name: str) -> pd.DataFrame:
     settings = SETTINGS | MANY_GROUP_SETTINGS
     if name not in settings:
         raise InputError(f"Unknown setting {name!r}; choose from {', '.join(settings)}.")
-    runs, groups = table.read_runs(bundled.DATA / "results" / f"forecast_{name}.csv"), settings[name].groups
+    runs = table.read_runs(bundled.DATA / "results" / f"forecast_{name}.csv")
+    groups = settings[name].groups
     return runs.assign(**table.name_columns(groups)) if groups else runs
 
 

@@ -29,7 +29,8 @@ def to_fit(runs: pd.DataFrame) -> tuple[Measurements, list[str]]:
     measured = Measurements.of(runs)
     cells = pd.DataFrame(np.hstack([measured.counts, measured.weights, measured.accuracy]))
     repeated = cells.assign(seed=runs.get("seed", 0)).duplicated().to_numpy()
-    rows, notes = np.flatnonzero(~repeated), _carried_warnings(runs[~repeated])
+    rows = np.flatnonzero(~repeated)
+    notes = _carried_warnings(runs[~repeated])
     if count := repeated.sum():
         subject = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
         notes.append(f"{subject} the counts and accuracies of another, and each such run was counted once.")

@@ -60,7 +60,8 @@ def accuracy_by_group(
     correct, group = np.asarray(correct, dtype=np.float64), np.asarray(group, dtype=np.int64)
     if correct.shape != group.shape:
         raise InputError(f"Got {correct.size} predictions for {group.size} samples.")
-    counted, each = group >= 0, np.ones(group.shape) if times is None else times
+    counted = group >= 0
+    each = np.ones(group.shape) if times is None else times
     count = np.bincount(group[counted], each[counted], n_groups).astype(np.int64)
     hits = np.bincount(group[counted], (each * correct)[counted], n_groups)
     return GroupAccuracy(np.where(count > 0, hits / np.maximum(count, 1), np.nan), count)

@@ -94,7 +94,8 @@ def choose_rows(
     is_open = _still_open(known, unlabelled.rows, labelled.offered, score_names, vectors)
     is_open[offered.index.to_numpy(np.int64)] = False
     if score_names:
-        predicted, margins = None, _margins_of_columns(unlabelled.rows, score_names, known, threshold)
+        predicted = None
+        margins = _margins_of_columns(unlabelled.rows, score_names, known, threshold)
     else:
         predicted, margins = _margins_of_learner(known, options, inputs, len(is_open), show_guess)
     small = _small_groups(known)
@@ -147,7 +148,8 @@ def grown_table(data: Any, pool: Any, sheets: Sheets, as_typed: bool, **settings
     grown, offered = label_sheets.with_sheets(labelled, unlabelled, sheets)
     if grown is labelled:
         raise InputError("sheets must name one or more sheets that choose_rows wrote.")
-    table, is_filled = grown.source, offered["y"] >= 0
+    table = grown.source
+    is_filled = offered["y"] >= 0
     if labelled.cells is not None:
         new = unlabelled.rows.iloc[offered.index[is_filled]]
         table = pools.with_own_cells(table, labelled.cells, new, as_typed and unlabelled.from_file)
@@ -205,7 +207,8 @@ def _margins_of_learner(
         raise InputError("The training rows must hold two classes or more; check split_column.")
     learner = make_learner(data, options)
     learner.expect(train, train[:0])
-    read, task = learner.reader(), Task(train, np.ones(len(train)), options.seed, train[:0], as_is=True)
+    read = learner.reader()
+    task = Task(train, np.ones(len(train)), options.seed, train[:0], as_is=True)
     model = learner.call(learner.training(task), on="the labelled rows")
 
     has_threshold = True  # it may, until its first answers show otherwise

@@ -43,14 +43,16 @@ def smallest_first(values: Floats, random: np.random.Generator) -> Iterator[Ints
         limit = np.partition(values, wanted)[wanted] if wanted < len(values) else np.inf
         rows = random.permutation(np.flatnonzero(left & (values <= limit)))
         yield from in_parts(rows[np.argsort(values[rows], kind="stable")])
-        below, wanted = limit, 4 * wanted
+        below = limit
+        wanted = 4 * wanted
 
 
 def in_parts(rows: Ints) -> Iterator[Ints]:
     start, size = 0, _FIRST_LOOK
     while start < len(rows):
         yield rows[start : start + size]
-        start, size = start + size, min(2 * size, _LARGEST_LOOK)
+        start = start + size
+        size = min(2 * size, _LARGEST_LOOK)
 
 
 class Vectors:
@@ -89,16 +91,19 @@ class Picker:
     """Fills a batch, beside the `labelled` rows of the data. `pool` gives its rows' vectors, by position."""
 
     def __init__(self, vectors: Vectors, labelled: Ints, pool: Callable[[Ints], NDArray]) -> None:
-        random, self.pool = np.random.default_rng(0), pool
+        random = np.random.default_rng(0)
+        self.pool = pool
         sample = vectors.labelled(random.permutation(labelled)[:_SAMPLE]).astype(np.float64)
-        width, spread = sample.shape[1], sample.std(axis=0)
+        width = sample.shape[1]
+        spread = sample.std(axis=0)
         self.projection = np.eye(width) if width <= _SKETCH else random.normal(size=(width, _SKETCH))
         if isinstance(vectors.data.inputs, Features):
             self.projection /= np.where(spread > 0, spread, 1)[:, None]
         apart = squareform(pdist(np.unique(sample, axis=0) @ self.projection))
         np.fill_diagonal(apart, np.inf)
         unit = np.median(apart.min(axis=1)) if len(apart) > 1 else 1.0
-        self.near, self.same = _NEAR * unit, 0.0 if vectors.equal_by_chance else _SAME * unit
+        self.near = _NEAR * unit
+        self.same = 0.0 if vectors.equal_by_chance else _SAME * unit
         known = [vectors.labelled(rows) @ self.projection for rows in in_parts(labelled)]
         self.known = None if vectors.equal_by_chance else KDTree(np.concatenate(known), balanced_tree=False)
         self.batch = np.empty((0, self.projection.shape[1]))

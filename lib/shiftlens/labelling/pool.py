@@ -99,15 +99,18 @@ class Labelled:
 
 
 def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_empty: bool = False) -> Labelled:
-    table, settings = as_pandas(data), parsed_settings(reading)
-    root, from_file = Path(settings.data_path or ".").expanduser().absolute(), False
+    table = as_pandas(data)
+    settings = parsed_settings(reading)
+    root = Path(settings.data_path or ".").expanduser().absolute()
+    from_file = False
     if not isinstance(table, pd.DataFrame):
         if not (isinstance(data, str | Path) and (path := Path(data).expanduser().absolute()).exists()):
             return Labelled(data, reading)
         name, table = own_table(settings.model_copy(update={"data_path": str(path)}))
         if name:
             return Labelled(data, reading)
-        root, from_file = path if path.is_dir() else path.parent, True
+        root = path if path.is_dir() else path.parent
+        from_file = True
     named = table.rename(columns=str)
     labels = cells_for("label_column", named, settings)
     is_blank = is_missing(labels, missing_spellings(settings)).to_numpy()
@@ -147,7 +150,8 @@ def labelled_part(data: Any, reading: dict[str, Any], has_pool: bool, may_be_emp
 
 def as_labelled(labelled: Labelled) -> Dataset:
     """With the classes that a labeller names, even if one is to be set against the rest."""
-    source, settings = labelled.source, parsed_settings(labelled.reading)
+    source = labelled.source
+    settings = parsed_settings(labelled.reading)
     if isinstance(source, pd.DataFrame):
         source = source.rename(columns=str)
         if kind_of_table(source, settings) == "feature_table" and not settings.feature_columns:
@@ -235,10 +239,8 @@ def grown(data: Dataset, new: pd.DataFrame, settings: DataSettings) -> pd.DataFr
     if isinstance(data.inputs, ImageFiles):
         others = table.drop(columns="path")
         files = "path" if settings.file_column == "path" else column_for("file_column", others, settings)
-        table, new = (
-            others.assign(**{files or "path": table["path"]}),
-            new.assign(**{files or "path": new["path"]}),
-        )
+        table = others.assign(**{files or "path": table["path"]})
+        new = new.assign(**{files or "path": new["path"]})
     features = [name for name in data.columns.features if name in table and name in new]
     if features:
         reader = Reader(_open_ended(table[features]), missing_spellings(settings), marks=data.columns.marks)
@@ -279,7 +281,8 @@ def _open_ended(features: pd.DataFrame) -> pd.DataFrame:
 
 def comparable(labelled: Labelled, shared: set[str]) -> Any:
     """The labelled data, for use beside scores. Features only tell copies, so they are the `shared` ones."""
-    table, settings = labelled.source, parsed_settings(labelled.reading)
+    table = labelled.source
+    settings = parsed_settings(labelled.reading)
     if not isinstance(table, pd.DataFrame):
         return table
     table = table.rename(columns=str)

@@ -70,7 +70,8 @@ def sheet_of(
     pool: Unlabelled, positions: Ints, data: Dataset, added: dict, score_names: list[str], show_scores: bool
 ) -> pd.DataFrame:
     """These rows of the pool, with empty columns to fill in, the `added` columns and each row's key."""
-    columns, rows = data.columns, pool.rows.iloc[positions].rename(columns=str)
+    columns = data.columns
+    rows = pool.rows.iloc[positions].rename(columns=str)
     cells = identifying(rows, columns.label, score_names)
     sheet = cells.drop(columns=list(pool.unshown))
     has_ids = any(sheet.index.names) or not pool.rows.index.equals(pd.RangeIndex(len(pool.rows)))
@@ -143,7 +144,8 @@ def with_sheets(labelled: Labelled, pool: Unlabelled, sheets: Sheets) -> tuple[L
     listed = [sheets] if isinstance(sheets, str | Path | pd.DataFrame) else list(sheets)
     if not listed:
         return labelled, pd.DataFrame({"y": []})
-    settings, data = parsed_settings(labelled.reading), as_labelled(labelled)
+    settings = parsed_settings(labelled.reading)
+    data = as_labelled(labelled)
     pool = with_folders_as_attribute(pool, data)
     offered = read_sheets(listed, pool.rows, data, missing_spellings(settings))
     filled = offered[offered["y"] >= 0]
@@ -168,7 +170,8 @@ def read_sheets(
 
     The columns are KEY, PICK, the class `y` or −1, and the text of each attribute under its number.
     """
-    cells, found = identifying(pool, data.columns.label), []
+    cells = identifying(pool, data.columns.label)
+    found = []
     for path in paths:
         try:
             found.append(_read_sheet(path, cells, data, missing))

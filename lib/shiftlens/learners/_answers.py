@@ -18,7 +18,8 @@ _TRUTH_VALUES = {"false": "0", "true": "1"}
 def codes_of(cells: Any, classes: tuple[str, ...]) -> Ints:
     """Each cell's place among the `classes`, or −1."""
     positions, distinct = pd.factorize(np.asarray(cells).ravel(), use_na_sentinel=False)
-    spelt, names = as_text(pd.Series(distinct)), pd.Series(classes)
+    spelt = as_text(pd.Series(distinct))
+    names = pd.Series(classes)
     codes = spelt.map(dict(zip(names, names.index, strict=True)))
     if codes.isna().any():
         same = _TRUTH_VALUES if len(classes) == 2 else {}

@@ -111,7 +111,10 @@ class Estimator(Learner):
                 part.set_params(random_state=None)
 
     def training(self, task: Task) -> Callable[[], Model]:
-        model, train, options, config = _parts.unfitted(self.estimator), task.train, {}, self.config
+        model = _parts.unfitted(self.estimator)
+        train = task.train
+        options = {}
+        config = self.config
         if self.keyword is None:
             train = resampled(train, task.weights, task.seed)
             _parts.keep_repeats_together(model, train, self.data.y[train])
@@ -127,7 +130,8 @@ class Estimator(Learner):
         return partial(untrained.fit, self.inputs(train), target, options, task.seed)
 
     def _seed(self, part: Any, task: Task) -> None:
-        parameters, library = _parts.parameters_of(part), _parts.library_of(part)
+        parameters = _parts.parameters_of(part)
+        library = _parts.library_of(part)
         if task.as_is and library in _WITH_A_FIXED_SEED:
             return
         seeds = [parameters.get(name) for name in ("random_state", "random_seed", "seed")]
@@ -139,7 +143,8 @@ class Estimator(Learner):
 
     def _target(self, train: Ints) -> tuple[Any, Ints | None]:
         """The user's own labels; or codes from 0, with the class of each, if the model takes no others."""
-        y, last = self.data.y[train], _parts.last_step(self.estimator)
+        y = self.data.y[train]
+        last = _parts.last_step(self.estimator)
         libraries = set(map(_parts.library_of, _parts.parts_of(self.estimator)))
         if "skorch" in libraries:  # a network has an output for every class, seen or not
             kind = np.float32 if "Binary" in type(last).__name__ else np.int64
@@ -181,7 +186,8 @@ class _Fitted:
         if columns is None:
             columns = codes_of(getattr(self.model, "classes_", []), self.classes)
         with config_context(**self.config):
-            values, scores = self._values(inputs), None
+            values = self._values(inputs)
+            scores = None
             if (
                 values is not None
                 and values.shape == (inputs.shape[0], len(columns))
@@ -249,7 +255,8 @@ def _own_torch_seed(uses_torch: bool) -> AbstractContextManager[Any]:
 
 def _share_the_machine(part: Any) -> None:
     """Beside other workers, a model gets one share of the cores. CatBoost also keeps its logs to itself."""
-    parameters, cores = _parts.parameters_of(part), int(os.environ.get(CORES, 0))
+    parameters = _parts.parameters_of(part)
+    cores = int(os.environ.get(CORES, 0))
     is_catboost = _parts.library_of(part) == "catboost"
     if is_catboost and not parameters.keys() & {"allow_writing_files", "train_dir"}:
         part.set_params(allow_writing_files=False)

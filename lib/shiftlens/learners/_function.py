@@ -36,7 +36,10 @@ class Function(Learner):
 
     def __init__(self, function: Callable[..., Any], data: Dataset, missing: tuple[str, ...]) -> None:
         name = checked_name(function, data.table)
-        self.function, self.data, self.missing, self.columns = function, data, missing, {"learner": name}
+        self.function = function
+        self.data = data
+        self.missing = missing
+        self.columns = {"learner": name}
         # An array of scores has its columns as scikit-learn orders them: by the sorted labels.
         labels = data.table[data.columns.label].to_numpy()[np.unique(data.y, return_index=True)[1]]
         is_mixed = pd.api.types.infer_dtype(labels).startswith("mixed")

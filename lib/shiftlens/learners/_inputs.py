@@ -105,7 +105,8 @@ class Reader:
     def _respelt(self, cells: pd.Series, known: list[Any]) -> pd.Series:
         """In the training rows' own spelling and type. Values that those lacked are counted aloud."""
         codes, distinct = cells.factorize()
-        text, values = as_text(pd.Series(distinct, dtype=object)), pd.Series(known, dtype=object)
+        text = as_text(pd.Series(distinct, dtype=object))
+        values = pd.Series(known, dtype=object)
         places = codes_of(text, tuple(as_text(values)))
         is_new = (places < 0) & ~is_missing(text, self.missing or ("",)).to_numpy()
         if unseen := np.append(is_new, False)[codes].sum():
@@ -235,7 +236,8 @@ def shifted_positions(estimator: Any, data: Dataset, given: list[str]) -> str | 
 
 def reader_for(estimator: Any, data: Dataset, missing: tuple[str, ...], from_arrays: bool) -> Reader:
     table = data.table[columns_for(estimator, data)]
-    as_is, parts = Reader.of(table, data, missing), parts_of(estimator)
+    as_is = Reader.of(table, data, missing)
+    parts = parts_of(estimator)
     libraries = {library_of(part) for part in parts}
     picks = bool(chosen_columns(estimator, str))
     others = [name for name, kind in table.dtypes.items() if not is_numeric_dtype(kind)]

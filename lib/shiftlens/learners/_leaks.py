@@ -30,7 +30,8 @@ _MOST_ROWS = 200_000  # that are looked at
 
 def identifiers(data: Dataset, kept: Collection[str]) -> list[str]:
     """The columns that are named after whom or what a row is about, other than those to be `kept`."""
-    columns, table = data.columns, _named_once(data)
+    columns = data.columns
+    table = _named_once(data)
     roles = {columns.label, *columns.attributes, columns.split, *our_columns(table), *kept}
     named = [name for name in table if ID_NAME.search(name) or _ENTITY.fullmatch(column_key(name))]
     return [name for name in named if name not in roles and _is_a_code(table[name])]

@@ -36,7 +36,8 @@ class Network(Learner):
         requirements.check_encoder(recipe, data)
         self.recipe, self.data, self.device = recipe, data, device
         self.plugins, self.missing = plugins, missing
-        self.columns, self.needs_attribute = recipe.identity(data), recipe.needs_attribute
+        self.columns = recipe.identity(data)
+        self.needs_attribute = recipe.needs_attribute
         method = METHODS[recipe.method]
         self.has_user_code = callable(method.loss) or callable(method.before_epoch)
 

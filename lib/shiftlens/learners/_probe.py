@@ -62,7 +62,10 @@ class FixedFeatures:
         device: str | None,
         missing: tuple[str, ...],
     ) -> None:
-        self.recipe, self.data, self.device, self.missing = parse_settings(settings), data, device, missing
+        self.recipe = parse_settings(settings)
+        self.data = data
+        self.device = device
+        self.missing = missing
         requirements.check_encoder(self.recipe, data)
         self._file = None
         if folder is not None and self.recipe.encoder not in NO_ENCODER:
@@ -71,11 +74,13 @@ class FixedFeatures:
         precision = settled_precision(self._file, data, self.recipe, device)
         self._settled = self.recipe.model_copy(update={"precision": precision})
         self._file = self._file and self._file.with_stem(self._file.stem + precision_tag(precision))
-        self._keys, self._values = pd.Index([], dtype=np.int64), np.empty((0, 0), np.float32)
+        self._keys = pd.Index([], dtype=np.int64)
+        self._values = np.empty((0, 0), np.float32)
         self.expect(np.arange(len(data.y)), np.empty(0, np.int64))
 
     def expect(self, trainable: Ints, asked: Ints) -> None:
-        self._trainable, self._expected = trainable, np.union1d(trainable, asked)
+        self._trainable = trainable
+        self._expected = np.union1d(trainable, asked)
         self._scaled: tuple[_Scaling, NDArray] | None = None
 
     def values(self, rows: Ints) -> NDArray[np.float32]:
@@ -110,7 +115,8 @@ class FixedFeatures:
     def _encode(self, rows: Ints) -> None:
         if self._file and self._file.exists() and self._keys.empty:
             with np.load(self._file) as stored:
-                self._keys, self._values = pd.Index(stored["keys"]), stored["values"]
+                self._keys = pd.Index(stored["keys"])
+                self._values = stored["values"]
         if not len(new := rows[self._keys.get_indexer(self.data.row_keys[rows]) < 0]):
             return
         values = fixed_features(self.data.subset(new), self._settled, self.device)[np.arange(len(new))]
@@ -182,7 +188,8 @@ class Probe(Learner):
 
     def head(self, model: Any) -> Floats:
         """A trained model's weights on the unscaled features, and a last row of biases, by class."""
-        scaling, linear = self.features._scaling()[0], model.model
+        scaling = self.features._scaling()[0]
+        linear = model.model
         weights = linear.weights[0].T if scaling.axes is None else scaling.axes @ linear.weights[0].T
         weights = weights / scaling.spread[:, None]
         head = np.zeros((len(weights) + 1, model.n_classes))

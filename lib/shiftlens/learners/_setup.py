@@ -112,7 +112,8 @@ class Options:
         return with_defaults(self.training | encoder, data, width_of(data) if width is None else width)
 
     def progress_bar(self, title: str, total: int, unit: str) -> tqdm:
-        pause, hidden = 0.5 if sys.stderr.isatty() else 10, not (self.progress and total)
+        pause = 0.5 if sys.stderr.isatty() else 10
+        hidden = not (self.progress and total)
         return tqdm(desc=title, total=total, unit=unit, delay=pause, mininterval=pause, disable=hidden)
 
 
@@ -144,7 +145,8 @@ def _read_rows(source: Any, options: Options) -> Dataset:
         _require_few_rows(len(source))
     with warnings.catch_warnings(record=True, action="always") as caught:
         data = read_data(source, **options.reading)
-    settings, usual = options.data_settings, list(data.columns.features)
+    settings = options.data_settings
+    usual = list(data.columns.features)
     kept = [
         find_column(data.table, name) for name in [*options.keep_columns, *(settings.feature_columns or ())]
     ]
@@ -252,7 +254,8 @@ def make_learner(
 
     `cache` is as for `make_features`, and `width` as for `Options.recipe`.
     """
-    given, recipe = options.learner, options.recipe(data, width)
+    given = options.learner
+    recipe = options.recipe(data, width)
     if given is None:
         _refuse_prose(data, options)
         if not parse_settings(recipe).is_probe:
@@ -275,7 +278,8 @@ def make_learner(
 
 def _refuse_prose(data: Dataset, options: Options) -> None:
     """As categories, texts that hardly ever repeat teach nothing."""
-    names, many = data.columns.features, max(len(data.y) / 2, _MANY_VALUES)
+    names = data.columns.features
+    many = max(len(data.y) / 2, _MANY_VALUES)
     is_prose = (holds_text(data.table[name]) and data.table[name].nunique() > many for name in names)
     if isinstance(data.inputs, Features) and all(is_prose):
         instead = ", in place of feature_columns" if "feature_columns" in options.reading else ""

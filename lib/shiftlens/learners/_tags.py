@@ -46,7 +46,8 @@ def keyed_tags(reading: dict[str, Any]) -> pd.Series | None:
             f"Which column of {path.name} holds the tags? Set attribute_column to one of "
             f"{', '.join(names):.200}."
         )
-    keys, tags = text_of(sheet[find_column(sheet, KEY)]).str.lower(), text_of(sheet[names[0]])
+    keys = text_of(sheet[find_column(sheet, KEY)]).str.lower()
+    tags = text_of(sheet[names[0]])
     keys, tags = keys[tags != ""], tags[tags != ""]
     for version in keys.str.extract(r"^v(\d+)-")[0].dropna().unique():
         require_version(path.name, int(version), VERSION)
@@ -57,7 +58,8 @@ def keyed_tags(reading: dict[str, Any]) -> pd.Series | None:
 
 def with_tags(data: Dataset, tags: pd.Series, missing: tuple[str, ...]) -> Dataset:
     """They join any that the data has in a column of the same name, and win over those."""
-    keys, name = tag_keys(data), str(tags.name)
+    keys = tag_keys(data)
+    name = str(tags.name)
     if name in (data.columns.label, data.columns.split, *data.columns.features):
         raise InputError(f"The data has a {name} already; give the sheet's column of tags another name.")
     places = pd.Index(keys).get_indexer(tags.index)

@@ -109,7 +109,8 @@ class Workers(ExitStack):
         while not self.scheduler and (self.count or 1) == 1 and not self._is_worth_processes(number):
             if (taken := next(queue, None)) is None:
                 return
-            started, used = time.perf_counter(), time.process_time()
+            started = time.perf_counter()
+            used = time.process_time()
             outcome = attempt(taken[1])
             # Time spent waiting for a busy machine is no reason to start more processes on it.
             self._seconds.append(min(time.perf_counter() - started, time.process_time() - used))

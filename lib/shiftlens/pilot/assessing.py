@@ -66,7 +66,8 @@ def assessment_of(ledger: Ledger) -> tuple[Assessment, Ints] | None:
 
 
 def _from_runs(ledger: Ledger) -> tuple[Assessment, Ints] | None:
-    guess, as_is = Guess.stored(ledger.out, ledger.study.truth, ledger.columns), ledger.latest("as is")
+    guess = Guess.stored(ledger.out, ledger.study.truth, ledger.columns)
+    as_is = ledger.latest("as is")
     if guess is None or as_is is None:
         return None
     groups, scores = ledger.study.groups, []

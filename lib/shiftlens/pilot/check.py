@@ -54,7 +54,8 @@ class Check:
         if self.held:
             return "held" if abs(self.measured - self.forecast) <= _CLOSE else "cannot tell"
         table = self.table
-        missed, gap = table[~table["held"]], table["measured"] - table["forecast"]
+        missed = table[~table["held"]]
+        gap = table["measured"] - table["forecast"]
         if missed.empty:
             return "did not hold" if abs(gap.mean()) > _SLIGHT else "cannot tell"
         # A group that got no rows says little about the new ones, so it must miss its range clearly.
@@ -143,10 +144,12 @@ def check_plan(plan: SavedPlan, behind: Sequence[Record], ledger: Ledger) -> Che
     """`behind` are the runs that made the plan. None if the grown set has not been trained yet."""
     if (record := ledger.latest("check")) is None:
         return None
-    groups, have = ledger.study.groups, np.array(ledger.study.have)
+    groups = ledger.study.groups
+    have = np.array(ledger.study.have)
     run = runs_table([record], groups)
     earlier = runs_table([ledger.judged(r) or r for r in behind], groups)  # by the labels as they now are
-    mix, tested = np.array(plan.mix or plan.have), table.test_counts_of(run)[0]
+    mix = np.array(plan.mix or plan.have)
+    tested = table.test_counts_of(run)[0]
     forecast = _forecast(earlier, table.counts_of(run), table.weights_of(run), mix)
     names = [*groups.columns("acc"), AA]
     middle, low, high = (

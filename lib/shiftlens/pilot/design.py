@@ -98,7 +98,9 @@ class Design:
 
     def _counts(self, index: int, seed: int, span: float) -> Ints:
         """A mix somewhere between the data's own and the balanced one, pushed off that line at random."""
-        random, available, shape = np.random.default_rng(seed), self.available, self.groups.shape
+        random = np.random.default_rng(seed)
+        available = self.available
+        shape = self.groups.shape
         largest = min(self.whole.sum(), _LARGEST_VARIED * available.sum())
         smallest = max(self.whole.sum() / span, min(max(SMALLEST, 4 * len(available)), largest / 4))
         size = largest * (smallest / largest) ** (index * _GOLDEN % 1)

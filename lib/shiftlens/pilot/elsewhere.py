@@ -72,11 +72,13 @@ class Elsewhere(Learner):
     has_user_code = False  # it has, but cannot be trained here to see whether that has changed
 
     def __init__(self, data: Dataset) -> None:
-        self.data, self.columns = data, {"learner": _ELSEWHERE}
+        self.data = data
+        self.columns = {"learner": _ELSEWHERE}
 
     def waiting(self, ledger: Ledger) -> list[Columns]:
         """The runs on today's rows that have been handed out, and may be in training."""
-        manifest, wanted = _Manifest.of(ledger.out), (ledger.id, ledger.study.pool)
+        manifest = _Manifest.of(ledger.out)
+        wanted = (ledger.id, ledger.study.pool)
         jobs = [
             manifest.jobs[name] for name in manifest.due if not _is_finished(manifest.jobs[name], ledger.out)
         ]
@@ -85,7 +87,8 @@ class Elsewhere(Learner):
 
     def write(self, runs: Sequence[Run], ledger: Ledger, rows: Rows, truth: Truth) -> None:
         """A run whose rows now have other numbers gets files of another name, so that none is misread."""
-        out, manifest = ledger.out, _Manifest.of(ledger.out)
+        out = ledger.out
+        manifest = _Manifest.of(ledger.out)
         for name in ("design", "predictions"):
             (out / name).mkdir(exist_ok=True)
         listing = _Listing(
@@ -163,7 +166,10 @@ def import_predictions(out: str | Path) -> Imported:
     if not (out / _MANIFEST).is_file():
         raise InputError(f"{out} holds no design to import; write one with `shiftlens pilot --design-only`.")
     with files.locked(out):
-        manifest, study, faults, read = _Manifest.of(out), State.of(out).studies[-1], [], set()
+        manifest = _Manifest.of(out)
+        study = State.of(out).studies[-1]
+        faults = []
+        read = set()
         if study.learners[0].get("learner") != _ELSEWHERE:
             raise InputError(
                 f"Another learner has been piloted in {out} since the design was written. "
@@ -192,7 +198,8 @@ def _is_finished(job: _Job, out: Path) -> bool:
 
 def _import(file: Path, manifest: _Manifest, out: Path) -> bool:
     """False if the file has been read before."""
-    job, contents = manifest.jobs[file.stem], digest(np.fromfile(file, np.uint8))
+    job = manifest.jobs[file.stem]
+    contents = digest(np.fromfile(file, np.uint8))
     if manifest.imported.get(file.stem) == contents and _is_finished(job, out):
         return False
     listing = manifest.listings[job.listing]

@@ -88,18 +88,23 @@ class Repeat:
         self, learner: Learner, ledger: Ledger, record: Record, rows: Rows, workers: Workers
     ) -> None:
         self.ledger, self.record, self.rows, self.workers = ledger, record, rows, workers
-        settings, places = record["settings"], pd.Index(rows.data.row_keys)
-        run, asked = Run.of(settings, ledger.study.groups), rows.evaluated
+        settings = record["settings"]
+        places = pd.Index(rows.data.row_keys)
+        run = Run.of(settings, ledger.study.groups)
+        asked = rows.evaluated
         pool = files.read_keys(ledger.out, settings["pool"])
-        trained, stored = read_trained(ledger.out, id_of(record)), ledger.scores(record)
+        trained = read_trained(ledger.out, id_of(record))
+        stored = ledger.scores(record)
         if trained is None or stored is None:  # version 1 kept neither
-            self.learner, self.stored = migration.seeded_by_run(learner), None
+            self.learner = migration.seeded_by_run(learner)
+            self.stored = None
             self.task = Task(*rows.within(pool, settings["untagged"]).draw(run), run.seed, asked)
         else:
             is_kept = np.isin(stored.keys, rows.data.row_keys[asked])
             train, asked = places.get_indexer(trained["keys"]), places.get_indexer(stored.keys[is_kept])
             weights = np.append(run.weights, 1.0)[trained["groups"]]
-            self.learner, self.stored = learner, stored.scores[is_kept]
+            self.learner = learner
+            self.stored = stored.scores[is_kept]
             self.task = Task(train, weights, run.seed, asked, run.purpose == "as is")
         is_given = isinstance(rows.data.inputs, Features)
         self._trainable = np.flatnonzero(places.isin(pool)) if is_given else self.task.train
@@ -110,8 +115,10 @@ class Repeat:
             return False
         if self.stored is not None:
             return _equal(self._first, self.stored)
-        truth, groups = Truth.of("", self.rows), self.ledger.study.groups
-        now, then = truth.judge(truth.keys, self._first.predicted, groups), self.record["results"]
+        truth = Truth.of("", self.rows)
+        groups = self.ledger.study.groups
+        now = truth.judge(truth.keys, self._first.predicted, groups)
+        then = self.record["results"]
         accuracies = np.array([[now[name], then[name]] for name in groups.columns("acc")], float)
         return np.allclose(accuracies[:, 0], accuracies[:, 1], rtol=0, atol=1e-9, equal_nan=True)
 

@@ -170,12 +170,14 @@ def _selected(runs: pd.DataFrame, settings: Mapping[str, object]) -> tuple[pd.Da
     found = 0
     for name, value in settings.items():
         with suppress(InputError):
-            runs, found = table.select(runs, {name: value}), found + 1
+            runs = table.select(runs, {name: value})
+            found = found + 1
     return runs, found < len(settings)
 
 
 def _require_same_groups(run: pd.DataFrame, earlier: pd.DataFrame, path: Path) -> None:
-    new, named = table.groups_of(run), stored_names(earlier)
+    new = table.groups_of(run)
+    named = stored_names(earlier)
     known = named if named and stored_names(run) else [groups for groups, _ in split_by_groups(earlier)]
     if new not in known and Groups.numbered(*new.shape) not in ([] if known is named else known):
         raise InputError(

@@ -30,7 +30,8 @@ def state(stored: dict[str, Any], out: Path) -> dict[str, Any]:
         return stored
     try:
         rounds = {pool: n for pools in ("seen", "pools") for n, pool in enumerate(stored[pools], start=1)}
-        pool, evaluation = stored["pools"][-1], stored["evaluation"]
+        pool = stored["pools"][-1]
+        evaluation = stored["evaluation"]
         added = stored["groups"] | {"truth": evaluation, "pool": pool, "rounds": rounds, "begun_in": 1}
     except (KeyError, IndexError, TypeError):
         raise files.damaged(out / STATE) from None
@@ -46,7 +47,8 @@ def manifest(stored: dict[str, Any], out: Path) -> dict[str, Any]:
     study: dict[str, Any] = next(
         (study for study in studies if study["begun_in"] == 1), {"evaluation": None, "learners": []}
     )
-    listing, runs = stored.get("evaluation", {}) | {"truth": study["evaluation"]}, stored.get("runs", {})
+    listing = stored.get("evaluation", {}) | {"truth": study["evaluation"]}
+    runs = stored.get("runs", {})
     # While runs were waiting, each pilot wrote this file and the keys in the same order.
     waiting = {
         run["settings_id"] for name, run in runs.items() if not (out / "runs" / name / RECORD).exists()

@@ -28,7 +28,8 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
     # A validation split may be cleaner than any training rows, so it is no yardstick for them.
     old = rows.evaluated if rows.evaluated_on == "fold" else np.concatenate([pool[1::3] for pool in train])
     old = old[is_random[old]]
-    trained, asked = np.setdiff1d(np.concatenate([*train, before.untagged]), old), np.union1d(old, new)
+    trained = np.setdiff1d(np.concatenate([*train, before.untagged]), old)
+    asked = np.union1d(old, new)
     if not len(new) or not len(trained):
         return ""
     scores = learner.outcome(Task(trained, np.ones(len(trained)), 0, asked), workers)
@@ -38,7 +39,8 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
     logits = logits_of(scores.values, scores.are_probabilities)
     is_label = data.y[asked, None] == range(len(data.class_names))
     lead = np.nan_to_num(logits[is_label] - np.where(is_label, -np.inf, logits).max(axis=1))
-    group, is_new = data.group[asked], np.isin(asked, new)
+    group = data.group[asked]
+    is_new = np.isin(asked, new)
     if (worst := _most_unlike(lead, group, is_new)) is None:
         return ""
     on_new, on_old = (np.mean(lead[(group == worst) & part] > 0) for part in (is_new, ~is_new))
@@ -57,7 +59,8 @@ def _most_unlike(lead: Floats, group: Ints, is_new: np.ndarray) -> int | None:
     for place, in_group in enumerate(group == number for number in compared):
         new, old = np.sum(is_new & in_group), np.sum(~is_new & in_group)
         auc = (rankdata(lead[in_group])[is_new[in_group]].mean() - (new + 1) / 2) / old
-        lag[place], precision[place] = 0.5 - auc, 12 * new * old / (new + old + 1)
+        lag[place] = 0.5 - auc
+        precision[place] = 12 * new * old / (new + old + 1)
     errors = lag * np.sqrt(precision)
     pooled = np.average(lag, weights=precision)
     together = pooled > max(_TELLING, -ndtri(_FALSE_ALARMS) / np.sqrt(precision.sum()))

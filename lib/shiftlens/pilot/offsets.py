@@ -46,7 +46,9 @@ class Guess:
 
     @classmethod
     def of(cls, learner: Learner, options: Options, rows: Rows) -> Self:
-        data, evaluated, by = rows.data, rows.evaluated, offsets_by(learner.columns) or "class"
+        data = rows.data
+        evaluated = rows.evaluated
+        by = offsets_by(learner.columns) or "class"
         train = rows.for_runs([rows.whole]).trainable
         used = np.union1d(train, evaluated)
         is_evaluated = np.isin(used, evaluated)
@@ -71,8 +73,10 @@ class Guess:
 
     def after_fix(self, stored: ScoresByKey, logits: NDArray, groups: Groups) -> Ints:
         """The classes that these rows get with offsets for the worst group, fitted on the other folds."""
-        places, predicted = pd.Index(self.keys).get_indexer(stored.keys), stored.scores.predicted.copy()
-        rows, places = np.flatnonzero(places >= 0), places[places >= 0]
+        places = pd.Index(self.keys).get_indexer(stored.keys)
+        predicted = stored.scores.predicted.copy()
+        rows = np.flatnonzero(places >= 0)
+        places = places[places >= 0]
         logits, shares, folds = logits[rows], self.basis.shares[places], self.folds[places]
         y, a = np.divmod(self.group[places], groups.shape[1])
         everyone = np.ones(groups.shape, bool)

@@ -35,8 +35,10 @@ def plan_from(
     source: str | Path, model: Forecaster, have: Any, budget: float | None = None, **question: Any
 ) -> Plan:
     """`model.plan`, with the notes and checks of the pilot at `source`, and its fix for any other goal."""
-    out, goal = files.folder_of(source), model.baseline.goal if model.baseline else Goal()
-    asked, metric = goal, str(question.get("metric")).lower()
+    out = files.folder_of(source)
+    goal = model.baseline.goal if model.baseline else Goal()
+    asked = goal
+    metric = str(question.get("metric")).lower()
     if question.get("min_overall") is not None:
         asked = replace(asked, min_overall=question["min_overall"])
     for name in ("wga", "aa"):
@@ -44,7 +46,8 @@ def plan_from(
             asked = replace(asked, metric=name)
     if asked != goal and (ledger := ledger_of(out, model.about["settings_id"])):
         model = replace(model, baseline=baseline_of(ledger, asked) or model.baseline)
-    plan, state = model.plan(have, budget, **question), State.of(out)
+    plan = model.plan(have, budget, **question)
+    state = State.of(out)
     if not state.studies:
         return plan
     warnings = list(dict.fromkeys(plan.warnings + state.notes))  # earlier releases' tables lack the notes

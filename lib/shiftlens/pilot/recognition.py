@@ -58,7 +58,8 @@ class Known:
     def stored(cls, out: Path, study: Study, data: Dataset) -> Self:
         if _file(out, study).exists():
             arrays = files.read_arrays(_file(out, study))
-            measures, measured = arrays.pop("measures"), arrays.pop("measured").tolist()
+            measures = arrays.pop("measures")
+            measured = arrays.pop("measured").tolist()
             return cls(pd.DataFrame(arrays), measures, measured)
         data, is_known = migration.known_rows(data, out, [study.evaluation, *study.rounds])
         return cls.of(data)[is_known]
@@ -128,7 +129,8 @@ def _rounded_alike(new: Known, old: Known) -> Ints:
     digits = [_usual_digits(side.measures) for side in (new, old)]
     if not (differs := digits[0][1] != digits[1][1]).any():
         return found
-    (decimals, significant), spread = np.minimum(*digits), spread_of(old.measures)
+    decimals, significant = np.minimum(*digits)
+    spread = spread_of(old.measures)
     values, others = comparable(new.measures), comparable(old.measures)
     half_a_digit = 0.5 * np.maximum(10.0**-decimals, 10.0 ** (magnitude(values) + 1 - significant))
     slack = np.minimum(half_a_digit, COARSEST * spread) * differs + 2e-7 * np.abs(values)
@@ -136,9 +138,11 @@ def _rounded_alike(new: Known, old: Known) -> Ints:
     cells = pd.concat([new.rows, old.rows])[["rest", "y", "a", "split"]]
     kinds = np.split(cells.groupby(list(cells)).ngroup().to_numpy(), [len(new.rows)])
     here, there = (points(side.measures, spread, kind) for side, kind in zip((new, old), kinds, strict=True))
-    free, waiting = np.arange(len(old.rows)), np.argsort(new.rows["key"].to_numpy())
+    free = np.arange(len(old.rows))
+    waiting = np.argsort(new.rows["key"].to_numpy())
     while len(waiting) and len(free):
-        tree, before = KDTree(there[free]), len(waiting)
+        tree = KDTree(there[free])
+        before = len(waiting)
         nearest = tree.query(here[waiting], _NEIGHBOURS, p=np.inf, distance_upper_bound=COARSEST)[1]
         for candidates in nearest.T:
             is_open = (candidates < len(free)) & (found[waiting] < 0)
@@ -147,7 +151,8 @@ def _rounded_alike(new: Known, old: Known) -> Ints:
             fits = (gaps <= slack[rows]).all(axis=1) & gaps.any(axis=1) & ~np.isin(partners, found)
             fits[fits] = ~pd.Series(partners[fits]).duplicated().to_numpy()
             found[rows[fits]] = partners[fits]
-        free, waiting = np.setdiff1d(free, found), waiting[found[waiting] < 0]
+        free = np.setdiff1d(free, found)
+        waiting = waiting[found[waiting] < 0]
         if len(waiting) == before:
             break
     return found

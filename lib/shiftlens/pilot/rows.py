@@ -108,7 +108,8 @@ class Rows:
 
     def draw(self, run: Run) -> tuple[Ints, Floats]:
         """A run's training rows in the table's order, and their weights."""
-        random, pools = np.random.default_rng(run.seed), self.pools
+        random = np.random.default_rng(run.seed)
+        pools = self.pools
         if self.data.draw_order is not None:
             pools = self.data.draw_order(random)
         elif run.purpose == "varied":
@@ -137,7 +138,9 @@ class Rows:
 
     def caveats(self) -> list[str]:
         """What limits the evaluation."""
-        notes, groups, counts = [], self.data.groups, self.data.group_counts(self.evaluated)
+        notes = []
+        groups = self.data.groups
+        counts = self.data.group_counts(self.evaluated)
         is_held_out = self.evaluated_on == "fold"
         if len(small := np.setdiff1d(np.flatnonzero(counts < FEW_ROWS), self.data.unscored_groups)):
             rows = training_split(self.data)

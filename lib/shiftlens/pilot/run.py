@@ -84,7 +84,8 @@ def run_pilot(
         )
     if design_only and (learner is not None or "method" in settings):
         raise InputError("A design is for training elsewhere; ask for that, or give a learner.")
-    out, options = Path(out).expanduser().absolute(), Options.of(learner, label, attribute, **settings)
+    out = Path(out).expanduser().absolute()
+    options = Options.of(learner, label, attribute, **settings)
     files.refuse_foreign(out, data)
     studies = State.of(out).studies
     read = migration.read_as_before(
@@ -121,7 +122,8 @@ def run_pilot(
         made.columns = made.columns | fix_columns(study.goal)
         return made
 
-    learners, study.inferred = list(map(learner_for, each)), tags.spread is not None
+    learners = list(map(learner_for, each))
+    study.inferred = tags.spread is not None
     if learners[0].needs_attribute:
         rows = replace(rows, untagged=rows.untagged[:0])
     rows.up_to(largest or learners[0].largest)  # refuses too low a limit, before anything is written

@@ -22,10 +22,8 @@ _LEFT_BEHIND = "rows_that_left.csv"  # as they last stood in runs.csv, to return
 
 def publish(out: Path, study: Study, records: list[Record]) -> pd.DataFrame:
     """Returns the rows of the study's latest learners, imported ones too."""
-    ledgers, path = (
-        [Ledger(out, study, columns, records) for columns in study.learners + study.rivals],
-        out / RUNS,
-    )
+    ledgers = [Ledger(out, study, columns, records) for columns in study.learners + study.rivals]
+    path = out / RUNS
     ids = [ledger.id for ledger in ledgers]
     tables = [_table(ledger) for ledger in ledgers if ledger.current]
     runs = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["run_id"])

@@ -74,7 +74,8 @@ class Study(BaseModel):
 
     def enter(self, pool_keys: Ints, evaluated: int) -> None:
         """Make these rows the pool. A new round begins when the data has grown, not when it is mended."""
-        pool, size = f"p{digest(pool_keys):.15}", len(pool_keys) + evaluated
+        pool = f"p{digest(pool_keys):.15}"
+        size = len(pool_keys) + evaluated
         self.rounds.setdefault(pool, self.round + (size > self.size))
         self.pool, self.size = pool, size
 

@@ -40,7 +40,8 @@ def begin(
     keep_copies: bool,
 ) -> Beginning:
     """Writes nothing, so that a call on the wrong file harms nothing."""
-    evaluate_on, objections = options.reading.get("evaluate_on"), []
+    evaluate_on = options.reading.get("evaluate_on")
+    objections = []
     for study in reversed(studies):
         try:
             return _continued(data, study.model_copy(deep=True), out, evaluate_on, keep_copies)
@@ -60,7 +61,8 @@ def begin(
         f"{objection}, so the pilot began afresh. The earlier runs come back with the earlier data."
         for objection in objections[:1]
     ]
-    found, now = replace(found, copies=left_out), Known.of(data)
+    found = replace(found, copies=left_out)
+    now = Known.of(data)
     study = Study.of(data, evaluated, evaluated_on)
     return _divided(data, study, evaluated, found, now, now[nothing], keep_copies, notes)
 
@@ -80,7 +82,8 @@ def _continued(
     if evaluate_on not in (None, study.evaluated_on):
         raise _OtherData(f"evaluate_on is {evaluate_on}, and was {study.evaluated_on}")
 
-    known, chosen = Known.stored(out, study, data), files.read_keys(out, study.evaluation)
+    known = Known.stored(out, study, data)
+    chosen = files.read_keys(out, study.evaluation)
     now = Known.of(data, known.measured)
     found = recognise(now, known, chosen)
     evaluated = np.flatnonzero(np.isin(found.keys, chosen) & ~((data.split == TEST) & data.split_given))
@@ -108,7 +111,8 @@ def _continued(
         notes.append(f"{_gone(gone, len(chosen), known, found)}. Runs are scored on the others.")
     if relabelled := _relabelled(found.keys[evaluated], now[evaluated], known):
         notes.append(f"{relabelled:,} evaluation rows have another label or attribute, and are scored by it.")
-    study.truth, study.has_other_digits = study.evaluation, found.rounded > 0
+    study.truth = study.evaluation
+    study.has_other_digits = found.rounded > 0
     if len(gone) or relabelled:
         order = evaluated[np.argsort(found.keys[evaluated])]
         study.truth = digest(found.keys[order], data.y[order], data.a[order])

@@ -57,7 +57,8 @@ class Training:
 
     def __post_init__(self) -> None:
         self.study, self.rows = self.begun.study, self.begun.rows
-        self.truth, self.records = Truth.of(self.study.truth, self.rows), read_records(self.out, self.study)
+        self.truth = Truth.of(self.study.truth, self.rows)
+        self.records = read_records(self.out, self.study)
         self.truth.save(self.out)
         plan = SavedPlan.of(self.out)
         self.plan = plan if plan and plan.is_due(self.rows.have) else None
@@ -71,14 +72,16 @@ class Training:
 
     def train(self, learner: Learner, options: Options) -> Rows:
         """Returns the rows that its runs draw from."""
-        rows, goal = self.rows.up_to(self.largest or learner.largest), self.study.goal
+        rows = self.rows.up_to(self.largest or learner.largest)
+        goal = self.study.goal
         Guess.of(learner, options, rows).save(self.out, self.truth.name, learner.columns)
         found = self._identify(learner)
         ledger = found or self._new_ledger(learner)
         self.skipped += len(ledger.current)
         listed = [record["settings"] for record in ledger.current]
         waiting = learner.waiting(ledger) if isinstance(learner, Elsewhere) else []
-        plan, is_assessed = self.plan if ledger.id == self.planner else None, self._can_assess(learner, rows)
+        plan = self.plan if ledger.id == self.planner else None
+        is_assessed = self._can_assess(learner, rows)
         design = Design(self.study.groups, rows.available, rows.whole, self.runs, options.seed, goal.fix)
         planned = rows.for_whole(np.array(plan.weights)) if plan else None
         runs = design.missing(listed + waiting, self.study.round, goal.fix and not is_assessed, planned)
@@ -138,7 +141,8 @@ class Training:
 
     def _earlier(self, learner: Learner) -> list[Ledger]:
         """The learners of the same kind: that of the saved plan first, then by their runs that hold."""
-        names, found = ["learner_id", *learner.columns.keys() & {"learner"}], {}
+        names = ["learner_id", *learner.columns.keys() & {"learner"}]
+        found = {}
         for record in sorted(self.records, key=lambda record: record.get("finished", ""), reverse=True):
             settings = record["settings"]
             if settings.get("weighting") == learner.weighting and set(names) <= set(settings):
@@ -177,7 +181,8 @@ class Training:
             files.write_keys(out, study.evaluation, self.truth.keys)
             self.begun.known.save(out, study)
         self.ledgers.append(ledger)
-        earlier, study.learners = study.learners + study.rivals, [shown.columns for shown in self.ledgers]
+        earlier = study.learners + study.rivals
+        study.learners = [shown.columns for shown in self.ledgers]
         encoders = {columns.get("encoder") for columns in study.learners}
         study.rivals = [
             columns

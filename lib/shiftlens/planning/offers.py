@@ -125,7 +125,8 @@ class Offers:
         exact = np.clip(np.exp(low) * shares - held, 0, limit)
         units = np.floor(exact)
         # What is left pays for one more of the offers with the largest remainders.
-        left, rows = spends * _SLACK - units @ self.cost, np.arange(len(spends))
+        left = spends * _SLACK - units @ self.cost
+        rows = np.arange(len(spends))
         for offer in np.argsort(units - exact, axis=1, kind="stable").T:
             is_added = (exact[rows, offer] - units[rows, offer] > 1e-3) & (self.cost[offer] <= left)
             units[rows, offer] += is_added
@@ -134,9 +135,11 @@ class Offers:
 
     def rules_of_thumb(self, have: Floats, budget: float) -> dict[str, Floats]:
         """The units that each of the usual rules would get for the budget."""
-        offers, rules = np.arange(len(self.cost)), {}
+        offers = np.arange(len(self.cost))
+        rules = {}
         if self.first_pool:
-            is_group, held = offers < self.first_pool, np.r_[have, np.zeros(len(self.pools))]
+            is_group = offers < self.first_pool
+            held = np.r_[have, np.zeros(len(self.pools))]
             rules["proportional"] = 0 * held, held
             rules["equal"] = 0 * held, is_group
             rules["smallest group first"] = held, is_group

@@ -174,7 +174,8 @@ class Outlook:
         if baseline is None or baseline.unbounded is None or self.figures is not baseline.after:
             return 0 * change
         bounded, unbounded = baseline.after, baseline.unbounded
-        gained, way = ndtr(ndtri(bounded.expected) + change) - bounded.expected, np.ones(len(change))
+        gained = ndtr(ndtri(bounded.expected) + change) - bounded.expected
+        way = np.ones(len(change))
         for name, floor in self._floors.items():
             room = gained @ self._weighting(name) - max(floor + _SPARE - bounded.summary[name], 0)
             way = np.minimum(way, room / max(bounded.summary[name] - unbounded.summary[name], 1e-6))

@@ -48,7 +48,8 @@ def make_plan(
     purchases = Purchases.of(
         outlook, replace(offers, limit=np.minimum(offers.limit, most // 1) * is_open), have, metric, floors
     )
-    missed, value = shortfall(purchases.expected, floors), purchases.expected[metric].to_numpy()
+    missed = shortfall(purchases.expected, floors)
+    value = purchases.expected[metric].to_numpy()
     # More is worth buying for as long as doubling the data would add a noticeable gain.
     worth = np.where(
         missed > 0, -1 - missed, value - NOTICEABLE * np.log2(1 + purchases.units.sum(1) / have.sum())
@@ -64,7 +65,9 @@ def make_plan(
         status = "floor missed"
     row = best if status == "collect" else 0
 
-    units, added, spend = purchases.units[row], purchases.added[row], float(purchases.spend[row])
+    units = purchases.units[row]
+    added = purchases.added[row]
+    spend = float(purchases.spend[row])
     after = outlook.table((have + added)[None]).iloc[0]
     paid_gain = float(after[metric] - free[metric]) if row else 0.0
     gains = outlook.gains(have, have + added, metric) if row else np.zeros(1)

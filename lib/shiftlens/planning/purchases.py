@@ -69,7 +69,8 @@ class Purchases:
             bought, found = _bought(offers, have, mixes, spends)
             units, first = np.unique(np.vstack([units, bought]), axis=0, return_index=True)
             order = np.argsort(units @ offers.cost, kind="stable")
-            units, added = units[order], np.vstack([added, found])[first[order]]
+            units = units[order]
+            added = np.vstack([added, found])[first[order]]
         return cls(units, added, units @ offers.cost, outlook.expected(have + added, metrics))
 
 
@@ -97,7 +98,9 @@ def _all_spends(rungs: Floats) -> Floats:
 
 
 def _usual_mixes(outlook: Outlook, offers: Offers, have: Floats) -> Floats:
-    n_groups, n_pools, mixes = offers.first_pool, len(offers.pools), []
+    n_groups = offers.first_pool
+    n_pools = len(offers.pools)
+    mixes = []
     if n_groups:
         accuracy = outlook.table(have[None]).iloc[0, :n_groups].fillna(1).to_numpy()
         logs = np.log(np.array([have + 1, offers.cost[:n_groups], 1.02 - accuracy]))
@@ -121,7 +124,8 @@ def _tilts(offers: Offers) -> list[Floats]:
 def _bought(offers: Offers, have: Floats, mixes: Floats, spends: Floats) -> tuple[Floats, Floats]:
     """For each mix and its spend, the units of each offer, and the samples of each group that are kept."""
     units = offers.fill(have, np.exp(mixes[:, :-1]), spends)
-    counts, from_pools = have + offers.added(units), offers.from_pools(units)
+    counts = have + offers.added(units)
+    from_pools = offers.from_pools(units)
     is_found = offers.rates.any(axis=0)
     most = np.exp(mixes[:, -1:]) * (counts[:, is_found].min(axis=1, keepdims=True) + 1)
     return units, offers.added(units) - np.clip(counts - most, 0, from_pools)

@@ -42,7 +42,8 @@ def read_offers(source: str | Path, groups: Groups) -> dict[str, dict[str, float
     )
     numbers.refuse_cells(keys, keys == "", "names no group")
     numbers.refuse_cells(keys, keys.duplicated(), "is listed twice")
-    amounts, found = sheet.filter(_AMOUNTS), {}
+    amounts = sheet.filter(_AMOUNTS)
+    found = {}
     amounts = amounts.mask(amounts.map(str.lower).isin({"available": _UNLIMITED}), "1e9")
     for name, cells in amounts.items():
         means = {"have": "0", "cost": "a price, and 0 under available", "available": "0"}[str(name)]

@@ -101,7 +101,8 @@ def _order(plan: Plan) -> str:
 
 
 def _amounts(plan: Plan, counts: Ints) -> str:
-    groups, rest = np.flatnonzero(counts), []
+    groups = np.flatnonzero(counts)
+    rest = []
     if len(groups) > _MOST_NAMED:
         groups, others = np.split(groups[np.argsort(-counts[groups], kind="stable")], [_MOST_NAMED - 2])
         rest = [f"{counts[others].sum():,} of {len(others)} other groups"]

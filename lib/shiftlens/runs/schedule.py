@@ -49,7 +49,8 @@ def make_schedule(
     """Refuses anything that can be refused without training. Runs that turn out identical count once."""
     loaded: dict[tuple[Any, ...], tuple[int, datasets.Dataset | None]] = {}
     scheduled: dict[str, ScheduledRun] = {}
-    schedule, checked = Schedule([], {}, [], []), set()
+    schedule = Schedule([], {}, [], [])
+    checked = set()
     told: set[str] = set()
     bar = tqdm(runs, "Checking", unit="run", delay=2, mininterval=2, leave=False, disable=not progress)
     for number, given in enumerate(bar, 1):
@@ -61,7 +62,8 @@ def make_schedule(
             if data is None:
                 schedule.without_data.append(given)
                 continue
-            identity, counts = run.describe(data, notebook_id), datasets.training_counts(data, run)
+            identity = run.describe(data, notebook_id)
+            counts = datasets.training_counts(data, run)
             # What a method requires depends on which groups are present, not on their sizes.
             case = identity["settings_id"], index, run.n if counts is None else tuple(counts > 0)
             if case not in checked:

@@ -111,7 +111,8 @@ def setting_names() -> set[str]:
 
 def meant_setting(name: str, also: Collection[str] = ()) -> str | None:
     """The setting, or name in `also`, that an unknown name is a slip or another library's word for."""
-    key, names = name.lower(), sorted({*setting_names(), *also})
+    key = name.lower()
+    names = sorted({*setting_names(), *also})
     synonyms = [meant for meant, pattern in _SYNONYMS.items() if re.fullmatch(pattern, key)]
     shuffled = [meant for meant in names if sorted(meant) == sorted(key)]
     candidates = [*synonyms, *shuffled, *get_close_matches(key, names, 1, cutoff=0.8)]

@@ -104,7 +104,8 @@ def run_sweep(
     for name, value in (("workers", workers), ("time_limit", time_limit)):
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1; got {value}.")
-    out, source = Path(out).expanduser().absolute(), read_notebook(notebook)
+    out = Path(out).expanduser().absolute()
+    source = read_notebook(notebook)
     runs, plugins = list_runs(sweep, plugins)
     notebook_id = identity_of(source, out)
     schedule = make_schedule(runs, progress, notebook_id=notebook_id)

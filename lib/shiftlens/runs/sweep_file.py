@@ -67,7 +67,8 @@ class RandomCounts(_Strict):
         return min(self.count, 10**18)
 
     def values(self) -> list[Settings]:
-        random, (low, high) = np.random.default_rng(self.seed), sorted(self.total)
+        random = np.random.default_rng(self.seed)
+        low, high = sorted(self.total)
         available = np.array(self.available or [high] * 4)
         runs = []
         for index in range(self.count):
@@ -256,7 +257,8 @@ class _Loader(yaml.SafeLoader):
     }
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
+        node = super().compose_mapping_node(anchor)
+        seen = set()
         for key, value in node.value:
             if str(key.value) in seen:  # PyYAML would keep the last in silence
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)

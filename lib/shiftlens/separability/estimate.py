@@ -131,7 +131,8 @@ def _polished(observed: Observations, m1: float, m2: float) -> tuple[float, floa
 
 def _residuals(observed: Observations, m1: float, m2: float) -> pd.DataFrame:
     run, quantity = np.nonzero(~np.isnan(observed.measured))
-    measured, predicted = observed.measured[run, quantity], observed.predicted(m1, m2)[run, quantity]
+    measured = observed.measured[run, quantity]
+    predicted = observed.predicted(m1, m2)[run, quantity]
     return pd.DataFrame(
         {
             "run": run,

@@ -72,7 +72,8 @@ def estimate_many(runs: table.Source) -> ManySeparability:
     distinct, drawn, measured, tested = (
         many_groups(runs, prefix) for prefix in ("n", "drawn", "acc", "n_test")
     )
-    counts, used = np.where(np.isnan(drawn), distinct, drawn) * table.weights_of(runs), ~np.isnan(measured)
+    counts = np.where(np.isnan(drawn), distinct, drawn) * table.weights_of(runs)
+    used = ~np.isnan(measured)
     n = int(math.log2(measured.shape[1]))
     weights = np.nan_to_num(tested, nan=_ASSUMED_TEST_COUNT)
 

@@ -35,7 +35,8 @@ class Observations:
     def of(cls, runs: pd.DataFrame, use: Use, noise: float | None) -> Self:
         """From a checked runs table. `use` and `noise` are as for `estimate_separability`."""
         mix = table.mix_of(runs)
-        groups, counts = table.accuracies_of(runs), table.test_counts_of(runs)
+        groups = table.accuracies_of(runs)
+        counts = table.test_counts_of(runs)
         measured = np.column_stack([groups, *table.summaries_of(runs)])
         has_groups = np.isfinite(groups).sum(axis=1) > 0
         if use == "auto":
@@ -89,7 +90,8 @@ class Observations:
 
     def misfit(self, m1: ArrayLike, m2: ArrayLike) -> Floats:
         """χ² for each (m₁, m₂): binomial deviance where test counts are known, else squared residuals."""
-        predicted, measured = self.predicted(m1, m2)[..., self._used], self.measured[self._used]
+        predicted = self.predicted(m1, m2)[..., self._used]
+        measured = self.measured[self._used]
         count = self.test_count[self._used]
         squares = ((measured - predicted) / self.noise[self._used]) ** 2
         return np.where(np.isnan(count), squares, deviance(measured, predicted, count)).sum(axis=-1)

@@ -86,7 +86,8 @@ class Shortcut:
 
     def __init__(self, data: Dataset, rows: Ints, x: Floats, options: Options) -> None:
         self._data, self._rows, self._options = data, rows, options
-        y, classes = data.y[rows], len(data.class_names)
+        y = data.y[rows]
+        classes = len(data.class_names)
         self._tagged = rows[data.a[rows] >= 0] if data.columns.attributes else rows[:0]
         found = spread(x, y, data.a[rows], data.groups.shape) if len(self._tagged) else None
         self.tags = found and Verdict.of(found, data)
@@ -94,7 +95,8 @@ class Shortcut:
             chances = found.known
             usual = (np.eye(classes)[y].T @ chances).argmax(axis=1)
         else:
-            chances, usual = suspect(x, y, classes)[0], np.arange(classes)
+            chances = suspect(x, y, classes)[0]
+            usual = np.arange(classes)
         self._suspicion = 1 - chances[np.arange(len(y)), usual[y]]
         order = np.argsort(rows)
         self.suspicion = pd.Series(self._suspicion[order], self._data.index_of(rows[order]), name="suspicion")
@@ -140,7 +142,8 @@ class Shortcut:
         """Each class takes its turn, so that a sheet which is left half done still has them all."""
         if checked("n", n, 1) % 1:
             raise InputError(f"n is a number of rows, so it must be whole; got {n}.")
-        data, random = self._data, np.random.default_rng([self._options.seed, len(self._tagged)])
+        data = self._data
+        random = np.random.default_rng([self._options.seed, len(self._tagged)])
         draws = pd.DataFrame(random.exponential(size=(len(self._rows), 2)), self._rows, ["suspect", "random"])
         draws["suspect"] /= self._suspicion.clip(1e-12)  # the least of these is drawn by its chance
         is_first = np.isin(self._rows, np.unique(data.input_keys, return_index=True)[1])
@@ -167,7 +170,8 @@ class Shortcut:
 
     def _sheet(self, rows: Ints) -> pd.DataFrame:
         """These rows with an empty last column, and then the earlier tags."""
-        data, name = self._data, (*self._data.columns.attributes, "attribute")[0]
+        data = self._data
+        name = (*self._data.columns.attributes, "attribute")[0]
         while name in data.table and name not in data.columns.attributes:
             name = f"new_{name}"
         if data.name == "image_folder":

@@ -189,7 +189,8 @@ def word_columns(cells: pd.Series, y: Ints, wrong: Mask, searched: Mask) -> list
     usual = (classes @ wrong / classes.sum(axis=1).clip(1))[:, None]
     rows, errors = ((classes @ matrix).toarray() for matrix in (holds, holds.multiply(wrong[:, None])))
     excess = ((errors - usual * rows) / np.sqrt(usual * (1 - usual) * rows + 1)).max(axis=0)
-    words, kept = vectorizer.get_feature_names_out(), np.argsort(-excess, kind="stable")[:_MOST_WORDS]
+    words = vectorizer.get_feature_names_out()
+    kept = np.argsort(-excess, kind="stable")[:_MOST_WORDS]
     members, choices = np.array([[False, True]]), np.array([len(words) / len(kept)])
     return [
         Column(

@@ -106,21 +106,25 @@ def search_slices(
     threshold: float | None,
 ) -> tuple[Slices, Dataset]:
     """`find_slices`, and the data as it was read."""
-    data, missing = _read(source, options, scores), options.missing
+    data = _read(source, options, scores)
+    missing = options.missing
     train, judged = train_and_validation(data, options, is_trained=scores is not None)
     is_drawn = ~data.train_only[judged]  # rows that a model chose are hard on purpose
     rows = judged[is_drawn]
     scored = [find_column(data.table, name) for name in column_names(scores)]
     offered, prose, skipped = _columns(data, options, columns, rows, scored)
     if scores is None:
-        predicted, unit = _predicted(data, options, train, judged)[is_drawn], units(data)
+        predicted = _predicted(data, options, train, judged)[is_drawn]
+        unit = units(data)
     else:
         bound, data = ScoreColumns.bound(scores, data, rows, threshold)
         predicted = bound.scores(data.table[scored].iloc[rows]).predicted
         unit = _units(data, [*scored, *offered, *prose])
 
-    y, unit = data.y[rows], None if unit is None else unit[rows]
-    wrong, held = predicted != y, _held_back(y, data.row_keys[rows], unit)
+    y = data.y[rows]
+    unit = None if unit is None else unit[rows]
+    wrong = predicted != y
+    held = _held_back(y, data.row_keys[rows], unit)
     if held.all() or not held.any():
         raise InputError("No rows can be held back, as they are too few or belong together; check split_by.")
     words = [word for name in prose for word in word_columns(data.table[name].iloc[rows], y, wrong, ~held)]
@@ -250,7 +254,8 @@ def _predicted(data: Dataset, options: Options, train: Ints, rows: Ints) -> Ints
     folds = folds_of(data, rows, FOLDS) if train is rows else None
     if folds is not None and len(np.unique(folds)) < 2:
         raise InputError("All rows belong together, so none can be held out; check split_by.")
-    learner, unweighted = make_learner(data, options), [np.ones(len(data.groups))]
+    learner = make_learner(data, options)
+    unweighted = [np.ones(len(data.groups))]
     with learner.start_workers(options.workers, options.scheduler) as workers:
         return out_of_fold(learner, options, workers, train, rows, folds, unweighted)[0].predicted
 
@@ -279,7 +284,8 @@ def _share_by_class(y: Ints, marked: Mask, among: Mask) -> Floats:
 
 
 def _nominees(columns: list[Binned], y: Ints, wrong: Mask, held: Mask, progress: bool) -> list[Nominee]:
-    usual, classes = _share_by_class(y, wrong, ~held)[y], np.unique(y[~held]).tolist()
+    usual = _share_by_class(y, wrong, ~held)[y]
+    classes = np.unique(y[~held]).tolist()
     searches = [([label], _PER_CLASS) for label in classes] + [(classes, _FOR_ALL_CLASSES)]
     found: dict[tuple[int, search.Parts], Nominee] = {}
     for labels, most in tqdm(searches, "Search", unit="class", delay=5, mininterval=5, disable=not progress):
@@ -317,7 +323,8 @@ def slice_attribute(slices: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     if not isinstance(rows, pd.DataFrame):
         raise InputError(f"The rows must be a DataFrame; got a {type(rows).__name__}.")
     rows, marks = rows.rename(columns=str), marks_of(rows)
-    names, free = np.full(len(rows), "other", object), np.full(len(rows), True)
+    names = np.full(len(rows), "other", object)
+    free = np.full(len(rows), True)
     # The numbers keep the slices' order, and keep apart names that differ only in a sign.
     for number, rule in enumerate(dict.fromkeys(map(_rule, slices[find_column(slices, "rule")])), start=1):
         chosen = free.copy()

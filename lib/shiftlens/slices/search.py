@@ -144,11 +144,13 @@ def confirmed(
     shares = np.clip([nominee.score for nominee in nominees], 1, _FAVOUR)
     for nominee, level in zip(nominees, FALSE_ALARMS * shares / shares.sum(), strict=True):
         rows = np.flatnonzero(y == nominee.label)
-        whole, is_held = inside(columns, nominee.parts, rows), held[rows]
+        whole = inside(columns, nominee.parts, rows)
+        is_held = held[rows]
         new = whole & ~np.any([mask for other, mask, _ in passed if other.label == nominee.label], axis=0)
         if whole.sum() < FEWEST_ROWS or new.sum() < _LEAST_NEW * whole.sum():
             continue
-        errors, fresh = wrong[rows][is_held], new[is_held]
+        errors = wrong[rows][is_held]
+        fresh = new[is_held]
         if not fresh.any() or errors[whole[is_held]].mean() < errors.mean() + LEAST_GAP:
             continue
         held_unit = None if unit is None else unit[rows][is_held]

@@ -54,9 +54,11 @@ class Spread:
 
         Each row's likeliest value would leave a rare group empty, and a random one would blur the groups.
         """
-        values, classes = self.tags.copy(), np.unique(self.y[self.tags < 0])
+        values = self.tags.copy()
+        classes = np.unique(self.y[self.tags < 0])
         for rows in (np.flatnonzero((self.y == y) & (self.tags < 0)) for y in classes):
-            expected, sharp = self.chances[rows].sum(axis=0), self.chances[rows] ** _SHARPNESS + 1e-300
+            expected = self.chances[rows].sum(axis=0)
+            sharp = self.chances[rows] ** _SHARPNESS + 1e-300
             for _ in range(_BALANCING_STEPS):  # Sinkhorn's
                 sharp *= expected / sharp.sum(axis=0).clip(1e-300)
                 sharp /= sharp.sum(axis=1, keepdims=True)
@@ -69,7 +71,8 @@ class Spread:
         The chances may be off among a class's right predictions, or its wrong ones. The tags there say by
         how much, and what they leave open is the doubt.
         """
-        cell, is_tagged = is_right * n_classes + self.y, self.tags >= 0
+        cell = is_right * n_classes + self.y
+        is_tagged = self.tags >= 0
 
         def summed(values: Floats, rows: np.ndarray) -> Floats:
             sums = [np.bincount(cell, column * rows, 2 * n_classes) for column in values.T]
@@ -145,7 +148,8 @@ def _beats_the_class(scores: Floats, y: Ints, tags: Ints) -> bool:
     """Whether the tags get higher `scores` than they do when shuffled within each class."""
     order = np.argsort(y[:MOST_ROWS], kind="stable")
     scores, y, tags = scores[order], y[order], tags[order]
-    rows, random = np.arange(len(y)), np.random.default_rng(0)
+    rows = np.arange(len(y))
+    random = np.random.default_rng(0)
     shuffled = [scores[rows, tags[np.argsort(y + random.random(len(y)))]].sum() for _ in range(_SHUFFLES)]
     return bool(np.mean(np.array(shuffled) >= scores[rows, tags].sum() - 1e-9) < _BY_CHANCE)
 
@@ -161,7 +165,8 @@ def _calibration(signs: Floats, y: Ints, tags: Ints, shares: Floats) -> tuple[Fl
 
     def loss(terms: Floats) -> tuple[float, Floats]:
         logs = log_softmax(signs @ terms[:2] + (np.log(shares) + shifts(terms))[y], axis=1)
-        errors, off = np.exp(logs) - truth, (terms - centre) / width
+        errors = np.exp(logs) - truth
+        off = (terms - centre) / width
         pulls = is_unusual * (classes.T @ errors)
         gradient = np.r_[np.tensordot(errors, signs), pulls.sum(), pulls.ravel()] + off / width
         return off @ off / 2 - np.vdot(truth, logs), gradient

@@ -46,7 +46,8 @@ class AdditiveModel:
     @classmethod
     def fit(cls, x: Floats, y: Ints, chances: Floats, n_classes: int) -> Self:
         """The M step of EM."""
-        n_values, classes = chances.shape[1], np.eye(n_classes)[y]
+        n_values = chances.shape[1]
+        classes = np.eye(n_classes)[y]
         counts = classes.T @ chances
         # The ridge centres the values' means, which the classes' could otherwise trade with.
         gram = np.block(
@@ -77,10 +78,12 @@ class AdditiveModel:
 
 def separability(x: Floats, y: Ints, chances: Floats) -> tuple[float, float]:
     """m₁ and m₂ of two classes and two values, less what noise in the estimated means adds."""
-    model, counts = AdditiveModel.fit(x, y, chances, 2), np.eye(2)[y].T @ chances + 0.5
+    model = AdditiveModel.fit(x, y, chances, 2)
+    counts = np.eye(2)[y].T @ chances + 0.5
     found = []
     for means, axis in ((model.class_means, 0), (model.value_means, 1)):
-        gap, rows = means[1] - means[0], np.sum(counts.prod(axis) / counts.sum(axis))
+        gap = means[1] - means[0]
+        rows = np.sum(counts.prod(axis) / counts.sum(axis))
         found.append(float(gap @ solve(model.covariance, gap, assume_a="pos") - len(gap) / rows) / 4)
     return found[0], found[1]
 
@@ -90,7 +93,8 @@ def suspect(x: Floats, y: Ints, n_classes: int) -> tuple[Floats, Floats]:
 
     It starts from the nearest class mean, and makes one step of EM. More would drift to other structure.
     """
-    x, fitted = x[:, :_TO_SUSPECT], slice(MOST_ROWS)
+    x = x[:, :_TO_SUSPECT]
+    fitted = slice(MOST_ROWS)
     classes = np.eye(n_classes)[y[fitted]]
     means = classes.T @ x[fitted] / classes.sum(axis=0).clip(1)[:, None]
     nearest = np.argmax(x[fitted] @ means.T - np.sum(means**2, axis=1) / 2, axis=1)

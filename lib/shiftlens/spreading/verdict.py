@@ -108,7 +108,8 @@ class Verdict:
         )
 
     def __str__(self) -> str:
-        tags, name = f"The {self.tagged:,} tags", self.attribute
+        tags = f"The {self.tagged:,} tags"
+        name = self.attribute
         if not self.spread:
             return f"{tags} do not confirm a shortcut. {self._why_not()}"
         lead = f"{tags} do not confirm a shortcut, nor would more: {name} is mixed alike in every class."

@@ -117,7 +117,8 @@ def by_epoch(curves: pd.DataFrame, title: str = "") -> Any:
 
 def groups_with_intervals(run: pd.Series, labels: dict[str, str], title: str = "") -> Any:
     """Every group's accuracy and 95% interval, before and after DFR. `labels` names the groups."""
-    layers, axes = [], ("Accuracy", "Group")
+    layers = []
+    axes = ("Accuracy", "Group")
     for shift, prefix, column in ((0.12, "", "worst_group_accuracy"), (-0.12, "dfr_", "dfr_wga")):
         scores = group_scores(run, prefix)
         y = [shift - position for position in range(len(scores))]

@@ -51,7 +51,8 @@ def before_and_after(runs: pd.DataFrame) -> hv.Overlay:
 
 def accuracy_against_separability(runs: pd.DataFrame, names: pd.Series, target: str = "label") -> hv.Overlay:
     """DFR's accuracy for the label or the attribute against m, beside the theory, coloured by `names`."""
-    table, symbol = predicted_and_measured(runs, target), TARGETS[target][2]
+    table = predicted_and_measured(runs, target)
+    symbol = TARGETS[target][2]
     axes = (("m_" + target, f"{symbol} of the embeddings"), ("accuracy", f"AA of DFR for the {target}"))
     m = np.linspace(0, (1.1 * table["m"].max()) ** 0.5, 100) ** 2
     theory = hv.Curve((m, ndtr(np.sqrt(m))), *axes, label=f"Φ(√{symbol})").opts(color=INK, line_width=1.5)

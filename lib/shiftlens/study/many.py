@@ -25,7 +25,8 @@ def reliance_curves(fit: ManySeparability, measured: pd.DataFrame) -> hv.Overlay
     `measured` has each run's `reliance`, and how often its `middle` and `bottom` digit agree with the label.
     """
     axes = ("Middle digit agrees with the label", "Reliance on the bottom digit")
-    middle, layers = np.linspace(0.5, 0.98, 25), []
+    middle = np.linspace(0.5, 0.98, 25)
+    layers = []
     for (bottom, runs), colour in zip(measured.groupby("bottom"), PALETTE, strict=False):
         alpha = np.column_stack([middle, np.full_like(middle, bottom)])
         theory = fit.predict(many_shares(alpha_pos=alpha, alpha_neg=alpha, beta=0.5))

@@ -86,7 +86,8 @@ def shift_panel(curve: ShiftCurve, **options: object) -> hv.Overlay:
 
     Lines are the theory. Points are means with their SD over seeds, and the ringed ones calibrated it.
     """
-    colour, measured = SHIFT_COLOURS[curve.shift], curve.measured
+    colour = SHIFT_COLOURS[curve.shift]
+    measured = curve.measured
     x = logit(measured.index.to_numpy())
     fine = np.linspace(x[0], x[-1], 60)
     lines = [

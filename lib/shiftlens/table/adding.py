@@ -69,7 +69,8 @@ def _text(data: bytes, name: str, edit: Edit) -> bytes:
             yield line
 
     for number, row in files.text_rows(lines(), delimiter, name):
-        typed[number], cells[number] = "".join(taken).rstrip("\r\n"), row
+        typed[number] = "".join(taken).rstrip("\r\n")
+        cells[number] = row
         taken.clear()
     top, titles = files.header_among(cells.items(), EXPECTED, name)
     added = _added_headers(titles, new)
@@ -109,7 +110,8 @@ def _workbook(data: bytes, name: str, new: list[Cells], mark: str) -> bytes:
     sheet = files.sheet_of(data, name, EXPECTED)
     used = list(files.filled(files.sheet_rows(sheet, name)))
     top, titles = files.header_among(used, EXPECTED, name)
-    added, book = _added_headers(titles, new), zipfile.ZipFile(io.BytesIO(data))
+    added = _added_headers(titles, new)
+    book = zipfile.ZipFile(io.BytesIO(data))
     document: Any = minidom.parseString(book.read(sheet._worksheet_path))
     (body,) = document.getElementsByTagNameNS("*", "sheetData")
     prefix = body.tagName.removesuffix("sheetData")
@@ -135,9 +137,11 @@ def _workbook(data: bytes, name: str, new: list[Cells], mark: str) -> bytes:
                 cell = element(row, "c", r=f"{letter}{number}", s=styles.get(f"{letter}{last}") or "0")
                 if isinstance(value, str | bool | Percent):
                     cell.setAttribute("t", "inlineStr")
-                    holder, text = element(element(cell, "is"), "t"), _written(value, mark)
+                    holder = element(element(cell, "is"), "t")
+                    text = _written(value, mark)
                 else:
-                    holder, text = element(cell, "v"), _written(value, ".")
+                    holder = element(cell, "v")
+                    text = _written(value, ".")
                 holder.appendChild(document.createTextNode(text))
     for number in sorted(n for n in lines if n > last + len(new)):
         body.appendChild(lines[number])  # rows must be in order
@@ -227,10 +231,8 @@ def _in_style_of(table: pd.DataFrame, runs: pd.DataFrame) -> list[Cells]:
     results = {*columns.group_columns(runs, "acc"), *columns.SUMMARIES, "accuracy"}
     present = [headers[name] for name in map(_meaning, results) if name in headers]
     typed = numbers.as_text(pd.Series(table[present].head(1000).to_numpy(object).ravel()))
-    signed, bare = (
-        typed.str.endswith("%").any(),
-        typed.str.fullmatch(r"([2-9]|[1-9][0-9]+)([.,][0-9]*)?").any(),
-    )
+    signed = typed.str.endswith("%").any()
+    bare = typed.str.fullmatch(r"([2-9]|[1-9][0-9]+)([.,][0-9]*)?").any()
     bare |= any(columns.PERCENT_UNIT.search(header) for header in present)
 
     def styled(column: str, value: Any) -> Any:

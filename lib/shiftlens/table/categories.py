@@ -51,7 +51,8 @@ def encode(
         names = sorted(set(name_of.values()), key=int)
     else:
         _refuse_two_spellings(known, counts)
-        name_of, names = {cell: cell for cell in counts.index}, sorted(counts.index)
+        name_of = {cell: cell for cell in counts.index}
+        names = sorted(counts.index)
     code_of = {name: code for code, name in enumerate(names)}
     codes = cells.map({cell: code_of[name] for cell, name in name_of.items()}).fillna(-1).to_numpy(np.int64)
 

@@ -65,7 +65,8 @@ def read_table(
     """
     if not isinstance(source, bytes):
         path = Path(source).expanduser()
-        source, name = _contents(path, max_bytes), path.name
+        source = _contents(path, max_bytes)
+        name = path.name
     _require_size(name, len(source), max_bytes)
     max_cells = min(max_cells, max_bytes)  # a small packed file can hold very many
     if source.startswith(PARQUET):
@@ -176,7 +177,8 @@ def _rows_of(data: bytes, name: str, expect: Collection[str], max_bytes: int) ->
 def _below_header(titles: list[str], body: Iterator[Row], name: str, max_cells: int) -> pd.DataFrame:
     """A block of rows at a time becomes Arrow's text, which takes a tenth of the memory of Python's."""
     named = [position for position, title in enumerate(titles) if title]
-    width, size = named[-1] + 1, 0
+    width = named[-1] + 1
+    size = 0
     numbers, blocks = [], []
     while block := list(islice(body, _CELLS_AT_A_TIME // width + 1)):
         for number, row in block:

@@ -31,7 +31,8 @@ def is_long(table: pd.DataFrame) -> bool:
 
 def lengthened(runs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """A row for each group of `runs`, to go under the long `table`. Runs with no name get the next number."""
-    table, groups = table.rename(columns=usual_header), groups_of(runs)
+    table = table.rename(columns=usual_header)
+    groups = groups_of(runs)
     last = pd.to_numeric(table["run"], errors="coerce").max()
     first = int(last) + 1 if np.isfinite(last) else table["run"].nunique() + 1
     measures = {column: groups.columns(prefix) for column, prefix in _PREFIXES.items()}

@@ -189,7 +189,8 @@ def _column(cells: pd.Series, marks: Collection[str], whole: bool) -> pd.Series:
     text = _text(cells)
     if "," not in marks and not text.str.contains(f"[,{_SPACES}{'.' * whole}]|[.].*[.]").any():
         return floats(cells, text)  # as programs write them, which is most of any large table
-    two_ways, proven = text.str.fullmatch(_TWO_WAYS), _proven(text) or set(marks)
+    two_ways = text.str.fullmatch(_TWO_WAYS)
+    proven = _proven(text) or set(marks)
     has_comma = text.str.contains(",", regex=False)
     if len(proven) == 1:
         comma_wins = pd.Series(proven == {","}, text.index)
@@ -224,9 +225,11 @@ class Percent(float):
 
 def proportions(table: pd.DataFrame, in_percent: Collection[str] = ()) -> pd.DataFrame:
     """Columns that share one scale, as fractions. Those named in `in_percent` said so in their header."""
-    values, signed = across(table, _without_sign), across(table, _has_sign) > 0
+    values = across(table, _without_sign)
+    signed = across(table, _has_sign) > 0
     signed |= (values > 1).any() & values.columns.isin(in_percent)
-    large, small = (values > 1) & ~signed, (values > 0) & (values <= 1) & ~signed
+    large = (values > 1) & ~signed
+    small = (values > 0) & (values <= 1) & ~signed
     if large.any(axis=None) and small.any(axis=None):
         odd, others = (
             (small, "percentages") if small.sum().sum() < large.sum().sum() else (large, "fractions")

@@ -79,7 +79,8 @@ def mix_of(runs: pd.DataFrame) -> Mix:
         raise InputError(
             f"Run {one_class.argmax() + 1} has an empty class, which the theory cannot use; remove it."
         )
-    mix, weights = Mix(alpha_pos=rates[:, 0], alpha_neg=rates[:, 1], beta=rates[:, 2]), weights_of(runs)
+    mix = Mix(alpha_pos=rates[:, 0], alpha_neg=rates[:, 1], beta=rates[:, 2])
+    weights = weights_of(runs)
     return mix if (weights == 1).all() else Mix.from_counts(mix.shares * weights)
 
 
@@ -90,7 +91,8 @@ def counts_of(runs: pd.DataFrame) -> Floats:
     if groups.is_binary and np.isnan(counts).any():
         counts = _first_complete(counts, _unweighted_shares(runs) * values_of(runs, ["n"]))
     if np.isnan(counts).any():
-        run, wanted = np.isnan(counts).any(axis=1).argmax() + 1, ", ".join(groups.columns("n"))
+        run = np.isnan(counts).any(axis=1).argmax() + 1
+        wanted = ", ".join(groups.columns("n"))
         or_n = ", or n" if groups.is_binary else ""
         raise InputError(f"Run {run} does not say how many samples it had; add {wanted:.200}{or_n}.")
     return counts

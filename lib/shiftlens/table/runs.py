@@ -53,7 +53,8 @@ def read_datasets(source: Source, name: str = "the table", max_bytes: int = MAX_
 
 def read_counts(source: Source, groups: Groups) -> pd.DataFrame:
     """Read a table with a count of each of `groups` in every row (n_00, n_01, …), and perhaps no results."""
-    table, wanted = _parsed(source, "the table", MAX_BYTES), groups.columns("n")
+    table = _parsed(source, "the table", MAX_BYTES)
+    wanted = groups.columns("n")
     table = table.rename(columns={columns.canonical(column): column for column in wanted})
     for column in wanted:
         if column not in table:
@@ -123,7 +124,8 @@ def _parsed(source: Source, name: str, max_bytes: int) -> pd.DataFrame:
 
 def _carried(cells: pd.Series, marks: set[str]) -> pd.Series:
     """As numbers where they plainly are, but the release 1.10 is not the release 1.1."""
-    values, name = numbers.natural_type(cells, marks), str(cells.name)
+    values = numbers.natural_type(cells, marks)
+    name = str(cells.name)
     is_quantity = name in columns.QUANTITIES or re.search("acc|loss|wga|auc", name, re.IGNORECASE)
     if is_quantity or values.dtype.kind != "f" or cells.dtype.kind == "f":
         return values
@@ -253,7 +255,8 @@ def _check_weights(runs: pd.DataFrame, groups: Groups) -> None:
 
 
 def _check_summaries_agree(runs: pd.DataFrame, groups: Groups) -> None:
-    accuracies, untested = by_group(runs, groups, "acc"), by_group(runs, groups, "n_test") == 0
+    accuracies = by_group(runs, groups, "acc")
+    untested = by_group(runs, groups, "n_test") == 0
     if len(faults := np.argwhere(untested & ~np.isnan(accuracies))):
         row, group = faults[0]
         accuracy, count = (groups.columns(prefix)[group] for prefix in ("acc", "n_test"))

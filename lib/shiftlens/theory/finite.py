@@ -138,7 +138,8 @@ def predict_with_spectrum(
             f"{weight.tolist()}, m1={m1:g}, m2={m2:g}, d={d:g}, l2={penalty:g}."
         )
     unknowns, moments, learned = (part.reshape(*shape, *part.shape[1:]) for part in solution)
-    theta, curvature = unknowns[..., :2], np.exp(unknowns[..., 4])
+    theta = unknowns[..., :2]
+    curvature = np.exp(unknowns[..., 4])
     once, twice = learned[..., 0, :], learned[..., 1, :]
     roots = once / np.sqrt(twice)
     roots[..., 2] = 1

@@ -17,7 +17,8 @@ Problem = tuple[Floats, Floats, Floats]  # counts, weights, and rows (m₁, m₂
 def _proximal(u: float, pull: float) -> float:
     """The e that solves e = u + pull·σ(−e)."""
     if u + pull / 2 < 0:
-        side, u = -1.0, -u - pull
+        side = -1.0
+        u = -u - pull
     else:
         side = 1.0
     # The equation is concave for e ≥ 0, so Newton's steps rise to the root without overshooting.
@@ -89,14 +90,17 @@ def _equations(x: Floats, problem: Problem, l2: float, system: Floats, moments: 
     for i in range(3):
         once_slope[i] /= once[i]
         twice_slope[i] /= 2 * twice[i]
-    root1, root2, v = once[0] / math.sqrt(twice[0]), once[1] / math.sqrt(twice[1]), once[2] / curvature
+    root1 = once[0] / math.sqrt(twice[0])
+    root2 = once[1] / math.sqrt(twice[1])
+    v = once[2] / curvature
     # Sums over groups of: g, g·y·a, g in class 0, g in class 1, g², h. Each as a gradient, then its value.
     sums = np.zeros((6, 6))
     for k, (y, agrees) in enumerate(((-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0), (1.0, 1.0))):
         if counts[k] * weights[k] == 0:
             moments[k] = 0.0
             continue
-        label, attribute = root1 * x[0], agrees * root2 * x[1]
+        label = root1 * x[0]
+        attribute = agrees * root2 * x[1]
         drift = label * (once_slope[0] - twice_slope[0]) + attribute * (once_slope[1] - twice_slope[1])
         _moments(label + attribute + y * x[2], spread, v, weights[k], moments[k])
         for total, row, sign in (
@@ -208,11 +212,15 @@ def _follow(problem: Problem, l2: float, moments: Floats) -> Floats:
     for m1, m2, dimensions, variance in spectrum:
         for k in range(4):
             penalty += variance * weights[k] * (counts[k] * (1 + m1 + m2) + dimensions)
-    x, ratio = _start(problem, penalty), 8.0
+    x = _start(problem, penalty)
+    ratio = 8.0
     while penalty > l2:
-        trial, lower = x.copy(), max(penalty / ratio, l2)
+        trial = x.copy()
+        lower = max(penalty / ratio, l2)
         if _newton(trial, problem, lower, moments):
-            x, penalty, ratio = trial, lower, min(8.0, ratio**2)
+            x = trial
+            penalty = lower
+            ratio = min(8.0, ratio**2)
         elif ratio > 1.001:
             ratio = math.sqrt(ratio)
         else:

@@ -76,7 +76,8 @@ def many_shares(*, alpha_pos: ArrayLike, alpha_neg: ArrayLike, beta: ArrayLike) 
     """
     each = Mix(alpha_pos=alpha_pos, alpha_neg=alpha_neg, beta=checked("beta", beta, 0, 1)[..., None])
     signs = group_signs(each.shape[-1] + 1)
-    positive, agrees = signs[:, :1] > 0, signs[:, 1:] == signs[:, :1]
+    positive = signs[:, :1] > 0
+    agrees = signs[:, 1:] == signs[:, :1]
     alpha = np.where(positive, each.alpha_pos[..., None, :], each.alpha_neg[..., None, :])
     of_class = np.where(positive[:, 0], each.beta[..., :1], 1 - each.beta[..., :1])
     return of_class * np.where(agrees, alpha, 1 - alpha).prod(axis=-1)
@@ -95,7 +96,8 @@ def predict_many(shares: ArrayLike, *, m: ArrayLike) -> ManyPrediction:
     checked("m1", m[..., 0], *M1_RANGE)
     if shares.shape[-1] != len(signs):
         raise InputError(f"{m.shape[-1]} values of m need {len(signs)} shares; got {shares.shape[-1]}.")
-    label, agreement = signs[:, 0], signs[:, 1:] * signs[:, :1]
+    label = signs[:, 0]
+    agreement = signs[:, 1:] * signs[:, :1]
     if not ((shares @ (label > 0)).all() and (shares @ (label < 0)).all()):
         raise InputError("One class is empty; a classifier needs samples of both classes.")
     shape = broadcast(shares=shares[..., 0], m=m[..., 0])[0].shape
@@ -112,10 +114,13 @@ def predict_many(shares: ArrayLike, *, m: ArrayLike) -> ManyPrediction:
 
 
 def _solve(shares: Floats, m: Floats, label: Floats, agreement: Floats) -> Floats:
-    beta, present, root_m = shares[label > 0].sum(), shares > 0, np.sqrt(m)
+    beta = shares[label > 0].sum()
+    present = shares > 0
+    root_m = np.sqrt(m)
     dependence = shares / np.where(label > 0, beta, 1 - beta) @ agreement / 2
     x = np.column_stack([agreement * root_m[1:], label])[present]
-    t_per_tau, count = root_m[1:] / root_m[0], len(dependence)
+    t_per_tau = root_m[1:] / root_m[0]
+    count = len(dependence)
     # Start with none, one, two or all of the attributes taken as shortcuts.
     subsets = [subset for subset in product((0, 1), repeat=count) if sum(subset) in (0, 1, 2, count)]
     starts = np.array(subsets) * np.where(dependence < 0, -t_per_tau, t_per_tau)

@@ -40,7 +40,9 @@ def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes:
     variance = 1.0
     for i in range(size - 1):
         variance += theta[i] ** 2
-    scale, error, pressure = 1 / math.sqrt(variance), 0.0, 0.0
+    scale = 1 / math.sqrt(variance)
+    error = 0.0
+    pressure = 0.0
     shrink, change = np.zeros(size), np.zeros(size)
     for i in range(size - 1):
         shrink[i] = theta[i] / variance
@@ -76,7 +78,8 @@ def _log_error(theta: Floats, x: Floats, shares: Floats, root_m1: float, slopes:
 @compiled
 def _newton_step(slopes: Floats, damping: float, step: Floats) -> bool:
     """Gaussian elimination without pivoting, which also tells whether the damped Hessian is positive."""
-    size, system = len(step), slopes.copy()
+    size = len(step)
+    system = slopes.copy()
     for i in range(size):
         system[i, i] += damping
         if not system[i, i] > 0:
@@ -108,7 +111,8 @@ def _descend(theta: Floats, x: Floats, shares: Floats, root_m1: float) -> float:
     size = len(theta)
     slopes, trial_slopes = np.zeros((size, size + 1)), np.zeros((size, size + 1))
     step, trial = np.zeros(size), np.zeros(size)
-    value, damping = _log_error(theta, x, shares, root_m1, slopes), 0.1
+    value = _log_error(theta, x, shares, root_m1, slopes)
+    damping = 0.1
     for _ in range(400):
         if not _newton_step(slopes, damping, step) or _leaps(theta, step, x[0]):
             damping *= 4
@@ -140,9 +144,13 @@ def best_rule(
     for it. `prior` is the c that the class sizes alone would give.
     """
     count = starts.shape[1]
-    best, least, theta = np.full(count + 1, math.nan), math.inf, np.zeros(count + 1)
+    best = np.full(count + 1, math.nan)
+    least = math.inf
+    theta = np.zeros(count + 1)
     # With a faint label the rule is a vote among the attributes, and each threshold has its own optimum.
-    attempt, failures, biases = 0, 0, len(_THRESHOLDS) + 1 if root_m1 < 1 else 2
+    attempt = 0
+    failures = 0
+    biases = len(_THRESHOLDS) + 1 if root_m1 < 1 else 2
     while failures < biases * len(changes):
         turn, kind = divmod(attempt, biases)
         for i in range(count):
@@ -158,12 +166,15 @@ def best_rule(
         theta[count] = _THRESHOLDS[kind - 1] * reach if kind else min(max(prior, -reach), reach)
         value = _descend(theta, x, shares, root_m1)
         if value < least - 1e-12:
-            best, least, failures = theta.copy(), value, 0
+            best = theta.copy()
+            least = value
+            failures = 0
         attempt += 1
     for factor in (0.3, 3.0):  # a rule can also have a twin that leans harder, or less, on everything
         for i in range(count + 1):
             theta[i] = best[i] * factor
         value = _descend(theta, x, shares, root_m1)
         if value < least - 1e-12:
-            best, least = theta.copy(), value
+            best = theta.copy()
+            least = value
     return best

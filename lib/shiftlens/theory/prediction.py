@@ -82,7 +82,8 @@ def landscape(*, m1: float, m2: float, steps: int = 50) -> Prediction:
     label, attribute = checked("m1", m1, *M1_RANGE), checked("m2", m2, *M2_RANGE)
     if label.ndim or attribute.ndim:
         raise InputError("landscape takes one m1 and one m2; use predict to vary them.")
-    mix, half = Mix.grid(steps), steps // 2
+    mix = Mix.grid(steps)
+    half = steps // 2
 
     # Renaming the values of a, or of both a and y, only permutes the groups, so a quarter decides the rest.
     rows = np.empty((*mix.shape, 7))

@@ -92,9 +92,11 @@ def _point(problem: _Problem, log_tau: float, near: _Point) -> _Point:
     bias_slope = (capped_slope * imbalance - lean * bias * agreement) / stiffness
     weights_slope = capped_slope * (minority_pos + minority_neg) + imbalance * lean * (bias + bias_slope)
     # The equation for τ, rearranged so that nothing underflows: exp(first) + exp(second) = 1.
-    first, second = 2 * (overlap - half_l), log_tau + log_weights
+    first = 2 * (overlap - half_l)
+    second = log_tau + log_weights
     lesser = math.exp(-abs(first - second))
-    excess, lesser_share = math.log1p(lesser), lesser / (1 + lesser)
+    excess = math.log1p(lesser)
+    lesser_share = lesser / (1 + lesser)
     first_share = lesser_share if first < second else 1 - lesser_share
     slope = first_share * 2 * overlap_slope + (1 - first_share) * (1 + weights_slope)
     return _Point(log_tau, -max(first, second) - excess, -slope, bias, bias_slope)
@@ -141,7 +143,8 @@ def _keep_if_best(row: Floats, setting: Floats, tau: float, bias: float) -> None
     """Write this rule into `row` unless the row holds a better one, or the NaN of a failure."""
     pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
     variance = m1 + tau * tau * m2
-    b, scale = bias * variance / 2, 1 / math.sqrt(2 * variance)
+    b = bias * variance / 2
+    scale = 1 / math.sqrt(2 * variance)
     e00 = math.erfc((m1 + tau * m2 - b) * scale) / 2
     e01 = math.erfc((m1 - tau * m2 - b) * scale) / 2
     e10 = math.erfc((m1 - tau * m2 + b) * scale) / 2
@@ -156,7 +159,8 @@ def _keep_if_best(row: Floats, setting: Floats, tau: float, bias: float) -> None
 def _solve_one(row: Floats, setting: Floats) -> None:
     pos, neg, beta, m1, m2 = setting[0], setting[1], setting[2], setting[3], setting[4]
     row[TRAIN_ERROR] = math.inf
-    logit_beta, dependence = _logit(beta), abs(pos - (1 - neg))
+    logit_beta = _logit(beta)
+    dependence = abs(pos - (1 - neg))
     if m2 < 1e-200 or dependence < 1e-14:  # independent, up to the rounding of α
         _keep_if_best(row, setting, 0.0, logit_beta / m1)
         return
@@ -189,7 +193,8 @@ def _solve_one(row: Floats, setting: Floats) -> None:
         if left.pull > 0 >= right.pull:
             root = _polish(problem, left if left.pull < -right.pull else right, left.log_tau, right.log_tau)
             _keep_if_best(row, setting, sign * math.exp(root.log_tau), root.bias)
-        left, width = right, min(2 * width, widest)
+        left = right
+        width = min(2 * width, widest)
 
 
 @compiled

@@ -58,7 +58,8 @@ def augmix(images: Tensor) -> Tensor:
 
     shares = torch.distributions.Dirichlet(torch.ones(_AUGMIX_CHAINS)).sample((len(images),))
     weights = on_device(shares * torch.rand(len(images), 1), images.device)  # the rest is the original's
-    mixed, as_bytes = images.clone(), (images * 255).round().byte()
+    mixed = images.clone()
+    as_bytes = (images * 255).round().byte()
     for weight in weights.T:
         mixed += weight.view(-1, 1, 1, 1) * (torch.stack([chain(image) for image in as_bytes]) / 255 - images)
     return mixed.clamp_(0, 1)
@@ -74,7 +75,8 @@ def augmix_operations(image: Tensor, strength: float) -> list[Callable[[], Tenso
     from torchvision.transforms.v2 import functional as edit
 
     signed = strength if torch.rand(()) < 0.5 else -strength
-    shear, shift = math.degrees(math.atan(0.3 * signed)), int(signed * image.shape[-1] / 3)
+    shear = math.degrees(math.atan(0.3 * signed))
+    shift = int(signed * image.shape[-1] / 3)
     unmoved = {"angle": 0, "translate": [0, 0], "scale": 1, "shear": [0, 0]}
     move = partial(edit.affine, image, **unmoved, interpolation=InterpolationMode.BILINEAR)
     enhancers = edit.adjust_saturation, edit.adjust_contrast, edit.adjust_brightness, edit.adjust_sharpness

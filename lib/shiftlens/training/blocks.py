@@ -36,7 +36,8 @@ class LastBlocks(nn.Module):
     def __init__(self, network: nn.Module, recipe: Recipe, example: Any) -> None:
         super().__init__()
         self.network = network.eval().requires_grad_(False)
-        blocks, count = _blocks(network), recipe.trained_blocks or 0
+        blocks = _blocks(network)
+        count = recipe.trained_blocks or 0
         if not 0 < count <= len(blocks):
             raise InputError(
                 f"trained_blocks is {count}, but {recipe.encoder} has {len(blocks)} blocks; "
@@ -79,7 +80,8 @@ class LastBlocks(nn.Module):
             for block in self.frozen_blocks:
                 hooks.enter_context(block.register_forward_hook(lambda b, _, out: outputs.update({b: out})))
             self.network(image)
-        self.stand_in, self.stand_in_outputs = image, [outputs.get(block) for block in self.frozen_blocks]
+        self.stand_in = image
+        self.stand_in_outputs = [outputs.get(block) for block in self.frozen_blocks]
 
     @torch.no_grad()
     def activations(self, images: Tensor) -> Tensor:
@@ -143,7 +145,8 @@ def last_blocks(
         array = BuiltOnDemand(shape, lambda rows: np.array(np.memmap(path, np.float16, "r", 0, shape)[rows]))
         return RowSource(array, inputs.device)
 
-    plain, mirrored = stored(False), stored(True) if recipe.augmentation == "flip" else None
+    plain = stored(False)
+    mirrored = stored(True) if recipe.augmentation == "flip" else None
 
     def batch(rows: Ints, training: bool) -> Tensor:
         return (augment.either(mirrored[rows], plain[rows]) if training and mirrored else plain[rows]).float()
@@ -160,7 +163,8 @@ def last_blocks(
 def _starts_midway(encoder: LastBlocks, images: Tensor) -> bool:
     """False for a network whose last blocks need more from the frozen part than the first one's input."""
     try:
-        whole, activations = encoder(images), encoder.activations(images)
+        whole = encoder(images)
+        activations = encoder.activations(images)
         encoder.start_midway(torch.zeros_like(images[:1]))
         resumed = encoder(activations)
         return resumed.shape == whole.shape and torch.allclose(resumed, whole, atol=1e-3, rtol=1e-3)

@@ -104,7 +104,8 @@ class Classifier(nn.Module):
 
 def save_frozen_features(dataset: Dataset, recipe: Recipe, device: str | None, path: Path) -> None:
     """From seed 0, since runs with any seed and on any device share the file."""
-    chosen, precision = choose_device(device), choose_precision(dataset, recipe, device)
+    chosen = choose_device(device)
+    precision = choose_precision(dataset, recipe, device)
     with seeded(chosen, 0):
         model = Classifier(*network_for(dataset, recipe, chosen), len(dataset.class_names), precision)
     for layer in model.encoder.modules():
@@ -156,7 +157,8 @@ def choose_precision(dataset: Dataset, recipe: Recipe, device: str | None) -> st
 def seeded(device: torch.device, *keys: int) -> Iterator[np.random.Generator]:
     """Makes torch's draws, and the yielded generator's, a function of `keys`. The caller's state is kept."""
     generator = np.random.default_rng(keys)
-    seed, gpus = int(generator.integers(2**63)), [] if device.type in ("cpu", "meta") else [device]
+    seed = int(generator.integers(2**63))
+    gpus = [] if device.type in ("cpu", "meta") else [device]
     with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cpu"):
         torch.default_generator.manual_seed(seed)  # torch.manual_seed would reseed every other GPU too
         for gpu in gpus:
@@ -177,5 +179,6 @@ def network_for(dataset: Dataset, recipe: Recipe, device: torch.device) -> tuple
         inputs = image_inputs(pixels, (height, width), ((0.0,), (1.0,)), recipe.augmentation, device)
         return inputs, encoders.small_cnn(height, width, channels)
     network, statistics = encoders.image_network(recipe)
-    pixels, size = decoded_images(dataset, cast(Images, dataset.inputs), recipe), recipe.image_size
+    pixels = decoded_images(dataset, cast(Images, dataset.inputs), recipe)
+    size = recipe.image_size
     return image_inputs(pixels, (size, size), statistics, recipe.augmentation, device), network

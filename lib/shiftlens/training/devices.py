@@ -77,7 +77,8 @@ class RowSource:
         return on_device(started.result() if started else self.array[rows], self.device)
 
     def _whole(self) -> Tensor | None:
-        count, first = self.array.shape[0], torch.from_numpy(self.array[np.arange(1)])
+        count = self.array.shape[0]
+        first = torch.from_numpy(self.array[np.arange(1)])
         if count * first.nbytes > _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]:
             return None
         held = torch.empty(self.array.shape, dtype=first.dtype, device=self.device)

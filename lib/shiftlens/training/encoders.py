@@ -34,7 +34,8 @@ class Standardize(nn.Module):
 
     def fit(self, features: Tensor) -> None:
         spread = features.std(dim=0, correction=0)
-        self.mean, self.scale = features.mean(dim=0), torch.where(spread > 1e-6, spread, 1)
+        self.mean = features.mean(dim=0)
+        self.scale = torch.where(spread > 1e-6, spread, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) / self.scale
@@ -104,7 +105,8 @@ def image_network(recipe: Recipe) -> tuple[nn.Module, Statistics]:
     """The network, and the normalisation that its weights expect."""
     import timm
 
-    name, pretrained = recipe.encoder.removeprefix("timm/"), recipe.weights == "pretrained"
+    name = recipe.encoder.removeprefix("timm/")
+    pretrained = recipe.weights == "pretrained"
     if name == "alexnet":  # the one network of the papers that timm lacks
         from torchvision.models import alexnet
 

@@ -83,7 +83,8 @@ def evaluate(
         `metrics` under the runs table's column names, with accuracies as shares from 0 to 1; the `curves`
         by epoch; and `warnings` in words, such as that the model is near chance.
     """
-    scored, last = dataset.rows(split), _Measuring(model, dataset, rows, seed, history.features)
+    scored = dataset.rows(split)
+    last = _Measuring(model, dataset, rows, seed, history.features)
     if not len(scored):
         raise InputError(f"{dataset.name} has no rows to score in split {split}; check its split column.")
     measured = stopped = last.everything(split, recipe.dfr)
@@ -112,7 +113,8 @@ def epoch_metrics(
     model: Classifier, dataset: Dataset, rows: Ints, recipe: Recipe, history: History, seed: int
 ) -> dict[str, float]:
     """What the recipe asks for after the epoch that has just been trained."""
-    epoch, now = len(history.curves) + 1, _Measuring(model, dataset, rows, seed, history.features)
+    epoch = len(history.curves) + 1
+    now = _Measuring(model, dataset, rows, seed, history.features)
 
     def due(every: int) -> bool:
         return epoch == recipe.epochs or (every > 0 and epoch % every == 0)

@@ -83,7 +83,9 @@ def fit_logistic(
         used = np.flatnonzero(shares.any(axis=0))
         # Rows that the same fits use come together, so that the other fits can skip whole blocks of them.
         used = used[np.lexsort(np.packbits(shares > 0, axis=0)[:, used])]
-        pool, labels, shares = features[used], y[used], shares.take(used, axis=1)
+        pool = features[used]
+        labels = y[used]
+        shares = shares.take(used, axis=1)
         if not (shares @ np.eye(n_classes, dtype=np.float32)[labels] > 0).all():
             raise InputError("A class has no training samples; a classifier needs some of every class.")
         if not np.isfinite(pool).all():
@@ -100,7 +102,8 @@ def fit_logistic(
 
 def _fit_binary(features: NDArray, y: Ints, shares: NDArray, l2: Floats) -> tuple[Floats, Floats]:
     d = features.shape[1]
-    centre, sign = features.mean(axis=0, dtype=np.float64), np.where(y == 1, 1.0, -1.0)
+    centre = features.mean(axis=0, dtype=np.float64)
+    sign = np.where(y == 1, 1.0, -1.0)
     theta, converged = np.zeros((len(shares), d + 1)), np.zeros(len(shares), dtype=bool)
 
     # Rough operation counts: a Newton fit of its own for each, against one shared and then matrix products.
@@ -155,7 +158,9 @@ def _newton(signed: NDArray, share: NDArray, l2: float, rough: bool = False) -> 
         step = -linalg.cho_solve(linalg.cho_factor(hessian, check_finite=False), gradient)
         if -gradient @ step / 2 < (1e-3 if rough else _NEWTON_GAP):
             return theta + step, hessian
-        change, size, before = signed @ step.astype(signed.dtype), 1.0, loss(theta, margin)
+        change = signed @ step.astype(signed.dtype)
+        size = 1.0
+        before = loss(theta, margin)
         while loss(theta + size * step, margin + size * change) > before * (1 + 1e-12):
             size /= 2
         while rough and loss(theta + 2 * size * step, margin + 2 * size * change) < loss(
@@ -182,7 +187,8 @@ def _descend_together(signed: NDArray, shares: NDArray, l2: Floats) -> tuple[Flo
         return np.zeros((len(shares), signed.shape[1])), converged
     inverse = linalg.inv(hessian, check_finite=False).astype(np.float32)
     result = np.tile(start, (len(shares), 1))
-    active, theta = np.arange(len(shares)), result.copy()
+    active = np.arange(len(shares))
+    theta = result.copy()
     gradient = _gradient(signed, shares, l2, theta)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=8)
 
@@ -190,7 +196,8 @@ def _descend_together(signed: NDArray, shares: NDArray, l2: Floats) -> tuple[Flo
         # The penalty makes the loss l2-strongly convex, which bounds w's error by ‖gradient‖ / l2.
         done = np.linalg.norm(gradient, axis=1) < _TOLERANCE * l2 * np.linalg.norm(theta[:, :-1], axis=1)
         if done.any():
-            result[active[done]], converged[active[done]] = theta[done], True
+            result[active[done]] = theta[done]
+            converged[active[done]] = True
             active = active[~done]
             theta, gradient, shares, l2 = (x[~done] for x in (theta, gradient, shares, l2))
             history = deque(((s[~done], dg[~done]) for s, dg in history), history.maxlen)
@@ -225,7 +232,8 @@ def _inverse_hessian_times(
     gradient: Floats, history: Sequence[tuple[Floats, Floats]], inverse: Floats
 ) -> Floats:
     """The two-loop recursion of L-BFGS, a row for each fit."""
-    vector, terms = gradient.copy(), []
+    vector = gradient.copy()
+    terms = []
     for step, change in reversed(history):
         curvature = _dot(step, change)
         rho = 1 / np.where(curvature > 0, curvature, np.inf)

@@ -59,7 +59,8 @@ def train(
     run = digest(recipe.identity(dataset), dataset.fingerprint, rows, seed)
     rows, facts = _prepare(model, dataset, rows, recipe, seed, checkpoint)
     precision = feature_precision(dataset, recipe) if recipe.fixed_features else model.precision
-    optimizer, history = optimizer_for(model, recipe), History(metrics=facts | {"computed_in": precision})
+    optimizer = optimizer_for(model, recipe)
+    history = History(metrics=facts | {"computed_in": precision})
     if checkpoint and checkpoint.exists():
         history = checkpoints.restore(checkpoint, run, model, optimizer)
     for epoch in range(len(history.curves), recipe.epochs):
@@ -102,21 +103,28 @@ def _train_epoch(
     history: History,
     generator: np.random.Generator,
 ) -> dict[str, float]:
-    method, counts, device = METHODS[recipe.method], _counts(dataset, rows), model.inputs.device
+    method = METHODS[recipe.method]
+    counts = _counts(dataset, rows)
+    device = model.inputs.device
     if method.before_epoch:
         _function(method.before_epoch)(model, dataset, rows, recipe.options)
     drawn = sampling.epoch_rows(dataset, rows, recipe.balance, generator)
     batches = sampling.batches(drawn, recipe.batch_size, model.inputs.lengths, generator)
     mixes = recipe.identity(dataset).get("augmentation") == "mixup"
-    steps, total, updates, inactive = recipe.epochs * len(batches), torch.zeros((), device=device), 0, 0
-    scaler, overflows = loss_scaler(model, history.method_state), torch.zeros_like(total)
+    steps = recipe.epochs * len(batches)
+    total = torch.zeros((), device=device)
+    updates = 0
+    inactive = 0
+    scaler = loss_scaler(model, history.method_state)
+    overflows = torch.zeros_like(total)
     model.train()
     bar = tqdm(batches, f"Epoch {epoch + 1}/{recipe.epochs}", delay=2, mininterval=2)
     for position, chosen in enumerate(bar):
         step = epoch * len(batches) + position
         if position + 1 < len(batches):
             model.inputs.read_ahead(batches[position + 1])
-        inputs, targets = model.inputs.batch(chosen, True), on_device(dataset.y[chosen], device)
+        inputs = model.inputs.batch(chosen, True)
+        targets = on_device(dataset.y[chosen], device)
         if mixes:
             inputs, targets = augment.mixup(inputs, targets, len(dataset.class_names))
         features = model.in_parts(inputs, recipe.accumulate, int(generator.integers(2**63)))
@@ -129,7 +137,8 @@ def _train_epoch(
         if loss is not None:
             rate = learning_rate(recipe, step, steps)
             overflows += descend(optimizer, scaler, loss, rate, recipe.max_grad_norm)
-            total, updates = total + loss.detach(), updates + 1
+            total = total + loss.detach()
+            updates = updates + 1
     history.method_state |= scaler_state(scaler)
     if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
         raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")

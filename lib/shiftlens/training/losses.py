@@ -64,7 +64,8 @@ class Batch:
 
     def joint_means(self, values: Tensor) -> tuple[Tensor, np.ndarray]:
         """Means indexed [y, a], and which of those the batch holds."""
-        shape, cell = self.joint_counts.shape, self.y * self.joint_counts.shape[1] + self.a
+        shape = self.joint_counts.shape
+        cell = self.y * self.joint_counts.shape[1] + self.a
         present = np.bincount(cell, minlength=self.joint_counts.size).reshape(shape) > 0
         return self.means(values, cell, self.joint_counts.size).unflatten(0, shape), present
 
@@ -140,7 +141,8 @@ def mmd_b_fair(batch: Batch, options: Options) -> Penalised:
             _test_power(batch.take(features, np.concatenate([side[:n] for side in sides])), blocks, batch)
         ]
 
-    everything, counts = np.ones(len(batch.y), dtype=bool), batch.joint_counts
+    everything = np.ones(len(batch.y), dtype=bool)
+    counts = batch.joint_counts
     if options["conditional"]:
         target = powers(everything, batch.y, batch.class_counts.max())
         sensitive = [power for y in (0, 1) for power in powers(batch.y == y, batch.a, counts[y].max())]

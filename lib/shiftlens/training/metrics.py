@@ -32,7 +32,8 @@ def _of_logits(logits: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) 
 
 def accuracy_metrics(correct: NDArray, dataset: Dataset, rows: Ints, train_rows: Ints) -> dict[str, float]:
     """`correct[i]` says whether dataset row `rows[i]` was classified right."""
-    group, shares = dataset.scored_group[rows], dataset.group_counts(train_rows)
+    group = dataset.scored_group[rows]
+    shares = dataset.group_counts(train_rows)
     shares_known = shares.sum() == len(train_rows)
     shares[list(dataset.unscored_groups)] = 0
     by_group = accuracy_by_group(correct, group, len(dataset.groups))
@@ -44,7 +45,8 @@ def auc_metrics(logits: NDArray, dataset: Dataset, rows: Ints) -> dict[str, floa
     """Empty unless the dataset is scored by AUC."""
     if dataset.metric != "auc":
         return {}
-    score, y = logits[:, 1] - logits[:, 0], dataset.y[rows]
+    score = logits[:, 1] - logits[:, 0]
+    y = dataset.y[rows]
     return {"worst_auc": worst_auc(score, y, dataset.scored_group[rows]), "auc": worst_auc(score, y, y)}
 
 
@@ -60,7 +62,9 @@ def separability_metrics(features: NDArray, dataset: Dataset, rows: Ints) -> dic
     SDs along the line that joins them, which does not change when features are rescaled.
     """
     known = dataset.scored_group[rows] != UNKNOWN
-    features, y, a = features[known], dataset.y[rows][known], dataset.a[rows][known]
+    features = features[known]
+    y = dataset.y[rows][known]
+    a = dataset.a[rows][known]
     metrics: dict[str, float] = {}
     for name, target, other in (("label", y, a), ("attribute", a, y)):
         clusters = [
@@ -105,7 +109,8 @@ def warnings_for(predicted: Ints, dataset: Dataset, rows: Ints, remedy: str = _F
     if shares.max() >= ONE_CLASS:
         name = dataset.class_names[shares.argmax()]
         return [f"The model predicts one class ({name}) for {shares.max():.1%} of samples. {advice}"]
-    n_classes, y = len(dataset.class_names), dataset.y[rows]
+    n_classes = len(dataset.class_names)
+    y = dataset.y[rows]
     balanced = accuracy_by_group(predicted == y, y, n_classes).adjusted
     if balanced < NEAR_CHANCE / n_classes:
         return [

@@ -17,7 +17,8 @@ from shiftlens.training.recipe import BUILT_IN, NO_ENCODER, Recipe
 def check(recipe: Recipe, dataset: Dataset, rows: Ints) -> None:
     check_encoder(recipe, dataset)
     _check_timm_name(recipe, dataset)
-    method, name = METHODS[recipe.method], recipe.method
+    method = METHODS[recipe.method]
+    name = recipe.method
     if len(np.unique(dataset.y[rows])) < 2:
         raise InputError("The training rows hold fewer than two classes; draw a larger or less extreme mix.")
     if recipe.needs_attribute and (unknown := np.sum(dataset.a[rows] == UNKNOWN)):

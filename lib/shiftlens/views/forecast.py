@@ -42,7 +42,8 @@ def measured_against_fitted(fitted: pd.DataFrame, **options: Any) -> hv.Overlay:
 def spend_curve(plan: Plan, **options: Any) -> hv.Overlay:
     """The best forecast for each spend with its 90% interval, the plan as a dot, and the rules of thumb."""
     metric, curve = plan.metric, plan.curve
-    spend, accuracy = ("spend", "Spend"), (metric, _LABELS[metric])
+    spend = ("spend", "Spend")
+    accuracy = (metric, _LABELS[metric])
     band = hv.Area((curve.spend, curve[f"{metric}_low"], curve[f"{metric}_high"]), spend, [accuracy, "high"])
     layers = [
         band.opts(color=ACCENT, alpha=0.13, line_alpha=0),

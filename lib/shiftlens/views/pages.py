@@ -36,7 +36,8 @@ class _Axis:
     @classmethod
     def over(cls, *values: ArrayLike, least_span: float = 0.02) -> Self:
         known = np.concatenate([np.asarray(part, dtype=float).ravel() for part in values])
-        low, high = np.nanmin(known), np.nanmax(known)
+        low = np.nanmin(known)
+        high = np.nanmax(known)
         rough = max(high - low, least_span) / 5
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= rough * (1 - 1e-9))

@@ -36,7 +36,8 @@ EYE = np.array([1.5, 0.35, 0.65])
 def simplex(mix: Mix, values: ArrayLike, *, scale: Scale, title: str = "", cut: float = 1) -> hv.Overlay:
     """A still picture of any set of mixes. Those with β above `cut` are left out, to show the inside."""
     kept = mix.beta.ravel() <= cut
-    points, values = _on_screen(position(mix).reshape(-1, 3)[kept]), np.ravel(values)[kept]
+    points = _on_screen(position(mix).reshape(-1, 3)[kept])
+    values = np.ravel(values)[kept]
     shown = _in_front(points)
     dots = hv.Points((*points[shown, :2].T, values[shown]), vdims="value").opts(
         color="value",

@@ -45,7 +45,8 @@ class Posterior:
         curve = Curve.around(runs, kind)
         x = np.zeros(curve.n_coefficients)
         typical = np.square(KINDS[kind].noise_scales)
-        variances, trust = 16 * typical, np.ones(len(runs))
+        variances = 16 * typical
+        trust = np.ones(len(runs))
         measured = _measured_probits(runs)
         missing = np.isnan(measured)
         for step in range(_MOST_STEPS):
@@ -73,7 +74,8 @@ class Posterior:
                 )
                 after = _squared(tried, precision).sum() + (x + move) @ (x + move)
                 if after < before:
-                    x, residual = x + move, tried
+                    x = x + move
+                    residual = tried
                     break
                 move /= 2
 
@@ -83,7 +85,8 @@ class Posterior:
             expected = (parts * (precision - pull @ covariance @ pull.mT)).sum(axis=(1, 2, 3))
             ratio = (found + _NOISE_CONFIDENCE * typical / variances) / (expected + _NOISE_CONFIDENCE)
             variances *= ratio
-            distance, observed = _squared(residual, precision) / trust, (~missing).sum(axis=1)
+            distance = _squared(residual, precision) / trust
+            observed = (~missing).sum(axis=1)
             log_determinant = np.linalg.slogdet(noise * trust[:, None, None] ** ~missing[..., None])[1].sum()
             trust = (TAIL_DEGREES + observed) / (TAIL_DEGREES + distance)
             if step > 2 and before - after < 0.02 and np.abs(ratio - 1).max() < 0.03:
@@ -115,7 +118,8 @@ def _measured_probits(runs: Measurements) -> Floats:
 
 def _residuals(runs: Measurements, measured: Floats, probit: Floats) -> tuple[Floats, Floats]:
     """Measured less modelled, zero where missing, and the model's derivative in the four `probit`s."""
-    modelled, derivative = probit.copy(), np.tile(np.eye(4), (len(runs), 1, 1))
+    modelled = probit.copy()
+    derivative = np.tile(np.eye(4), (len(runs), 1, 1))
     groups = probit[runs.summarised].clip(-5, 5)
     adjusted = ndtri(ndtr(groups).mean(axis=1))
     worst = softmax(-groups / _SOFT_MINIMUM, axis=1)

@@ -96,7 +96,8 @@ class Curve:
         p = dict(zip(self.names, parameters.T[..., None, None], strict=True))
         total, paired = (_log_sizes(counts) - self.central_sizes).T[..., None]
         edges = (1 + np.exp(p["log_d"].clip(0, 12))) ** _BANDS
-        dimensions, rank = np.diff(edges), np.sqrt(edges[..., 1:] * edges[..., :-1])
+        dimensions = np.diff(edges)
+        rank = np.sqrt(edges[..., 1:] * edges[..., :-1])
 
         def by_band(name: str, most: float) -> Floats:
             share = dimensions * rank ** -p[f"{name}_decay"]

@@ -71,7 +71,9 @@ class Fit:
         def formula(x: Floats) -> Formula:
             return Formula((mean + expansion @ x).reshape(-1, *shape), central, most, contest)
 
-        x, noise, trust = np.zeros(expansion.shape[1]), _TYPICAL_NOISE, np.ones_like(accuracy)
+        x = np.zeros(expansion.shape[1])
+        noise = _TYPICAL_NOISE
+        trust = np.ones_like(accuracy)
         for step in range(_MOST_STEPS):
             probit, slopes = formula(x).slopes(runs.counts, runs.weights)
             steepness = _steepness(probit)
@@ -114,14 +116,16 @@ def _prior(classes: int, attributes: int, fixed: bool) -> tuple[Floats, sparse.c
     def indicator(index: np.ndarray, scale: Floats | float, width: int) -> sparse.csr_array:
         return sparse.csr_array((scale * np.ones(len(groups)), (groups, index)), (len(groups), width))
 
-    priors, blocks = PRIORS | (PRIORS_AFTER_FIX if fixed else PRIORS_FOR_FEW_CLASSES.get(classes, {})), []
+    priors = PRIORS | (PRIORS_AFTER_FIX if fixed else PRIORS_FOR_FEW_CLASSES.get(classes, {}))
+    blocks = []
     for name, (_, *spreads) in priors.items():
         if len(groups) > _MOST_DETAILED_GROUPS and name != "level" and spreads[0]:
             spreads[-1] = 0
         levels = zip((0 * y, y, a, groups), spreads, strict=True)
         blocks.append(sparse.hstack([indicator(i, spread, i.max() + 1) for i, spread in levels if spread]))
     if 2 < classes <= _MOST_CONFUSED_CLASSES:
-        pair, upper = np.zeros((classes, classes), dtype=int), np.triu_indices(classes, 1)
+        pair = np.zeros((classes, classes), dtype=int)
+        upper = np.triu_indices(classes, 1)
         pair[upper] = pair.T[upper] = np.arange(len(upper[0]))
         by_rival = [indicator(pair[y, k], CONFUSION_SPREAD * (y != k), len(upper[0])) for k in range(classes)]
         blocks.append(sparse.vstack(by_rival))

@@ -90,9 +90,13 @@ class Formula:
 
     def probits(self, counts: Floats, weights: Floats) -> Floats:
         """For counts and weights of shape (sets, groups), and of that shape."""
-        p, rivals, shape = self.named, self.confusion, (len(counts), *self.central_counts.shape)
+        p = self.named
+        rivals = self.confusion
+        shape = (len(counts), *self.central_counts.shape)
         counts, weights = counts.reshape(shape), weights.reshape(shape)
-        size_share, lead_share, noise = expit(p["size_sharing"]), expit(p["lead_sharing"]), p["weight_noise"]
+        size_share = expit(p["size_sharing"])
+        lead_share = expit(p["lead_sharing"])
+        noise = p["weight_noise"]
 
         # Kish's effective count, from the sums of the weights' powers 0, 1 and 2.
         sums = [_pooled(counts * weights**power, size_share) + 1 for power in range(3)]
@@ -116,7 +120,8 @@ class Formula:
 
     def slopes(self, counts: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The probits (sets, groups), and each one's derivative in its group's own `values`."""
-        probit, step = self.probits(counts, weights), 1e-5
+        probit = self.probits(counts, weights)
+        step = 1e-5
         nudges = step * np.eye(len(self.values))[..., None, None]
         nudged = [replace(self, values=self.values + nudge).probits(counts, weights) for nudge in nudges]
         return probit, (np.stack(nudged, axis=-1) - probit[..., None]) / step

@@ -24,8 +24,10 @@ class CompetitionModel:
     kinds = ("classes compete and learn",)
 
     def __init__(self, runs: Measurements, worth: Floats | None = None) -> None:
-        self._runs, self._fit = runs, Fit.of(runs, worth)
-        self._formula, random = self._fit.formula, np.random.default_rng(0)
+        self._runs = runs
+        self._fit = Fit.of(runs, worth)
+        self._formula = self._fit.formula
+        random = np.random.default_rng(0)
         half = standard_draws(random, 3 * len(runs.groups) + 1, _DRAWS)
         noise, drift, _ = np.split(half[1:], 3)  # fewer rows would change the draws of recorded forecasts
         self._noise = mirrored(self._like_the_residuals(noise) * heavy_tails(random, _DRAWS // 2))
@@ -44,7 +46,8 @@ class CompetitionModel:
             by_values = (slopes.transpose(1, 0, 2) @ self._value_draws).transpose(1, 0, 2)
             unsure = mirrored(by_values) + distance * self._common_drift
         else:
-            probit, unsure = self._formula.probits(counts, weights), np.zeros((len(counts), 1, 1))
+            probit = self._formula.probits(counts, weights)
+            unsure = np.zeros((len(counts), 1, 1))
         noise = self._spread(probit, counts, test_counts)[..., None] * self._noise
         # Groups that drift apart lower the expected worst one, so that is noise, unless a fix undoes it.
         if self._runs.fixed:
