@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -215,6 +216,22 @@ def test_a_sheet_of_other_data_or_with_no_tags_is_refused(rows, tmp_path):
     fill(sheet, rows["scene"])
     with pytest.raises(sl.InputError, match="60 of the sheet's 60 tags are for rows that the data lacks"):
         sl.fix(gaussian(seed=1).drop(columns="scene"), label="bird", tag_sheet=sheet)
+
+
+def test_a_folders_sheet_is_refused_for_a_table(rows, tmp_path):
+    (sheet := tmp_path / "tags.csv").write_text("file,scene\ngull/1.jpg,water\n")
+    with pytest.raises(sl.InputError, match="names files is for a folder of images"):
+        sl.fix(rows.drop(columns="scene"), label="bird", tag_sheet=sheet)
+
+
+def test_a_table_of_some_of_a_folders_images_says_how_many_it_leaves_out(tmp_path):
+    folder = datasets.tinted_digits(tmp_path / "digits", each=10)
+    paths = sorted(folder.glob("*/*.png"))
+    table = pd.DataFrame({"path": map(str, paths), "label": [path.parent.name for path in paths]})
+    with pytest.warns(datasets.DataWarning, match="6 images under .*digits are not in the table"):
+        datasets.read_data(table[3:17])
+    with warnings.catch_warnings(action="error", category=datasets.DataWarning):
+        assert len(datasets.read_data(table).y) == 20
 
 
 def test_a_sheet_outlasts_a_dropped_row_and_a_column_of_notes(rows, tmp_path):

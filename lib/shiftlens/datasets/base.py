@@ -268,7 +268,7 @@ class Dataset:
         return np.bincount(group[group != UNKNOWN], minlength=len(self.groups))
 
     @cached_property
-    def training_pools(self) -> list[Ints]:
+    def training_rows_by_group(self) -> list[Ints]:
         """The training rows of each group."""
         rows = self.rows(TRAIN)
         return [rows[self.group[rows] == group] for group in range(len(self.groups))]

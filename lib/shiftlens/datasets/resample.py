@@ -30,12 +30,12 @@ def draw_orders(dataset: Dataset, seed: int) -> list[Ints]:
     random = np.random.default_rng(seed)
     if dataset.draw_order is not None:
         return dataset.draw_order(random)
-    return [random.permutation(pool) for pool in dataset.training_pools]
+    return [random.permutation(rows) for rows in dataset.training_rows_by_group]
 
 
 def training_counts(dataset: Dataset, settings: DataSettings) -> Ints | None:
     """The group counts that `settings` asks for, checked against the data; None if it sets no mix."""
-    available = np.array([len(pool) for pool in dataset.training_pools])
+    available = np.array([len(rows) for rows in dataset.training_rows_by_group])
     names = dataset.groups.names
     mix = settings.mix()
     if mix is not None:

@@ -83,12 +83,12 @@ def hold_out(dataset: Dataset, test: int, validation: int = 0) -> Dataset:
     sizes = np.bincount(group[(split == TRAIN) & (group != UNKNOWN)])
     for held_split, wanted in ((TEST, test), (VALIDATION, validation)):
         for g in np.flatnonzero(sizes):
-            pool = order[(group[order] == g) & (split[order] == TRAIN)]
-            if len(pool) <= wanted:
+            left = order[(group[order] == g) & (split[order] == TRAIN)]
+            if len(left) <= wanted:
                 raise InputError(
-                    f"In {dataset.name}, {dataset.groups.names[g]} has {len(pool)} samples left, too few "
+                    f"In {dataset.name}, {dataset.groups.names[g]} has {len(left)} samples left, too few "
                     f"to hold out {wanted} and train; lower test_per_group or validation_per_group."
                 )
-            split[pool[:wanted]] = held_split
+            split[left[:wanted]] = held_split
         split[(split == TRAIN) & np.isin(unit, unit[split == held_split])] = UNUSED
     return replace(dataset, split=split, split_given=True)

@@ -55,6 +55,8 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
+    """What `assess` measured. A remedy for any goal is chosen from it, with no further training."""
+
     held_out: HeldOut
     scores: list[Scores]  # of the learner as it is, and then with balanced weights if those were tried
     bases: dict[str, Basis]  # by "class", and by "guess" and "attribute" where they were worked out
@@ -66,7 +68,7 @@ class Assessment:
     _choices: dict[Goal, tuple[Candidate, list[Candidate]]] = field(default_factory=dict)
 
     def basis(self, by: str) -> Basis:
-        """By class, if the data allows nothing else."""
+        """The basis of offsets `by` guess, attribute or class; by class if the data allows no other."""
         return self.bases.get(by, self.bases["class"])
 
     def choose(self, goal: Goal) -> tuple[Candidate, list[Candidate]]:
@@ -84,7 +86,7 @@ class Assessment:
         return np.ones(len(self.counts))
 
     def offsets(self, remedy: Candidate) -> Offsets | None:
-        """Fitted on all the rows, and 0 if the remedy has none. None if scores do not decide the class."""
+        """The remedy's offsets, fitted on all rows; zeros if it has none. None if scores decide no class."""
         scores, offsets = remedy.path.scores, self.bases["class"].offsets
         if remedy.position is not None:
             table = remedy.path.offsets(remedy.position)[-1][:, self.order]
@@ -200,7 +202,7 @@ def group_weights(counts: Ints, groups: Groups) -> Floats:
 
 
 def weighted_task(data: Dataset, weights: Floats, train: Ints, asked: Ints, seed: int) -> Task:
-    """`weights` are by group. A row of no group gets 1."""
+    """The task of training on `train` with each group's `weights`. A row of no group gets 1."""
     by_row = np.r_[weights, 1][data.group[train]]
     return Task(train, by_row / by_row.mean(), seed, asked, as_is=True)
 

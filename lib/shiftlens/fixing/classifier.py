@@ -63,7 +63,7 @@ class Predictor:
     encode: Callable[[Any], NDArray] | None  # for a guess from an encoder's features
 
     def scores(self, rows: Any) -> Scores:
-        """In the order of `classes`, and with any offsets."""
+        """The new rows' classes, and their scores (rows, classes) with any offsets, ordered as `classes`."""
         if isinstance(self.model, InputError):
             raise self.model
         raw = self.model.scores(self.read(rows) if self.read else rows)

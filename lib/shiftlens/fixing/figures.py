@@ -19,7 +19,7 @@ _POOLED = 2  # rows that the mean of all groups is worth, since a tiny group's n
 
 
 def interval(measured: GroupAccuracy, refitted: bool, z: float = _NINETY) -> tuple[Floats, Floats]:
-    """Wilson's, for each group's accuracy on new rows. It is 0 to 1 for a group that has no rows."""
+    """The ends of Wilson's interval for each group's accuracy on new rows; 0 and 1 for an empty group."""
     count = np.maximum(measured.count, 1e-12)
     accuracy = np.nan_to_num(measured.accuracy)
     noise = z**2 * (_OWN_NOISE / count + refitted * _REFIT_NOISE / count[measured.count > 0].mean())
@@ -37,7 +37,7 @@ def worst_group_interval(measured: GroupAccuracy, refitted: bool, expected: floa
 
 
 def beta_parameters(measured: GroupAccuracy, suggested: Floats | None) -> tuple[Floats, Floats]:
-    """Those of a beta distribution for each group's true accuracy.
+    """α and β of a beta distribution for each group's true accuracy.
 
     The least of many measured accuracies is mostly the bad luck of a small group. So each is drawn towards
     what its neighbours have `suggested`, though never beyond what its own rows allow.

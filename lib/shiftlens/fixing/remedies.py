@@ -132,7 +132,7 @@ class Path:
         return [OffsetSearch(self.logits[p], self.shares[p], held.y[p], held.a[p], values) for p in parts]
 
     def offsets(self, position: float) -> Floats:
-        """Those of every search, of shape (searches, shares, classes)."""
+        """The offsets at this `position` from each of the `searches`: (searches, shares, classes)."""
         below, above = int(np.floor(position)), int(np.ceil(position))
         for index in {below, above} - set(self._fitted):
             question = self.aim, self.goal.metric != "aa", self.guard, _PRICES[index]
@@ -181,7 +181,7 @@ class Candidate:
 
     @cached_property
     def draws(self) -> dict[str, Floats]:
-        """Plausible values of each metric on new rows."""
+        """Draws of each metric on new rows, from the groups' `posterior`."""
         groups = np.random.default_rng(0).beta(*self.posterior, (_DRAWS, self.path.aim.size))
         count = self.measured.count
         is_left_out = (count == 0) | in_tiny_class(count.reshape(self.held.groups.shape)).ravel()
@@ -193,6 +193,7 @@ class Candidate:
 
     @property
     def value(self) -> float:
+        """The goal's metric, as expected on new rows."""
         return float(self.draws[self.goal.metric].mean())
 
     @cached_property
@@ -213,7 +214,7 @@ class Candidate:
 
     @property
     def figures(self) -> dict[str, float]:
-        """NaN where the rows cannot support one. A mean evens luck out, so AA is as measured."""
+        """Each metric on new rows, or NaN if the rows cannot support it. AA is as measured."""
         figures = {"wga": self.draws["wga"].mean(), "aa": self.measured.adjusted, "overall": self.overall}
         if self.goal.metric == "recall":
             figures |= {"recall": self.value, "false_positive_rate": self.false_positive_rate}

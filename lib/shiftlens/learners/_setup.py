@@ -190,7 +190,7 @@ def _read_rows(source: Any, options: Options) -> Dataset:
 def _without_private(
     data: Dataset, options: Options, features: list[str], ids: list[str], kept: list[str]
 ) -> list[str]:
-    """Less identifiers, and texts that hardly repeat. As categories they would only be stored."""
+    """The `features` without the `ids` and texts that hardly repeat, which a model would only store."""
     private = set(ids)
     if not _inputs.prepares_text(options.learner):
         private |= {name for name, why in data.columns.doubtful.items() if why == OWN_TEXT}
@@ -210,7 +210,10 @@ def _require_few_rows(number: int) -> None:
 
 
 def _features_with_named_columns(data: Dataset, options: Options) -> list[str]:
-    """Empty if the estimator names no further column. Rows are known by their features, so it matters."""
+    """The features with any further columns that the estimator names, or else an empty list.
+
+    Rows are known by their features, so those must include all that the estimator reads.
+    """
     features, attributes = set(data.columns.features), set(data.columns.attributes)
     if options.encoders or not features or not hasattr(options.learner, "fit"):
         return []

@@ -43,7 +43,7 @@ def identify(
     """
     differing = []
     for ledger in earlier:
-        repeats = [Repeat(learner, ledger, record, rows, workers) for record in _witnesses(ledger)]
+        repeats = [Repeat(learner, ledger, record, rows, workers) for record in _runs_to_repeat(ledger)]
         if failed := next((repeat for repeat in repeats if not repeat.agrees()), None):
             differing.append(failed)
         elif repeats:
@@ -74,7 +74,7 @@ def _question(doubt: str, ledger: Ledger) -> InputError:
     )
 
 
-def _witnesses(ledger: Ledger) -> list[Record]:
+def _runs_to_repeat(ledger: Ledger) -> list[Record]:
     """The largest run without weights, and the largest with them. Either may hide an edit from the other."""
     by_size = sorted(ledger.intact, key=lambda record: record["settings"]["n"])
     largest = {np.ptp(Run.of(r["settings"], ledger.study.groups).weights) > 0: r for r in by_size}

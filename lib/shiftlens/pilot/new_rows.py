@@ -23,10 +23,11 @@ def doubt_about(learner: Learner, rows: Rows, old_keys: Ints, workers: Workers) 
     before = rows.within(old_keys, len(rows.untagged))
     is_random = ~data.train_only
     is_collected = is_random & ~np.isin(np.arange(len(data.y)), before.trainable)
-    new = np.concatenate([pool[is_collected[pool]][:_MOST_COMPARED] for pool in rows.pools])
-    train = [pool[:count] for pool, count in zip(before.pools, rows.whole, strict=True)]
+    new = np.concatenate([members[is_collected[members]][:_MOST_COMPARED] for members in rows.candidates])
+    train = [members[:count] for members, count in zip(before.candidates, rows.whole, strict=True)]
     # A validation split may be cleaner than any training rows, so it is no yardstick for them.
-    old = rows.evaluated if rows.evaluated_on == "fold" else np.concatenate([pool[1::3] for pool in train])
+    every_third = np.concatenate([members[1::3] for members in train])
+    old = rows.evaluated if rows.evaluated_on == "fold" else every_third
     old = old[is_random[old]]
     trained = np.setdiff1d(np.concatenate([*train, before.untagged]), old)
     asked = np.union1d(old, new)

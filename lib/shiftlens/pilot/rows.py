@@ -27,7 +27,7 @@ class Rows:
     data: Dataset
     evaluated: Ints
     evaluated_on: str  # "validation", or "fold" for rows held out of the training data
-    pools: list[Ints]  # what each group can train on, in the order of their keys
+    candidates: list[Ints]  # what each group can train on, in the order of their keys
     untagged: Ints  # rows with no attribute, which every run trains on
     whole: Ints  # the counts of a run on the data in hand
 
@@ -37,7 +37,7 @@ class Rows:
         if data.unit is not None:
             rows = rows[~np.isin(data.unit[rows], data.unit[evaluated])]
         rows = rows[np.lexsort((data.row_keys[rows], data.group[rows]))]
-        untagged, *pools = np.split(rows, np.searchsorted(data.group[rows], range(len(data.groups))))
+        untagged, *candidates = np.split(rows, np.searchsorted(data.group[rows], range(len(data.groups))))
         counts = data.group_counts(rows)
         if counts.sum() < SMALLEST or not len(evaluated):
             raise InputError(
@@ -48,11 +48,11 @@ class Rows:
             raise InputError(
                 f"No training row has the class {data.class_names[absent[0]]}. Add some, or remove its rows."
             )
-        return cls(data, np.sort(evaluated), evaluated_on, pools, untagged, counts)
+        return cls(data, np.sort(evaluated), evaluated_on, candidates, untagged, counts)
 
     @property
     def available(self) -> Ints:
-        return np.array([len(pool) for pool in self.pools])
+        return np.array([len(members) for members in self.candidates])
 
     @property
     def have(self) -> Ints:
@@ -61,7 +61,7 @@ class Rows:
 
     @property
     def trainable(self) -> Ints:
-        return np.sort(np.concatenate([*self.pools, self.untagged]))
+        return np.sort(np.concatenate([*self.candidates, self.untagged]))
 
     @cached_property
     def pool_keys(self) -> Ints:
@@ -76,9 +76,9 @@ class Rows:
 
     def up_to(self, largest: int) -> Self:
         """With runs on the data in hand cut to about `largest` rows, in the same mix."""
-        if largest < 2 * len(self.pools):
+        if largest < 2 * len(self.candidates):
             raise InputError(
-                f"With {len(self.pools)} groups, largest must be at least {2 * len(self.pools)}."
+                f"With {len(self.candidates)} groups, largest must be at least {2 * len(self.candidates)}."
             )
         if len(self.trainable) <= largest:
             return self
@@ -95,26 +95,25 @@ class Rows:
         """Each image or text costs an encoding, so runs of these sizes share as few as they can."""
         if not isinstance(self.data.inputs, ImageFiles | Texts):
             return self
-        return replace(
-            self, pools=[pool[:n] for pool, n in zip(self.pools, np.max(counts, axis=0), strict=True)]
-        )
+        most = np.max(counts, axis=0)
+        return replace(self, candidates=[rows[:n] for rows, n in zip(self.candidates, most, strict=True)])
 
     def within(self, keys: Ints, untagged: int) -> Self:
         """As it was when the pool had these keys."""
-        *pools, rest = (
-            rows[np.isin(self.data.row_keys[rows], keys)] for rows in (*self.pools, self.untagged)
+        *candidates, rest = (
+            rows[np.isin(self.data.row_keys[rows], keys)] for rows in (*self.candidates, self.untagged)
         )
-        return replace(self, pools=pools, untagged=rest[:untagged])
+        return replace(self, candidates=candidates, untagged=rest[:untagged])
 
     def draw(self, run: Run) -> tuple[Ints, Floats]:
         """A run's training rows in the table's order, and their weights."""
         random = np.random.default_rng(run.seed)
-        pools = self.pools
+        candidates = self.candidates
         if self.data.draw_order is not None:
-            pools = self.data.draw_order(random)
+            candidates = self.data.draw_order(random)
         elif run.purpose == "varied":
-            pools = [random.permutation(pool) for pool in pools]
-        drawn = [pool[:count] for pool, count in zip(pools, run.counts, strict=True)]
+            candidates = [random.permutation(members) for members in candidates]
+        drawn = [members[:count] for members, count in zip(candidates, run.counts, strict=True)]
         rows = np.sort(np.concatenate([*drawn, self.untagged]))
         return rows, np.append(run.weights, 1.0)[self.data.group[rows]]  # an unknown group is −1
 
