@@ -27,7 +27,7 @@ def best_offsets(goal, seed=0):
     values = np.outer(MEANS[y, a] + random.normal(size=len(y)), [-0.5, 0.5])
     held = HeldOut(sl.Groups.numbered(2, 2), y, a, np.arange(len(y)) % 5)
     best, _ = choose([Path(Scores(values.argmax(axis=1), values), False, held, np.eye(2)[a], goal)])
-    return best.path.offsets(best.position)[-1]
+    return best.path.offsets(best.position, best.path.searches[-1])
 
 
 def true_figures(thresholds):

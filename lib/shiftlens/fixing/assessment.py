@@ -89,7 +89,7 @@ class Assessment:
         """The remedy's offsets, fitted on all rows; zeros if it has none. None if scores decide no class."""
         scores, offsets = remedy.path.scores, self.bases["class"].offsets
         if remedy.position is not None:
-            table = remedy.path.offsets(remedy.position)[-1][:, self.order]
+            table = remedy.path.offsets(remedy.position, remedy.path.searches[-1])[:, self.order]
             offsets = replace(self.basis(remedy.goal.offsets_by).offsets, table=table.tolist())
         elif scores.values is None or (scores.values.argmax(axis=1) != scores.predicted).any():
             return None

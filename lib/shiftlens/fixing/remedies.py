@@ -119,7 +119,7 @@ class Path:
         if goal.metric == "recall":
             self.aim[0], guard[1] = False, 0
         self.guard = guard / (guard.sum() or 1)  # each group's share in the bounded figure
-        self._fitted: dict[int, Floats] = {}
+        self._fitted: dict[tuple[OffsetSearch, int], Floats] = {}
 
     @cached_property
     def searches(self) -> list[OffsetSearch]:
@@ -131,22 +131,24 @@ class Path:
         values = held.groups.shape[1]
         return [OffsetSearch(self.logits[p], self.shares[p], held.y[p], held.a[p], values) for p in parts]
 
-    def offsets(self, position: float) -> Floats:
-        """The offsets at this `position` from each of the `searches`: (searches, shares, classes)."""
+    def offsets(self, position: float, search: OffsetSearch) -> Floats:
+        """The offsets (shares, classes) at this `position`, by one of the `searches`."""
         below, above = int(np.floor(position)), int(np.ceil(position))
-        for index in {below, above} - set(self._fitted):
-            question = self.aim, self.goal.metric != "aa", self.guard, _PRICES[index]
-            self._fitted[index] = np.array([search.offsets(*question) for search in self.searches])
-        return self._fitted[below] + (position - below) * (self._fitted[above] - self._fitted[below])
+        for index in (below, above):
+            if (search, index) not in self._fitted:
+                least = self.goal.metric != "aa"
+                self._fitted[search, index] = search.offsets(self.aim, least, self.guard, _PRICES[index])
+        start, end = self._fitted[search, below], self._fitted[search, above]
+        return start + (position - below) * (end - start)
 
     def shifted(self, position: float | None) -> NDArray | None:
         """Each row's logits, with offsets that were fitted on the other folds."""
         if position is None or self.logits is None:
             return self.logits
         logits = self.logits.astype(np.float64)
-        for fold, offsets in zip(np.unique(self.held.folds), self.offsets(position), strict=False):
+        for fold, search in zip(np.unique(self.held.folds), self.searches, strict=False):
             rows = self.held.folds == fold
-            logits[rows] += self.shares[rows] @ offsets
+            logits[rows] += self.shares[rows] @ self.offsets(position, search)
         return logits
 
     def candidates(self) -> list["Candidate"]:
