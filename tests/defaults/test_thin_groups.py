@@ -81,3 +81,16 @@ def test_a_model_that_is_no_better_than_a_constant_is_called_so_first():
     useless = sl.fix(patients(1500).drop(columns="x"), **LINEAR)
     assert str(useless).startswith("This model does no better than always giving 0")
     assert "no better" not in str(sl.fix(patients(1500), label="ill", learner=LogisticRegression(), **QUIET))
+
+
+def test_cannot_tell_names_the_figure_that_is_withheld_if_the_other_is_shown():
+    random = np.random.default_rng(0)
+    group = np.repeat(range(4), [400, 400, 3, 400])
+    y, a = np.divmod(group, 2)
+    # Class 1 is hardly ever predicted, so today's worst group is near 0 whatever the thin one does.
+    logit = random.normal(3 * y - 6)
+    logit[0] = 1
+    fixed = sl.fix(pd.DataFrame({"y": y, "a": a, "logit": logit}), scores="logit")
+    before, after = fixed.summary.loc["wga"]
+    assert before < 0.05 and np.isnan(after)
+    assert str(fixed).startswith("Cannot tell how the worst group does after the fix,")

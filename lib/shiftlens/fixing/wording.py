@@ -186,6 +186,10 @@ def _cannot_tell(fixed: Fix) -> str | None:
         return None
     rows = fixed.table["rows"][thin]
     lead = f"Cannot tell how the {word(fixed, 'wga')} does"
+    if not fixed.chosen.thin.any():
+        lead += " before the fix"
+    elif not fixed.as_is.thin.any():
+        lead += " after the fix"
     if fixed.tags:
         return (
             f"{lead}, as the tags show too little of {shorten(', '.join(rows.index), 300)}. Tag another "
