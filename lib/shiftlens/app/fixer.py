@@ -56,9 +56,8 @@ class Fixer(pn.viewable.Viewer):
             self._notice.object = alerts(_NO_SCORES) if given and not assessed else ""
         except InputError as error:
             self._notice.object = alerts(f"{error.cause} This is an example.")
-        self._models = {str(number): model for number, model in enumerate(assessed, 1)} | {
-            "example": example()
-        }
+        self._models = {str(number): model for number, model in enumerate(assessed, 1)}
+        self._models["example"] = example()
         self.wish = Wish()
         self.wish.param.scores.objects = {model.name: key for key, model in self._models.items()}
         self.wish.scores = next(iter(self._models))

@@ -51,7 +51,7 @@ def in_parts(rows: Ints) -> Iterator[Ints]:
     start, size = 0, _FIRST_LOOK
     while start < len(rows):
         yield rows[start : start + size]
-        start = start + size
+        start += size
         size = min(2 * size, _LARGEST_LOOK)
 
 

@@ -171,7 +171,7 @@ def _selected(runs: pd.DataFrame, settings: Mapping[str, object]) -> tuple[pd.Da
     for name, value in settings.items():
         with suppress(InputError):
             runs = table.select(runs, {name: value})
-            found = found + 1
+            found += 1
     return runs, found < len(settings)
 
 
@@ -314,9 +314,8 @@ def _joined(columns: pd.DataFrame) -> tuple[Ints, tuple[str, ...]]:
         return np.zeros(len(columns), dtype=np.int64), ("0",)
     codes, names = zip(*(_encoded(cells) for _, cells in columns.items()), strict=True)
     found, a = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
-    return a.ravel(), tuple(
-        JOIN.join(values[i] for values, i in zip(names, row, strict=True)) for row in found
-    )
+    joined = (JOIN.join(values[i] for values, i in zip(names, row, strict=True)) for row in found)
+    return a.ravel(), tuple(joined)
 
 
 def _from_index(cells: pd.Series, y: Ints) -> tuple[Ints, tuple[str, ...]]:

@@ -88,9 +88,7 @@ def run_pilot(
     options = Options.of(learner, label, attribute, **settings)
     files.refuse_foreign(out, data)
     studies = State.of(out).studies
-    read = migration.read_as_before(
-        data, options, [earlier.features for earlier in studies if earlier.begun_in == 1]
-    )
+    read = migration.read_as_before(data, options, [old.features for old in studies if old.begun_in == 1])
     if options.reading.get("evaluate_on") == "validation" and not len(validation_split(read)):
         options = options.reading_with(evaluate_on="fold")
         notice(
@@ -114,11 +112,11 @@ def run_pilot(
     study.goal.require_positive_class(read.class_names, options.reading.get("positive_label"))
 
     def learner_for(encoder_options: Options) -> Learner:
-        made = (
-            Elsewhere(rows.data)
-            if design_only
-            else make_learner(rows.data, encoder_options, out / "rows", study.width)
-        )
+        made: Learner
+        if design_only:
+            made = Elsewhere(rows.data)
+        else:
+            made = make_learner(rows.data, encoder_options, out / "rows", study.width)
         made.columns = made.columns | fix_columns(study.goal)
         return made
 

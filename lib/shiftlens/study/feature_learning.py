@@ -48,9 +48,8 @@ def method_cells(runs: pd.DataFrame) -> pd.DataFrame:
             names = ["val_worst_group_accuracy", "worst_group_accuracy", "dfr_wga"]
             if "worst_auc" in method_runs and method_runs["worst_auc"].notna().any():
                 names = ["val_worst_auc", "worst_auc", "dfr_worst_auc"]
-            chosen = method_runs[
-                method_runs["settings_id"] == method_runs.groupby("settings_id")[names[0]].mean().idxmax()
-            ]
+            best = method_runs.groupby("settings_id")[names[0]].mean().idxmax()
+            chosen = method_runs[method_runs["settings_id"] == best]
             for dfr, scores in ((False, chosen[names[1]]), (True, chosen[names[2]])):
                 rows.append((*key, early, dfr, scores.mean(), scores.std(), len(scores)))
     return pd.DataFrame(rows, columns=[*_CELL, "worst_group_accuracy", "worst_group_accuracy_sd", "seeds"])

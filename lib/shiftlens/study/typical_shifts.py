@@ -68,11 +68,8 @@ def split_experiments(runs: pd.DataFrame, past: float = MILD) -> dict[str, dict[
         if not setting_runs["zeta"].max() > past:
             continue
         table.require_one_setting(setting_runs)
-        shifts = {
-            shift: setting_runs[setting_runs["shift"] == shift]
-            for shift in SHIFTS
-            if (setting_runs["shift"] == shift).any()
-        }
+        by_shift = dict(list(setting_runs.groupby("shift")))
+        shifts = {shift: by_shift[shift] for shift in SHIFTS if shift in by_shift}
         for shift, rows in shifts.items():
             if (count := rows["zeta"].nunique()) < 3:
                 raise InputError(f"{shift} has {count} values of zeta; it needs 2 to fit and 1 to test.")

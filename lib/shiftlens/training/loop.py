@@ -138,7 +138,7 @@ def _train_epoch(
             rate = learning_rate(recipe, step, steps)
             overflows += descend(optimizer, scaler, loss, rate, recipe.max_grad_norm)
             total = total + loss.detach()
-            updates = updates + 1
+            updates += 1
     history.method_state |= scaler_state(scaler)
     if not (total.isfinite() and all(weights.isfinite().all() for weights in model.parameters())):
         raise InputError(f"Training diverged in epoch {epoch + 1}; lower lr or the method's penalty weight.")

@@ -3,10 +3,10 @@
 Beside each file of features, the cache lists a hash of each of its samples' contents.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def list_samples(file: Path, dataset: Dataset, recipe: Recipe) -> None:
     if folder is None or (listing := folder / f"{file.stem}.keys").exists():
         return
     folder.mkdir(exist_ok=True)
-    with replacing(listing, tag=str(os.getpid())) as partial:
+    with replacing(listing, tag=uuid4().hex) as partial:
         _keys(dataset).tofile(partial)
 
 
