@@ -115,7 +115,7 @@ class FixedClassifier(ClassifierMixin, BaseEstimator):
         """Choose a remedy and train it. `attribute` names columns of X, or has a value for each row."""
         X = as_pandas(X)
         given = None
-        columns = dict[str, Any]()
+        columns: dict[str, Any] = {}
         if _are_texts(X):
             table = pd.DataFrame({"text": list(X)})
             y = _checked_labels(X, y)

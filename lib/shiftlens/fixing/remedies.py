@@ -110,11 +110,11 @@ class Path:
         self.scores, self.weighted, self.held, self.shares, self.goal = scores, weighted, held, shares, goal
         self.logits = None if scores.values is None else logits_of(scores.values, scores.are_probabilities)
         self.aim = np.ones(held.groups.shape, bool)  # the groups to raise
-        guard = held.counts.reshape(self.aim.shape).copy()
+        counts = held.counts.reshape(self.aim.shape)
+        guard = counts.copy()
         self.stands_for = np.ones(len(held.y))  # of each row, in the overall figures
         if goal.mix is not None:
-            counts = guard
-            guard = np.reshape(goal.mix, guard.shape) * (guard > 0)
+            guard = np.reshape(goal.mix, counts.shape) * (counts > 0)
             self.stands_for = np.append(guard / counts.clip(1), 0)[held.group]
         if goal.metric == "recall":
             self.aim[0], guard[1] = False, 0

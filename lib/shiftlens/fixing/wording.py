@@ -160,9 +160,9 @@ def _basis(fixed: Fix) -> str | None:
 
 
 def _no_better_than_a_constant(chosen: Candidate) -> str | None:
-    sizes = np.bincount(chosen.held.y)
-    usual = np.bincount(chosen.held.y, chosen.path.stands_for) / chosen.path.stands_for.sum()
     y = chosen.held.y
+    sizes = np.bincount(y)
+    usual = np.bincount(y, chosen.path.stands_for) / chosen.path.stands_for.sum()
     commonest = f"always giving {chosen.held.groups.classes[usual.argmax()]}"
     recall = accuracy_by_group(chosen.predicted == y, y, len(sizes))
     present = sizes >= np.clip(np.sort(sizes)[-2:].min(), 1, HANDFUL)  # at least two classes
